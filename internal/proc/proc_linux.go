@@ -1,0 +1,196 @@
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// Self returns the calling process.
+func Self() ID {
+	id := ID{PID: os.Getpid()}
+	id.Host, _ = os.Hostname()
+	// A /proc mounted for another PID namespace would describe other processes.
+	if link, _ := os.Readlink("/proc/self"); link != strconv.Itoa(id.PID) {
+		return id
+	}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	id.BootID = strings.TrimSpace(string(boot))
+	id.PIDNamespace, _ = os.Readlink("/proc/self/ns/pid")
+	if s, err := readStat(id.PID); err == nil {
+		id.StartTicks = s.startTicks
+	}
+	return id
+}
+
+// inSight reports whether PIDs mean the same to id and to us. The host name
+// counts because machines cloned from one snapshot share a boot ID.
+func (id ID) inSight() bool {
+	self := Self()
+	return id.PID > 0 && self.BootID != "" && self.PIDNamespace != "" &&
+		id.Host == self.Host && id.BootID == self.BootID && id.PIDNamespace == self.PIDNamespace
+}
+
+// Fate says what has become of the process.
+func (id ID) Fate() Fate {
+	if !id.inSight() {
+		return OutOfSight
+	}
+	s, err := readStat(id.PID)
+	switch {
+	case err != nil && missing(id.PID):
+		return Exited
+	case err != nil:
+		return OutOfSight // /proc may hide other users' processes
+	case s.startTicks != id.StartTicks:
+		return Reused
+	case s.exited():
+		return Exited
+	case s.state == "T" || s.state == "t":
+		return Stopped
+	}
+	return Running
+}
+
+// Group lists the live members of the process group that id leads or led.
+// An empty result without an error is proof that there are none.
+func (id ID) Group() ([]Member, error) {
+	if !id.inSight() || id.PID == 1 { // to kill(2), group 1 means every process
+		return nil, errors.New("the process group is on another machine or in another PID namespace")
+	}
+	// A scan is not atomic: a member can fork and exit behind it. So an empty
+	// result counts only when a second scan finds the very same zombies.
+	var before []int
+	for range 5 {
+		if missing(-id.PID) {
+			return nil, nil
+		}
+		live, zombies := id.scanGroup()
+		if len(live) > 0 || len(zombies) > 0 && slices.Equal(zombies, before) {
+			return live, nil
+		}
+		before = zombies
+	}
+	return nil, errors.New("the process group has members that this user cannot see")
+}
+
+func (id ID) scanGroup() (live []Member, zombies []int) {
+	for _, pid := range allPIDs() {
+		s, err := readStat(pid)
+		switch {
+		case err != nil || s.group != id.PID:
+		case s.exited():
+			zombies = append(zombies, pid)
+		default:
+			live = append(live, Member{ID: id.sibling(pid, s), Name: s.name, Parent: s.parent})
+		}
+	}
+	return live, zombies
+}
+
+// Child finds our child whose environment has the entry marker (NAME=value).
+func Child(marker string) (ID, bool) {
+	self := Self()
+	// A child is usually the newest process.
+	for _, pid := range slices.Backward(allPIDs()) {
+		s, err := readStat(pid)
+		if err == nil && s.parent == self.PID && s.group == pid && slices.Contains(readList(pid, "environ"), marker) {
+			return self.sibling(pid, s), self.BootID != ""
+		}
+	}
+	return ID{}, false
+}
+
+// Interrupt sends one SIGINT to the program that id runs. If id is a wrapper
+// that passed its arguments on without exec, that is its descendant.
+func (id ID) Interrupt() error {
+	members, err := id.Group()
+	if err != nil {
+		return err
+	}
+	target := id
+	args := readList(id.PID, "cmdline")
+	for descended := len(args) > 1; descended; {
+		descended = false
+		for _, m := range members {
+			if m.Parent == target.PID && slices.Contains(readList(m.PID, "cmdline"), args[len(args)-1]) {
+				target, descended = m.ID, true
+				break
+			}
+		}
+	}
+	if fate := target.Fate(); fate != Running && fate != Stopped {
+		return os.ErrProcessDone
+	}
+	return syscall.Kill(target.PID, syscall.SIGINT)
+}
+
+// KillGroup sends SIGKILL to the process group that id leads or led.
+func (id ID) KillGroup() error {
+	if fate := id.Fate(); fate == OutOfSight || fate == Reused || id.PID == 1 {
+		return os.ErrProcessDone
+	}
+	return syscall.Kill(-id.PID, syscall.SIGKILL)
+}
+
+func (id ID) sibling(pid int, s stat) ID {
+	id.PID, id.StartTicks = pid, s.startTicks
+	return id
+}
+
+// missing asks the kernel, which unlike /proc hides nothing.
+func missing(pid int) bool {
+	return errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+}
+
+func allPIDs() []int {
+	entries, _ := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+func readList(pid int, file string) []string {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
+}
+
+type stat struct {
+	name, state            string
+	parent, group, threads int
+	startTicks             uint64
+}
+
+// exited is false for a zombie main thread whose other threads still run.
+func (s stat) exited() bool { return (s.state == "Z" || s.state == "X") && s.threads <= 1 }
+
+// readStat parses /proc/PID/stat, laid out in proc_pid_stat(5).
+func readStat(pid int) (stat, error) {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return stat{}, err
+	}
+	// The name is in parentheses and may itself hold spaces and parentheses.
+	open, closed := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
+	fields := strings.Fields(string(data[closed+1:]))
+	if open < 0 || closed < open || len(fields) < 20 {
+		return stat{}, fmt.Errorf("unexpected /proc/%d/stat", pid)
+	}
+	s := stat{name: string(data[open+1 : closed]), state: fields[0]}
+	var errs [4]error
+	s.parent, errs[0] = strconv.Atoi(fields[1])
+	s.group, errs[1] = strconv.Atoi(fields[2])
+	s.threads, errs[2] = strconv.Atoi(fields[17])
+	s.startTicks, errs[3] = strconv.ParseUint(fields[19], 10, 64)
+	return s, errors.Join(errs[:]...)
+}

@@ -1,0 +1,218 @@
+package statelock
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/tfconfig"
+)
+
+// A BackendType is the label of a backend block.
+type BackendType string
+
+// The backends that tfsafe knows. Others work too, without an inspector.
+const (
+	Local      BackendType = "local"
+	HTTP       BackendType = "http"
+	S3         BackendType = "s3"
+	GCS        BackendType = "gcs"
+	Azure      BackendType = "azurerm"
+	Postgres   BackendType = "pg"
+	Kubernetes BackendType = "kubernetes"
+	Consul     BackendType = "consul"
+	Remote     BackendType = "remote"
+	Cloud      BackendType = "cloud"
+)
+
+// DefaultWorkspace is the workspace in use when none is selected.
+const DefaultWorkspace = "default"
+
+// ErrNotInitialized means that the directory's backend has not been set up.
+var ErrNotInitialized = errors.New("the directory is not initialised; run `tfsafe init` or `terraform init` there")
+
+// A Backend is the backend configuration of an initialised directory, for one
+// workspace. It holds credentials, but prints and marshals none.
+type Backend struct {
+	kind      BackendType
+	dir       string
+	workspace string
+	state     State
+	// A closure, because fmt prints unexported maps but not what a func captures.
+	settings func() map[string]json.RawMessage
+	getenv   func(string) string
+}
+
+// BackendOptions adjust [ReadBackend].
+type BackendOptions struct {
+	// Workspace overrides TF_WORKSPACE and the workspace selected in the directory.
+	Workspace string
+	// Getenv reads the environment that Terraform runs in. The default is [os.Getenv].
+	Getenv func(string) string
+}
+
+// ReadBackend reads what `terraform init` recorded in dir. It runs nothing and
+// contacts nobody. opts may be nil.
+func ReadBackend(dir string, opts *BackendOptions) (*Backend, error) {
+	opts = cmp.Or(opts, &BackendOptions{})
+	b := &Backend{getenv: opts.Getenv}
+	if b.getenv == nil {
+		b.getenv = os.Getenv
+	}
+	var err error
+	if b.dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	dataDir := tfconfig.DataDir(b.dir, b.getenv)
+	selected, err := tfconfig.SelectedWorkspace(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	b.workspace = cmp.Or(opts.Workspace, b.getenv("TF_WORKSPACE"), selected)
+	if b.workspace != url.PathEscape(b.workspace) || strings.Trim(b.workspace, ".") == "" {
+		return nil, fmt.Errorf("%q is not a valid workspace name: use letters, digits, - and _", b.workspace)
+	}
+	if err := b.readCache(dataDir); err != nil {
+		return nil, err
+	}
+	if b.state, err = identify(b); err != nil {
+		return nil, fmt.Errorf("identifying the %s state of %s: %w", b.kind, b.dir, err)
+	}
+	return b, nil
+}
+
+func (b *Backend) readCache(dataDir string) error {
+	var cache struct {
+		Backend struct {
+			Type   BackendType
+			Config map[string]json.RawMessage
+		}
+		StateStore *struct{} `json:"state_store"`
+	}
+	b.settings = func() map[string]json.RawMessage { return cache.Backend.Config }
+
+	path := filepath.Join(dataDir, "terraform.tfstate")
+	data, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case json.Unmarshal(data, &cache) != nil:
+		return fmt.Errorf("%s is damaged: %w", path, ErrNotInitialized)
+	case cache.StateStore != nil:
+		return fmt.Errorf("%s uses a state_store, whose locking tfsafe cannot judge; use a backend", b.dir)
+	}
+	if b.kind = cache.Backend.Type; b.kind != "" {
+		return nil
+	}
+	// No cache means the local backend only if none is declared.
+	module, err := tfconfig.Read(b.dir)
+	if err != nil {
+		return err
+	}
+	if module.DeclaresBackend {
+		return fmt.Errorf("%s: %w", b.dir, ErrNotInitialized)
+	}
+	b.kind = Local
+	return nil
+}
+
+// Type returns the kind of backend.
+func (b *Backend) Type() BackendType { return b.kind }
+
+// Dir returns the absolute working directory, which relative paths in settings start from.
+func (b *Backend) Dir() string { return b.dir }
+
+// Workspace returns the workspace that b was read for.
+func (b *Backend) Workspace() string { return b.workspace }
+
+// State returns the identity of the state that b points at.
+func (b *Backend) State() State { return b.state }
+
+// String returns the state's identity.
+func (b *Backend) String() string { return b.state.String() }
+
+// Getenv reads the environment that Terraform runs in.
+func (b *Backend) Getenv(name string) string { return b.getenv(name) }
+
+// Setting returns a backend argument as text, or else the first of the named
+// environment variables that is set. Dots reach into objects and blocks, as in
+// "endpoints.s3". The result may be a secret.
+func (b *Backend) Setting(name string, envVars ...string) string {
+	var value string
+	if raw := b.lookup(name); raw != nil && json.Unmarshal(raw, &value) != nil {
+		value = string(raw) // a number or a boolean
+	}
+	for _, name := range envVars {
+		value = cmp.Or(value, b.getenv(name))
+	}
+	return value
+}
+
+// Enabled is [Backend.Setting] for a boolean. Unset is false.
+func (b *Backend) Enabled(name string, envVars ...string) bool {
+	enabled, _ := strconv.ParseBool(b.Setting(name, envVars...))
+	return enabled
+}
+
+// List is [Backend.Setting] for a list of strings.
+func (b *Backend) List(name string) []string {
+	var values []string
+	_ = json.Unmarshal(b.lookup(name), &values) // anything else is no list
+	return values
+}
+
+// Map is [Backend.Setting] for a map of strings.
+func (b *Backend) Map(name string) map[string]string {
+	var values map[string]string
+	_ = json.Unmarshal(b.lookup(name), &values) // anything else is no map
+	return values
+}
+
+func (b *Backend) lookup(name string) json.RawMessage {
+	first, rest, nested := strings.Cut(name, ".")
+	raw := b.settings()[first]
+	for nested {
+		// Blocks that may repeat are stored as a list of objects.
+		var blocks []json.RawMessage
+		if json.Unmarshal(raw, &blocks) == nil && len(blocks) > 0 {
+			raw = blocks[0]
+		}
+		var object map[string]json.RawMessage
+		if json.Unmarshal(raw, &object) != nil {
+			return nil
+		}
+		first, rest, nested = strings.Cut(rest, ".")
+		raw = object[first]
+	}
+	return raw
+}
+
+// ErrLockingOff means that the backend is configured so that Terraform's lock
+// calls succeed and do nothing.
+var ErrLockingOff = errors.New("state locking is off")
+
+// CheckLocking returns [ErrLockingOff], with the fix, if the backend does not lock.
+func (b *Backend) CheckLocking() error {
+	var fix string
+	switch {
+	case b.kind == S3 && !b.Enabled("use_lockfile") && b.Setting("dynamodb_table") == "":
+		fix = "set use_lockfile = true, or dynamodb_table before version 1.10"
+	case b.kind == HTTP && b.Setting("lock_address", "TF_HTTP_LOCK_ADDRESS") == "":
+		fix = "set lock_address and unlock_address"
+	case b.kind == Consul && b.Setting("lock") == "false":
+		fix = "remove lock = false"
+	case b.kind == "oss" && b.Setting("tablestore_table") == "":
+		fix = "set tablestore_endpoint and tablestore_table"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w in the %s backend: %s", ErrLockingOff, b.kind, fix)
+}

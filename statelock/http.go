@@ -1,0 +1,194 @@
+package statelock
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/md5"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/inspection"
+	"github.com/tfsafe/tfsafe/internal/proc"
+)
+
+const (
+	httpTimeout = 15 * time.Second
+	// Another inspection's lock is gone within a round trip, unless it crashed.
+	inspectionRetries = 5
+	inspectionPause   = 40 * time.Millisecond
+)
+
+// httpInspector speaks the http backend's protocol, which cannot read a lock:
+// only a refused LOCK shows the holder. A LOCK that wins is released at once.
+type httpInspector struct {
+	backend *Backend
+	client  *http.Client
+}
+
+func newHTTPInspector(b *Backend) (Inspector, error) {
+	if err := b.CheckLocking(); err != nil {
+		return nil, err
+	}
+	if b.Setting("unlock_address", "TF_HTTP_UNLOCK_ADDRESS") == "" {
+		return nil, fmt.Errorf("%w: without unlock_address, an inspection could not release its lock", ErrNoInspector)
+	}
+	config, err := httpTLSConfig(b)
+	if err != nil {
+		return nil, err
+	}
+	// No keep-alives: an inspector has no Close, so it must leave nothing open.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
+	return &httpInspector{backend: b, client: &http.Client{Transport: transport, Timeout: httpTimeout}}, nil
+}
+
+func httpTLSConfig(b *Backend) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: b.Enabled("skip_cert_verification")}
+	if ca := b.Setting("client_ca_certificate_pem", "TF_HTTP_CLIENT_CA_CERTIFICATE_PEM"); ca != "" {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("client_ca_certificate_pem holds no certificate")
+		}
+	}
+	if cert := b.Setting("client_certificate_pem", "TF_HTTP_CLIENT_CERTIFICATE_PEM"); cert != "" {
+		pair, err := tls.X509KeyPair([]byte(cert), []byte(b.Setting("client_private_key_pem", "TF_HTTP_CLIENT_PRIVATE_KEY_PEM")))
+		if err != nil {
+			return nil, fmt.Errorf("client_certificate_pem: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (h *httpInspector) Inspect(ctx context.Context) (*Lock, error) {
+	for try := 0; ; try++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		// Abandoning a LOCK that may win would strand it, so each try runs to its end.
+		lock, err := h.contend(context.WithoutCancel(ctx))
+		if lock == nil || lock.Operation != OperationInspect || try == inspectionRetries {
+			return lock, err
+		}
+		time.Sleep(inspectionPause)
+	}
+}
+
+func (h *httpInspector) contend(ctx context.Context) (*Lock, error) {
+	ours := &Lock{ID: newUUID(), Operation: OperationInspect, Who: proc.Who(), Created: time.Now().UTC()}
+	ours.Info = inspection.Info(ours.ID)
+
+	status, body, err := h.lock(ctx, ours)
+	switch {
+	case err != nil:
+		return nil, err
+	case status == http.StatusOK:
+		if status, err = h.unlock(ctx, ours); err == nil && status != http.StatusOK {
+			err = fmt.Errorf("HTTP %d", status)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("inspection lock %s may still be held: %w", ours.ID, err)
+		}
+		return nil, nil
+	case status != http.StatusConflict && status != http.StatusLocked:
+		return nil, fmt.Errorf("the lock address answered HTTP %d; check the backend's address and credentials", status)
+	}
+	holder, err := ParseLock(body)
+	if err == nil && holder.Info == ours.Info {
+		// GitLab fills these in from the caller's request.
+		holder.Operation, holder.Info, holder.Version, holder.Path = "", "", "", ""
+	}
+	return holder, err
+}
+
+// Remove sends the ID, which `terraform force-unlock` does not. The protocol
+// leaves it to the server to compare it.
+func (h *httpInspector) Remove(ctx context.Context, id string) error {
+	if err := expectLock(ctx, h, id); err != nil {
+		return err
+	}
+	status, err := h.unlock(ctx, &Lock{ID: id})
+	if err != nil {
+		return err
+	}
+	after := expectLock(ctx, h, id)
+	switch {
+	case after == nil:
+		return fmt.Errorf("the unlock address answered HTTP %d and the lock is still held", status)
+	case status == http.StatusOK:
+		return nil
+	}
+	return after
+}
+
+func (h *httpInspector) lock(ctx context.Context, lock *Lock) (int, []byte, error) {
+	method := cmp.Or(h.backend.Setting("lock_method", "TF_HTTP_LOCK_METHOD"), "LOCK")
+	return h.send(ctx, method, h.backend.Setting("lock_address", "TF_HTTP_LOCK_ADDRESS"), lock)
+}
+
+func (h *httpInspector) unlock(ctx context.Context, lock *Lock) (int, error) {
+	method := cmp.Or(h.backend.Setting("unlock_method", "TF_HTTP_UNLOCK_METHOD"), "UNLOCK")
+	status, _, err := h.send(ctx, method, h.backend.Setting("unlock_address", "TF_HTTP_UNLOCK_ADDRESS"), lock)
+	return status, err
+}
+
+// wireLock is a [Lock] under Terraform's field names, which servers may match exactly.
+type wireLock struct {
+	ID        string
+	Operation Operation
+	Who       string
+	Version   string
+	Created   time.Time
+	Path      string
+	Info      string
+}
+
+func (h *httpInspector) send(ctx context.Context, method, address string, lock *Lock) (int, []byte, error) {
+	body, err := json.Marshal(wireLock(*lock))
+	if err != nil {
+		return 0, nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return 0, nil, withoutURL(method, err)
+	}
+	sum := md5.Sum(body)
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(sum[:]))
+	for name, value := range h.backend.Map("headers") {
+		req.Header.Set(name, value)
+	}
+	if user := h.backend.Setting("username", "TF_HTTP_USERNAME"); user != "" {
+		req.SetBasicAuth(user, h.backend.Setting("password", "TF_HTTP_PASSWORD"))
+	}
+	resp, err := h.client.Do(req)
+	if err != nil {
+		return 0, nil, withoutURL(method, err)
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxLockRecord+1))
+	return resp.StatusCode, reply, err
+}
+
+// withoutURL drops the address from an error, since it may hold a token.
+func withoutURL(method string, err error) error {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err
+	}
+	return fmt.Errorf("%s request to the http backend: %w", method, err)
+}
+
+func newUUID() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}
