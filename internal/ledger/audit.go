@@ -1,0 +1,50 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+var auditFormat = record.Format[AuditEntry]{Kind: "audit", Version: 1}
+
+// An AuditEntry records one decision, or its result. It holds no secret.
+type AuditEntry struct {
+	// ID, Time, From and State are filled in by [Ledger.Audit].
+	ID    string          `json:"id"`
+	Time  time.Time       `json:"time"`
+	From  string          `json:"from"`
+	State statelock.State `json:"state"`
+
+	// Action is a snake_case name, such as "unlock" or "unlock_result".
+	Action string `json:"action"`
+	By     string `json:"by"`
+	Reason string `json:"reason,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	// Decision is the ID of the entry that this one is the result of.
+	Decision string              `json:"decision,omitempty"`
+	Change   string              `json:"change,omitempty"`
+	Lock     *statelock.Lock     `json:"lock,omitempty"`
+	Verdict  liveness.Verdict    `json:"verdict,omitempty"`
+	Evidence []liveness.Evidence `json:"evidence,omitempty"`
+}
+
+// Audit appends an entry and returns its ID. Entries are never changed or removed.
+func (l *Ledger) Audit(ctx context.Context, entry AuditEntry) (string, error) {
+	entry.ID, entry.Time, entry.From, entry.State = record.NewID(), time.Now().UTC(), proc.Who(), l.state
+	if _, err := auditFormat.Put(ctx, l.store, l.key("audit", entry.ID), entry, store.Absent); err != nil {
+		return "", fmt.Errorf("recording %s in the audit trail: %w", entry.Action, err)
+	}
+	return entry.ID, nil
+}
+
+// AuditTrail returns every entry, oldest first.
+func (l *Ledger) AuditTrail(ctx context.Context) ([]AuditEntry, error) {
+	return auditFormat.All(ctx, l.store, l.key("audit"))
+}

@@ -1,0 +1,147 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+var holdsFormat = record.Format[holds]{Kind: "holds", Version: 1}
+
+type holds struct {
+	Holds []Hold `json:"holds"`
+}
+
+// A Hold stops applies on a state.
+type Hold struct {
+	ID     string    `json:"id"`
+	Cause  Cause     `json:"cause"`
+	By     string    `json:"by"`
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since"`
+	Until  time.Time `json:"until,omitzero"`
+	RunID  string    `json:"run_id,omitempty"`
+}
+
+// A Cause is why a hold exists.
+type Cause string
+
+// The causes. All but Manual mean that work may be missing from state.
+const (
+	Manual        Cause = "manual"
+	LockLost      Cause = "lock_lost"
+	StateNotSaved Cause = "state_not_saved"
+	// Unfinished is an apply that ended without saving its work.
+	Unfinished Cause = "unfinished_apply"
+)
+
+func (h Hold) expired() bool { return !h.Until.IsZero() && time.Now().After(h.Until) }
+
+// Holds returns the holds that were placed and are in force, oldest first.
+func (l *Ledger) Holds(ctx context.Context) ([]Hold, error) {
+	stored, _, err := holdsFormat.Get(ctx, l.store, l.key("holds"))
+	return slices.DeleteFunc(stored.Holds, Hold.expired), err
+}
+
+// PlaceHold adds a hold, unless one with its ID is there, and audits it.
+func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
+	var added bool
+	_, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
+		if added = !slices.ContainsFunc(stored.Holds, func(h Hold) bool { return h.ID == hold.ID }); !added {
+			return record.ErrUnchanged
+		}
+		stored.Holds = append(slices.DeleteFunc(stored.Holds, Hold.expired), hold)
+		return nil
+	})
+	if err != nil || !added {
+		return err
+	}
+	_, err = l.Audit(ctx, AuditEntry{Action: "hold_set", By: hold.By, Reason: hold.Reason, Detail: hold.describe()})
+	return err
+}
+
+// HoldFor returns the hold that stands for run. Equal causes give equal IDs.
+func HoldFor(run Run, cause Cause, reason string) Hold {
+	return Hold{
+		ID: run.ID + "-" + string(cause), Cause: cause, By: "tfsafe", RunID: run.ID, Since: time.Now().UTC(),
+		Reason: fmt.Sprintf("apply %s by %s %s", run.ID, run.Who, reason),
+	}
+}
+
+// Blocks returns all that stops applies: the holds, and a stand-in hold for each
+// unsettled run that is no longer [Ledger.Active]. It also returns the unsettled
+// runs that are. The run with the ID self is left out.
+func (l *Ledger) Blocks(ctx context.Context, self string) (blocks []Hold, active []Run, err error) {
+	// Runs first: a run places its hold before it closes, so this order misses neither.
+	runs, err := l.OpenRuns(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var standIns []Hold
+	for _, run := range runs {
+		if run.ID == self || !run.Unsettled {
+			continue
+		}
+		going, err := l.Active(ctx, run)
+		if err != nil {
+			return nil, nil, err
+		}
+		if going {
+			active = append(active, run)
+			continue
+		}
+		hold := HoldFor(run, Unfinished, "started and never reported that its work was saved")
+		hold.Since = run.Started
+		standIns = append(standIns, hold)
+	}
+	blocks, err = l.Holds(ctx)
+	for _, standIn := range standIns {
+		if !slices.ContainsFunc(blocks, func(h Hold) bool { return h.RunID == standIn.RunID }) {
+			blocks = append(blocks, standIn)
+		}
+	}
+	return blocks, active, err
+}
+
+// Lift audits and then removes these blocks, and no others. It settles the open
+// runs that they stand for; the caller has checked that those are not active.
+func (l *Ledger) Lift(ctx context.Context, blocks []Hold, by, reason string) error {
+	for _, hold := range blocks {
+		if _, err := l.Audit(ctx, AuditEntry{Action: "hold_lift", By: by, Reason: reason, Detail: hold.describe()}); err != nil {
+			return err
+		}
+		if hold.RunID == "" {
+			continue
+		}
+		// The record stays open, since it may yet have to prove a lock's holder dead.
+		_, err := runFormat.Update(ctx, l.store, l.key("open", hold.RunID), func(run *Run) error {
+			if run.Operation != statelock.OperationApply {
+				return record.ErrUnchanged
+			}
+			run.Unsettled = false
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	_, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
+		stored.Holds = slices.DeleteFunc(stored.Holds, func(h Hold) bool {
+			return slices.ContainsFunc(blocks, func(lifted Hold) bool { return lifted.ID == h.ID })
+		})
+		return nil
+	})
+	return err
+}
+
+func (h Hold) describe() string {
+	text := fmt.Sprintf("hold %s (%s)", h.ID, h.Cause)
+	if !h.Until.IsZero() {
+		text += " until " + h.Until.Format(time.RFC3339)
+	}
+	return text
+}

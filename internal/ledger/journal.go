@@ -1,0 +1,53 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+var journalFormat = record.Format[[]Entry]{Kind: "journal", Version: 1}
+
+// A Step is how far the work on one resource has got.
+type Step string
+
+// The steps. Planned entries are written before Terraform starts. The others
+// follow as they happen, so a crash can lose the last few.
+const (
+	Planned   Step = "planned"
+	Started   Step = "started"
+	Completed Step = "completed"
+	Errored   Step = "errored"
+)
+
+// An Entry is one line of an apply's journal.
+type Entry struct {
+	Time    time.Time `json:"time"`
+	Step    Step      `json:"step"`
+	Address string    `json:"address"`
+	// Action is Terraform's word: create, update, delete, replace, read and so on.
+	Action string `json:"action"`
+	// ID is that of the existing object at a start, and of the new one at a completion.
+	ID string `json:"id,omitempty"`
+}
+
+// WriteJournal writes one part of a run's journal. Parts count up from 0. Writing
+// a part again, with the same entries, is harmless.
+func (l *Ledger) WriteJournal(ctx context.Context, runID string, part int, entries []Entry) error {
+	_, err := journalFormat.Put(ctx, l.store, l.key("journals", runID, fmt.Sprintf("%08d", part)), entries, store.Absent)
+	if errors.Is(err, store.ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+// Journal returns a run's journal, in order.
+func (l *Ledger) Journal(ctx context.Context, runID string) ([]Entry, error) {
+	parts, err := journalFormat.All(ctx, l.store, l.key("journals", runID))
+	return slices.Concat(parts...), err
+}

@@ -1,0 +1,79 @@
+package ledger
+
+import (
+	"context"
+	"path"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/liveness"
+)
+
+const (
+	// KeptRuns is how many finished applies a state keeps, with their journals.
+	KeptRuns = 100
+	// abandonedAfter is when a settled run on another machine stops being kept open.
+	abandonedAfter = 24 * time.Hour
+)
+
+// Prune closes the settled runs that ended before lockedAt, when the caller held
+// the lock, so that theirs is gone. It then deletes all but the newest
+// [KeptRuns] finished applies, unless an incident is unresolved.
+//
+// Saved state versions stay: a run may not be allowed to read them.
+func (l *Ledger) Prune(ctx context.Context, lockedAt time.Time) error {
+	open, err := l.OpenRuns(ctx)
+	if err != nil {
+		return err
+	}
+	for _, run := range open {
+		if run.Unsettled {
+			return nil
+		}
+		if overBefore(run, lockedAt) {
+			if err := l.CloseRun(ctx, run); err != nil {
+				return err
+			}
+		}
+	}
+	finished, err := l.store.List(ctx, l.key("finished"))
+	if err != nil || len(finished) <= KeptRuns {
+		return err
+	}
+	if holds, err := l.Holds(ctx); err != nil || len(holds) > 0 {
+		return err
+	}
+	for _, key := range finished[:len(finished)-KeptRuns] {
+		if err := deleteAll(ctx, l, journalFormat, l.key("journals", path.Base(key))); err != nil {
+			return err
+		}
+		if err := runFormat.Delete(ctx, l.store, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// overBefore may be wrong at little cost: a live owner opens its record again,
+// and a missing record only makes a verdict Unknown.
+func overBefore(run Run, t time.Time) bool {
+	if !run.Finished.IsZero() {
+		return run.Finished.Before(t)
+	}
+	lastBeat := run.Started.Add(time.Duration(run.Heartbeat+1) * liveness.HeartbeatInterval)
+	if fate := proc.ID(run.Supervisor).Fate(); fate == proc.Exited || fate == proc.Reused {
+		return lastBeat.Before(t)
+	}
+	return t.Sub(lastBeat) > abandonedAfter
+}
+
+func deleteAll[T any](ctx context.Context, l *Ledger, format record.Format[T], parent string) error {
+	keys, err := l.store.List(ctx, parent)
+	for _, key := range keys {
+		if err == nil {
+			err = format.Delete(ctx, l.store, key)
+		}
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+// Package terraform is the only code that talks to terraform-exec. It supplies
+// what that library leaves to its callers: cancellation that never kills, a
+// writer that never blocks or leaks, and an environment that keeps the
+// workspace, the variables and TF_CLI_ARGS.
+package terraform
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfsafe/tfsafe/internal/tfconfig"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+// ErrBinary means that there is no usable terraform or tofu.
+var ErrBinary = errors.New("no usable Terraform or OpenTofu binary")
+
+// Config says where and how to run Terraform.
+type Config struct {
+	Dir string
+	// Binary is a path, or a name on PATH. The default is terraform, or else tofu.
+	Binary string
+	// Workspace overrides TF_WORKSPACE and the workspace selected in Dir.
+	Workspace string
+	// Env is laid over this process's environment.
+	Env map[string]string
+	// KillAfter, if positive, is how long an interrupted command may take to stop.
+	KillAfter time.Duration
+}
+
+// A CLI runs commands in one directory. It is safe for concurrent use, but
+// commands that write to the directory should hold its turn.
+type CLI struct {
+	dir, binary, workspace string
+	env                    map[string]string
+	killAfter              time.Duration
+	cache                  *cache
+}
+
+// cache spares a process per command: terraform-exec asks the binary for its
+// version once per instance.
+type cache struct {
+	mu      sync.Mutex
+	version *Version
+	idle    *tfexec.Terraform
+}
+
+// New checks config and takes a copy of the environment. It runs nothing.
+func New(config Config) (*CLI, error) {
+	dir, err := filepath.Abs(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory; name the one that holds the Terraform configuration", dir)
+	}
+	c := &CLI{dir: dir, workspace: config.Workspace, env: map[string]string{}, killAfter: config.KillAfter, cache: &cache{}}
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		c.env[name] = value
+	}
+	maps.Copy(c.env, config.Env)
+	c.binary, err = FindBinary(config.Binary)
+	return c, err
+}
+
+// FindBinary resolves [Config.Binary] to an absolute path.
+func FindBinary(name string) (string, error) {
+	names := []string{name}
+	if name == "" {
+		names = []string{"terraform", "tofu"}
+	}
+	var err error
+	for _, name := range names {
+		var path string
+		if path, err = exec.LookPath(name); err == nil {
+			return filepath.Abs(path)
+		}
+	}
+	if name == "" {
+		return "", fmt.Errorf("%w: put terraform or tofu on PATH, or name one", ErrBinary)
+	}
+	return "", fmt.Errorf("%w: %w", ErrBinary, err)
+}
+
+// Dir returns the absolute working directory.
+func (c *CLI) Dir() string { return c.dir }
+
+// Binary returns the absolute path of the binary.
+func (c *CLI) Binary() string { return c.binary }
+
+// Getenv reads the environment that commands run in.
+func (c *CLI) Getenv(name string) string { return c.env[name] }
+
+// Backend reads the directory's backend, for the workspace that commands use.
+func (c *CLI) Backend() (*statelock.Backend, error) {
+	return statelock.ReadBackend(c.dir, &statelock.BackendOptions{Workspace: c.workspace, Getenv: c.Getenv})
+}
+
+// InWorkspace returns a CLI that stays in workspace, whatever is selected later.
+func (c *CLI) InWorkspace(workspace string) *CLI {
+	pinned := *c
+	pinned.workspace = workspace
+	return &pinned
+}
+
+func (c *CLI) dataDir() string { return tfconfig.DataDir(c.dir, c.Getenv) }

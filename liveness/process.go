@@ -1,0 +1,80 @@
+package liveness
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/inspection"
+	"github.com/tfsafe/tfsafe/internal/proc"
+)
+
+// ProcessProbe returns a probe that looks for the holder among this machine's
+// processes.
+//
+// The holder is Alive if its Terraform exists, even stopped. It is Dead only if
+// a run record ties the lock to a process group, and either that group is empty
+// in our own boot and PID namespace, or the run's supervisor saw it empty. That
+// needs Linux. A matching host name alone proves nothing.
+func ProcessProbe() Probe {
+	return ProbeFunc(func(ctx context.Context, h Holder) (Evidence, error) {
+		var e Evidence
+		var err error
+		if inspector, ok := inspection.Owner(h.Lock.ID, h.Lock.Info); ok {
+			e = judgeInspection(inspector)
+		} else if h.Run != nil {
+			e, err = judgeRun(h.Run)
+		} else {
+			e, err = searchByWho(ctx, h)
+		}
+		e.Probe, e.Subject = "process", Process
+		return e, err
+	})
+}
+
+func judgeRun(run *Run) (Evidence, error) {
+	id := proc.ID(run.Terraform)
+	name := fmt.Sprintf("Terraform (PID %d on %s)", id.PID, id.Host)
+	switch fate := id.Fate(); {
+	case fate == proc.Running:
+		return found(Alive, "%s is running", name), nil
+	case fate == proc.Stopped:
+		return found(Alive, "%s is paused, and can resume at any moment", name), nil
+	case !run.Ended.IsZero():
+		e := found(Dead, "its supervisor saw %s and all its children end at %s", name, run.Ended.Format(time.RFC3339))
+		e.At = run.Ended
+		return e, nil
+	case id.PID == 0:
+		return found(Unknown, "the run on %s did not record its Terraform process", run.Supervisor.Host), nil
+	case fate == proc.OutOfSight:
+		return found(Unknown, "%s is on another machine, boot or PID namespace; ask again from there", name), nil
+	case fate == proc.Reused:
+		return found(Unknown, "PID %d now belongs to another process, which proves nothing", id.PID), nil
+	}
+	survivors, err := id.Group()
+	if err != nil {
+		return Evidence{}, err
+	}
+	if len(survivors) == 0 {
+		return found(Dead, "%s is gone and its process group is empty", name), nil
+	}
+	var names []string
+	for _, m := range survivors {
+		names = append(names, fmt.Sprintf("%s (PID %d)", m.Name, m.PID))
+	}
+	return found(Unknown, "%s is gone, but its process group may still be at work: %s", name, strings.Join(names, ", ")), nil
+}
+
+func judgeInspection(id proc.ID) Evidence {
+	name := fmt.Sprintf("the tfsafe process that took this lock to inspect it (PID %d on %s)", id.PID, id.Host)
+	if id.Fate() == proc.Exited {
+		return found(Dead, "%s is gone", name)
+	}
+	// Not Alive: a process that failed to release this lock may live on for months.
+	return found(Unknown, "%s may still exist, but an inspection never changes anything", name)
+}
+
+func found(verdict Verdict, format string, args ...any) Evidence {
+	return Evidence{Verdict: verdict, Summary: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,210 @@
+package statelock
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/plain"
+)
+
+// A lockError is the parts of one of Terraform's lock errors, freed from
+// whatever a terminal or a CI system put around them.
+type lockError struct {
+	releasing bool
+	// labelled is true if "Error message:" was there, even with nothing after it.
+	labelled bool
+	message  string
+	block    *Lock
+}
+
+const (
+	maxErrorLines = 120
+	maxLineLength = 8 << 10
+	maxPrefix     = 16 // words
+)
+
+var (
+	heading    = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)\s+the(\s+state(\s+lock|\s*$)|\s*$)|Error\s+locking\s+state|failed\s+to\s+lock\s+.{0,20}state|Failed\s+to\s+unlock\s+state)`)
+	messageTag = regexp.MustCompile(`(?i)Error\s+message:`)
+	blockTag   = regexp.MustCompile(`(?i)Lock\s+Info:`)
+	loneField  = regexp.MustCompile(`\b(Who:\s+\S*@|Operation:\s+OperationType)`)
+	fieldTag   = regexp.MustCompile(`(?:^|\s)(ID|Path|Operation|Who|Version|Created|Info):`)
+	blockStart = regexp.MustCompile(`(?m)(?i:Lock\s+Info:)|^(ID|Path|Operation|Who|Version|Created):`)
+	errorEnd   = regexp.MustCompile(`(Terraform|OpenTofu)\s+acquires\s|╵|\n(Error|Warning): `)
+	// Colour codes whose escape character was lost, or spelled out, in copying.
+	strayColour = regexp.MustCompile(`(\^\[|␛|\x{fffd}|\\e|\\033|\\x1b|\\u001b)?\[[0-9]{1,2}(;[0-9]{1,3})*m`)
+	digits      = regexp.MustCompile(`[0-9]+`)
+	uuid        = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	timestamp   = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)T?(\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)?`)
+)
+
+func findLockError(text string) (lockError, bool) {
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	// Without a heading, settle for ever smaller parts of the error.
+	for _, anchor := range []*regexp.Regexp{heading, messageTag, blockTag, loneField} {
+		for i, line := range slices.Backward(lines) {
+			if !mayAnchor(line) || !anchor.MatchString(cleanLine(line)) {
+				continue
+			}
+			for anchor == loneField && i > 0 && fieldTag.MatchString(cleanLine(lines[i-1])) {
+				i--
+			}
+			e := splitError(isolate(lines[i:min(i+maxErrorLines, len(lines))]))
+			if anchor == heading || e.block != nil || contentionWords.MatchString(strings.ToLower(strings.ReplaceAll(e.message, " ", ""))) {
+				return e, true
+			}
+			break
+		}
+	}
+	return lockError{}, false
+}
+
+// mayAnchor spares most lines of a long log the regular expressions.
+func mayAnchor(line string) bool {
+	return slices.ContainsFunc([]string{"rror", "ock", "Who:", "Operation:"}, func(part string) bool { return strings.Contains(line, part) })
+}
+
+func cleanLine(line string) string {
+	if start := strings.Index(line, `{"@`); start >= 0 {
+		var event struct {
+			Diagnostic struct{ Summary, Detail string }
+		}
+		if json.NewDecoder(strings.NewReader(line[start:])).Decode(&event) == nil {
+			line = event.Diagnostic.Summary + "\n" + event.Diagnostic.Detail
+		} else {
+			line = strings.NewReplacer(`\n`, "\n", `\"`, `"`).Replace(line)
+		}
+	}
+	line = strayColour.ReplaceAllString(plain.Text(line[:min(len(line), maxLineLength)]), "")
+	return strings.ReplaceAll(line, "\u00a0", " ")
+}
+
+// isolate joins the lines of an error. What precedes the error on its first
+// line shows the shape of the prefix to take off the others.
+func isolate(lines []string) string {
+	first := cleanLine(lines[0])
+	start := len(first)
+	for _, tag := range []*regexp.Regexp{heading, messageTag, blockTag, fieldTag} {
+		if at := tag.FindStringIndex(first); at != nil && (tag != fieldTag || start == len(first)) {
+			start = min(start, at[0])
+		}
+	}
+	prefix := prefixShape(first[:start])
+	body := []string{strings.TrimSpace(first[start:])}
+	if strings.Contains(lines[0], `{"@`) && strings.Contains(first, "\n") {
+		return body[0] // a -json diagnostic is whole
+	}
+	for _, line := range lines[1:] {
+		line = prefix.ReplaceAllString(cleanLine(line), "")
+		if _, inside, boxed := strings.Cut(line, "│"); boxed {
+			line = inside
+		}
+		body = append(body, strings.Trim(line, " \t│|`"))
+	}
+	return strings.Join(body, "\n")
+}
+
+// prefixShape matches the words of prefix, each optional, with any numbers.
+func prefixShape(prefix string) *regexp.Regexp {
+	pattern := `^\s*`
+	words := strings.Fields(strings.ReplaceAll(strings.ToValidUTF8(prefix, ""), "##[error]", " ##[error] "))
+	for _, word := range words[:min(len(words), maxPrefix)] {
+		shape := digits.ReplaceAllString(regexp.QuoteMeta(word), `[0-9]+`)
+		pattern += `(?:` + shape + `(?:\s+|$))?`
+	}
+	return regexp.MustCompile(pattern)
+}
+
+func splitError(body string) lockError {
+	if end := errorEnd.FindStringIndex(body); end != nil {
+		body = body[:end[0]]
+	}
+	var e lockError
+	if at := blockStart.FindStringIndex(body); at != nil {
+		body, e.block = body[:at[0]], parseBlock(blockTag.ReplaceAllString(body[at[0]:], ""))
+	}
+	if at := heading.FindStringIndex(body); at != nil {
+		title := strings.ToLower(body[at[0]:at[1]])
+		e.releasing = strings.Contains(title, "releasing") || strings.Contains(title, "unlock")
+		body = body[at[1]:]
+	}
+	if at := messageTag.FindStringIndex(body); at != nil {
+		body, e.labelled = body[at[1]:], true
+	}
+	e.message = strings.Trim(plain.Line(body), ": ")
+	return e
+}
+
+func parseBlock(block string) *Lock {
+	var lock Lock
+	tags := fieldTag.FindAllStringSubmatchIndex(block, -1)
+	// Backwards, so that the first of two blocks wins.
+	for i, tag := range slices.Backward(tags) {
+		end := len(block)
+		if i+1 < len(tags) {
+			end = tags[i+1][0]
+		}
+		lock.setField(block[tag[2]:tag[3]], block[tag[1]:end], i+1 == len(tags))
+	}
+	if lock == (Lock{}) {
+		return nil
+	}
+	return &lock
+}
+
+// setField takes a value that may be wrapped. After the last field, other
+// output may follow, so there only its own line is sure to belong to it.
+func (l *Lock) setField(name, text string, last bool) {
+	ownLine, _, _ := strings.Cut(text, "\n")
+	whole := strings.Join(strings.Fields(text), "")
+	value := strings.TrimSpace(ownLine)
+	if !last && value == "" {
+		value = plain.Line(text)
+	}
+	switch name {
+	case "ID":
+		if l.ID = firstWord(value); uuid.MatchString(whole) {
+			l.ID = firstWord(text)
+		}
+	case "Operation":
+		l.Operation = Operation(firstWord(value))
+	case "Version":
+		l.Version = firstWord(value)
+	case "Who":
+		l.Who = plain.Line(value)
+	case "Path":
+		l.Path = plain.Line(value)
+	case "Info":
+		l.Info = plain.Line(value)
+	case "Created":
+		l.Created = parseCreated(whole)
+	}
+}
+
+// firstWord returns the first word of text, mending a UUID that was wrapped.
+func firstWord(text string) string {
+	words := strings.Fields(text)
+	if len(words) == 0 {
+		return ""
+	}
+	if id := uuid.FindString(strings.Join(words, "")); len(id) > len(words[0]) {
+		return id
+	}
+	return words[0]
+}
+
+func parseCreated(text string) time.Time {
+	m := timestamp.FindStringSubmatch(text)
+	if m == nil {
+		return time.Time{}
+	}
+	zone := strings.ReplaceAll(m[3], ":", "")
+	if zone == "" {
+		zone = "Z" // Terraform always prints UTC
+	}
+	created, _ := time.Parse("2006-01-02 15:04:05Z0700", m[1]+" "+m[2]+zone)
+	return created.UTC()
+}
