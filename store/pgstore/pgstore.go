@@ -1,0 +1,147 @@
+// Package pgstore keeps tfsafe's records in PostgreSQL.
+//
+// It promises the contract of [store.Store] on a primary server. Writes are as
+// durable as that server makes them: synchronous_commit = off, or a failover to
+// an asynchronous replica, can lose some. It does not encrypt, and never repeats
+// a write whose reply was lost.
+//
+// Keys under secrets/ are rows of the table secrets, and all others of the
+// table records, so that the two can be granted separately.
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tfsafe/tfsafe/store"
+)
+
+const serializationFailure = "40001"
+
+// Options adjust [New].
+type Options struct {
+	// Schema holds the store's tables. The default is "tfsafe".
+	Schema string
+}
+
+// A Store is a [store.Store] in one schema of a database.
+type Store struct {
+	pool   *pgxpool.Pool
+	schema string
+}
+
+// New returns the store in pool's database, creating its schema and tables if
+// they are missing. Any number of processes may do that at once, and no CREATE
+// privilege is needed afterwards. The caller closes pool. opts may be nil.
+func New(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error) {
+	s := &Store{pool: pool, schema: cmp.Or(cmp.Or(opts, &Options{}).Schema, "tfsafe")}
+	if err := s.ensureSchema(ctx); err != nil {
+		return nil, fmt.Errorf("opening the PostgreSQL store in schema %q: %w", s.schema, err)
+	}
+	return s, nil
+}
+
+// Get implements [store.Store].
+func (s *Store) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
+	table, err := s.tableFor(key)
+	if err != nil {
+		return nil, store.Absent, err
+	}
+	var value []byte
+	var version store.Version
+	err = s.pool.QueryRow(ctx, `SELECT value, version FROM `+table+` WHERE key = $1`, key).Scan(&value, &version)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = store.ErrNotFound
+	}
+	if err != nil {
+		return nil, store.Absent, fmt.Errorf("%s: %w", key, err)
+	}
+	return value, version, nil
+}
+
+// Put implements [store.Store].
+func (s *Store) Put(ctx context.Context, key string, value []byte, expected store.Version) (store.Version, error) {
+	table, err := s.tableFor(key)
+	if err != nil {
+		return store.Absent, err
+	}
+	if value == nil {
+		value = []byte{} // pgx sends nil as NULL
+	}
+	version := rand.Text()
+	if expected == store.Absent {
+		err = s.changeRow(ctx, `INSERT INTO `+table+` (key, value, version) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, key, value, version)
+	} else {
+		err = s.changeRow(ctx, `UPDATE `+table+` SET value = $2, version = $3 WHERE key = $1 AND version = $4`, key, value, version, string(expected))
+	}
+	if err != nil {
+		return store.Absent, fmt.Errorf("%s: %w", key, err)
+	}
+	return store.Version(version), nil
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(ctx context.Context, key string, expected store.Version) error {
+	table, err := s.tableFor(key)
+	if err != nil {
+		return err
+	}
+	if err := s.changeRow(ctx, `DELETE FROM `+table+` WHERE key = $1 AND version = $2`, key, string(expected)); err != nil {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, parent string) ([]string, error) {
+	table, err := s.tableFor(parent)
+	if err != nil {
+		return nil, err
+	}
+	// "0" is the byte after "/", so this is one range of the primary key.
+	// CollectRows reports the query's error.
+	rows, _ := s.pool.Query(ctx, `SELECT key FROM `+table+` WHERE key > $1 AND key < $2 ORDER BY key`, parent+"/", parent+"0")
+	keys, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", parent, err)
+	}
+	return keys, nil
+}
+
+// changeRow runs a conditional statement, which conflicts if it matches no row.
+func (s *Store) changeRow(ctx context.Context, statement string, args ...any) error {
+	for {
+		tag, err := s.pool.Exec(ctx, statement, args...)
+		switch {
+		case sqlState(err) == serializationFailure:
+			continue // rolled back, under an isolation level stricter than we need
+		case err == nil && tag.RowsAffected() == 0:
+			return store.ErrConflict
+		}
+		return err
+	}
+}
+
+// tableFor checks key and returns the quoted name of its table.
+func (s *Store) tableFor(key string) (string, error) {
+	table := recordsTable
+	if top, _, _ := strings.Cut(key, "/"); top == "secrets" {
+		table = secretsTable
+	}
+	return pgx.Identifier{s.schema, table}.Sanitize(), store.CheckKey(key)
+}
+
+func sqlState(err error) string {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return server.Code
+	}
+	return ""
+}
