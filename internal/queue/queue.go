@@ -1,0 +1,168 @@
+// Package queue orders the applies on one state, first come, first served.
+//
+// A place in the queue is a lease, which lapses if it is not renewed. That is
+// safe because the queue only decides whose turn it is: the run records and
+// Terraform's own lock are what exclude a second apply.
+package queue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+// TTL is how long an entry may go unrenewed before those behind it drop it.
+const TTL = 15 * time.Second
+
+var format = record.Format[line]{Kind: "queue", Version: 1}
+
+// The whole queue is one record, so the store's compare-and-swap decides the
+// order of arrival and no clocks are compared.
+type line struct {
+	Entries []Entry `json:"entries"`
+}
+
+// An Entry is one run's place.
+type Entry struct {
+	ID      string    `json:"id"`
+	Who     string    `json:"who"`
+	Change  string    `json:"change,omitempty"`
+	JobURL  string    `json:"job_url,omitempty"`
+	Joined  time.Time `json:"joined"`
+	Renewed time.Time `json:"renewed"`
+	Process proc.ID   `json:"process"`
+}
+
+func (e Entry) crashed() bool {
+	fate := e.Process.Fate()
+	return fate == proc.Exited || fate == proc.Reused
+}
+
+// A Queue is the queue of one state.
+type Queue struct {
+	store store.Store
+	key   string
+	ttl   time.Duration
+}
+
+// New returns the queue of state.
+func New(s store.Store, state statelock.State) *Queue {
+	return &Queue{store: s, key: "queue/" + state.Key(), ttl: TTL}
+}
+
+// List returns the entries for display, without those that look abandoned.
+func (q *Queue) List(ctx context.Context) ([]Entry, error) {
+	l, _, err := format.Get(ctx, q.store, q.key)
+	return slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.crashed() || time.Since(e.Renewed) > 4*q.ttl }), err
+}
+
+// A Ticket keeps a place in the queue until [Ticket.Leave].
+type Ticket struct {
+	queue *Queue
+	entry Entry
+	// seen is when each entry ahead was last seen to change, on our own clock.
+	seen    map[string]sighting
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+type sighting struct{ renewed, at time.Time }
+
+// Join takes the last place.
+func (q *Queue) Join(ctx context.Context, change, jobURL string) (*Ticket, error) {
+	t := &Ticket{queue: q, seen: map[string]sighting{}, stopped: make(chan struct{}), entry: Entry{
+		ID: record.NewID(), Who: proc.Who(), Change: change, JobURL: jobURL, Joined: time.Now().UTC(), Process: proc.Self(),
+	}}
+	if err := t.renew(ctx); err != nil {
+		_ = t.withdraw(ctx) // the write may have happened
+		return nil, err
+	}
+	// A cancelled apply keeps its place while it stops.
+	ctx, t.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(t.stopped)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(q.ttl / 3):
+				_ = t.renew(ctx) // the next try may work, and a lapse is safe
+			}
+		}
+	}()
+	return t, nil
+}
+
+// renew extends the lease. If it has lapsed, the ticket goes to the back.
+func (t *Ticket) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, TTL)
+	defer cancel()
+	_, err := format.Update(ctx, t.queue.store, t.queue.key, func(l *line) error {
+		i := slices.IndexFunc(l.Entries, t.isOurs)
+		if i < 0 {
+			i, l.Entries = len(l.Entries), append(l.Entries, t.entry)
+		}
+		l.Entries[i].Renewed = time.Now().UTC()
+		return nil
+	})
+	return err
+}
+
+// Ahead returns the entries before ours, after dropping those that have lapsed.
+// None means that it is our turn. It is not safe for concurrent use.
+func (t *Ticket) Ahead(ctx context.Context) ([]Entry, error) {
+	for {
+		l, err := format.Update(ctx, t.queue.store, t.queue.key, func(l *line) error {
+			before := len(l.Entries)
+			if l.Entries = slices.DeleteFunc(l.Entries, t.lapsed); len(l.Entries) == before {
+				return record.ErrUnchanged
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(l.Entries, t.isOurs); i >= 0 {
+			return l.Entries[:i], nil
+		}
+		if err := t.renew(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (t *Ticket) lapsed(e Entry) bool {
+	if t.isOurs(e) {
+		return false
+	}
+	last, known := t.seen[e.ID]
+	if !known || !last.renewed.Equal(e.Renewed) {
+		last = sighting{renewed: e.Renewed, at: time.Now()}
+		t.seen[e.ID] = last
+	}
+	return time.Since(last.at) > t.queue.ttl || e.crashed()
+}
+
+// Leave gives up the place, even if ctx has ended. If that fails, the place lapses.
+func (t *Ticket) Leave(ctx context.Context) error {
+	t.stop()
+	<-t.stopped
+	return t.withdraw(ctx)
+}
+
+func (t *Ticket) withdraw(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), TTL/3)
+	defer cancel()
+	_, err := format.Update(ctx, t.queue.store, t.queue.key, func(l *line) error {
+		l.Entries = slices.DeleteFunc(l.Entries, t.isOurs)
+		return nil
+	})
+	return err
+}
+
+func (t *Ticket) isOurs(e Entry) bool { return e.ID == t.entry.ID }

@@ -1,0 +1,64 @@
+package locktimeout
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/record"
+)
+
+const (
+	weekLength = 7 * 24 * time.Hour
+	memory     = 53 * weekLength
+	keptRecent = 100
+)
+
+var historyFormat = record.Format[durations]{Kind: "history", Version: 1}
+
+// durations is the stored record. The latest samples say what is typical. The
+// longest of each week keeps a rare long apply from being crowded out by them.
+type durations struct {
+	Recent []sample `json:"recent"`
+	Weeks  []week   `json:"weeks"`
+}
+
+type sample struct {
+	Duration   time.Duration `json:"nanoseconds"`
+	LowerBound bool          `json:"lower_bound,omitempty"`
+	Ended      time.Time     `json:"ended"`
+}
+
+type week struct {
+	Longest sample `json:"longest"`
+	Samples int    `json:"samples"`
+	// Complete counts the samples that are not lower bounds.
+	Complete int `json:"complete"`
+}
+
+func (d *durations) add(s sample) {
+	d.Recent = append(d.Recent, s)
+	slices.SortStableFunc(d.Recent, func(a, b sample) int { return a.Ended.Compare(b.Ended) })
+	d.Recent = d.Recent[max(0, len(d.Recent)-keptRecent):]
+
+	i := slices.IndexFunc(d.Weeks, func(w week) bool {
+		return w.Longest.Ended.Truncate(weekLength).Equal(s.Ended.Truncate(weekLength))
+	})
+	if i < 0 {
+		i, d.Weeks = len(d.Weeks), append(d.Weeks, week{})
+	}
+	w := &d.Weeks[i]
+	w.Samples++
+	if !s.LowerBound {
+		w.Complete++
+	}
+	if s.Duration >= w.Longest.Duration {
+		w.Longest = s
+	}
+}
+
+// expire drops whole weeks, so that no sample outlives its week's longest.
+func (d *durations) expire(now time.Time) {
+	old := func(s sample) bool { return now.Sub(s.Ended.Truncate(weekLength)) > memory }
+	d.Recent = slices.DeleteFunc(d.Recent, old)
+	d.Weeks = slices.DeleteFunc(d.Weeks, func(w week) bool { return old(w.Longest) })
+}
