@@ -1,0 +1,100 @@
+package changelock
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/record"
+)
+
+const tableKey = "changes/locks"
+
+var tableFormat = record.Format[table]{Kind: "change-locks", Version: 1}
+
+// The table holds every lock in one record, so that one compare-and-swap takes
+// all of a change's targets or none.
+type table struct {
+	// Clock counts the writes to the table.
+	Clock   Generation `json:"clock"`
+	Entries []entry    `json:"locks"`
+	History history    `json:"history"`
+}
+
+// An entry is one change's lock on one target.
+type entry struct {
+	Change string    `json:"change"`
+	Target Target    `json:"target"`
+	Policy Policy    `json:"policy"`
+	Since  time.Time `json:"since"`
+	// Taken is the latest event that needed the lock.
+	Taken Generation `json:"taken"`
+	// Claims are the applies that took the lock and may yet give it back. There
+	// are none once it rests on something that has happened.
+	Claims []string `json:"claims,omitempty"`
+}
+
+// rival returns another change's lock that stands in the way of c's apply on t.
+func (tb *table) rival(c change, t Target) (entry, bool) {
+	wanted := []string{t.key()}
+	for _, p := range c.due() {
+		wanted = append(wanted, p.Target.key())
+	}
+	for _, key := range wanted {
+		for _, e := range tb.Entries {
+			if e.Change != c.ID && e.Target.key() == key {
+				return e, true
+			}
+		}
+	}
+	return entry{}, false
+}
+
+// claim takes c's locks in a way that withdraw can reverse.
+func (tb *table) claim(c change, claim string) {
+	for _, p := range c.due() {
+		if e, fresh := tb.take(c.ID, p); fresh || len(e.Claims) > 0 {
+			e.Claims = append(e.Claims, claim)
+		}
+	}
+}
+
+// withdraw removes the locks that rest on this claim alone.
+func (tb *table) withdraw(claim string) {
+	tb.Entries = slices.DeleteFunc(tb.Entries, func(e entry) bool { return slices.Equal(e.Claims, []string{claim}) })
+	for i, e := range tb.Entries {
+		tb.Entries[i].Claims = slices.DeleteFunc(e.Claims, func(other string) bool { return other == claim })
+	}
+}
+
+// settle leaves c with exactly the locks that it is due, whoever else has them.
+func (tb *table) settle(c change) {
+	for _, p := range c.due() {
+		e, _ := tb.take(c.ID, p)
+		e.Claims = nil
+	}
+	tb.release(c.ID, tb.Clock-1)
+}
+
+func (tb *table) take(id string, p part) (e *entry, fresh bool) {
+	key := p.Target.key()
+	i := slices.IndexFunc(tb.Entries, func(e entry) bool { return e.Change == id && e.Target.key() == key })
+	if fresh = i < 0; fresh {
+		i = len(tb.Entries)
+		tb.Entries = append(tb.Entries, entry{Change: id, Since: time.Now().UTC()})
+	}
+	e = &tb.Entries[i]
+	e.Target, e.Policy, e.Taken = p.Target, p.Policy, tb.Clock
+	return e, fresh
+}
+
+// release removes and returns a change's locks that no event after asOf needed.
+func (tb *table) release(id string, asOf Generation) (released []entry) {
+	tb.Entries = slices.DeleteFunc(tb.Entries, func(e entry) bool {
+		old := e.Change == id && e.Taken <= asOf
+		if old {
+			released = append(released, e)
+		}
+		return old
+	})
+	return released
+}
