@@ -1,0 +1,151 @@
+// Package githubactions asks GitHub about the Actions job that holds a lock.
+//
+// The holder is Alive while its job runs. It is Dead only if its own run record
+// names the job, the runner was GitHub-hosted, the runner itself reported the
+// end, and five minutes have passed. A self-hosted runner, or one that lost
+// contact, proves nothing. Nor can a job that is found by its runner's name or
+// by an operator's URL be Dead, since it may be the wrong job.
+//
+// Requests go only to the client's base URL, never to a host that a record or
+// URL names. The token needs read access to Actions.
+package githubactions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/go-github/v75/github"
+
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/liveness/internal/cijob"
+	"github.com/tfsafe/tfsafe/liveness/internal/holder"
+)
+
+// ErrNotJobURL means that [Options.JobURL] is not the page of a job or a run.
+var ErrNotJobURL = errors.New("not a GitHub Actions URL; use the address of the job's or the workflow run's page")
+
+// Options say where to look for a holder whose run record names no job.
+type Options struct {
+	// JobURL is the page of the job, or workflow run, that an operator
+	// believes to hold the lock.
+	JobURL string
+	// Repositories, each as owner/name, are searched for a running job whose
+	// runner is named like the host in the lock. Only self-hosted runners are.
+	Repositories []string
+}
+
+// A Probe is a [liveness.Probe] for GitHub Actions.
+type Probe struct {
+	client       *github.Client
+	named        *reference
+	repositories []repository
+}
+
+// New returns a probe that asks through client. It makes no request. opts may be nil.
+func New(client *github.Client, opts *Options) (*Probe, error) {
+	p := &Probe{client: client}
+	if opts == nil {
+		return p, nil
+	}
+	if opts.JobURL != "" {
+		if p.named = parseURL(opts.JobURL); p.named == nil {
+			return nil, ErrNotJobURL
+		}
+	}
+	for _, name := range opts.Repositories {
+		repo, ok := parseRepository(name)
+		if !ok {
+			return nil, fmt.Errorf("%q is not a GitHub repository; write it as owner/name", name)
+		}
+		p.repositories = append(p.repositories, repo)
+	}
+	return p, nil
+}
+
+// Probe implements [liveness.Probe].
+func (p *Probe) Probe(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
+	e, err := p.look(ctx, h)
+	e.Probe, e.Subject = "github", liveness.Container
+	return e, err
+}
+
+func (p *Probe) look(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
+	recorded := holder.Origin(h).Job
+	if recorded != nil && recorded.System == liveness.GitHubActions {
+		return p.judgeRecorded(ctx, h, recorded)
+	}
+	named := p.named
+	if named == nil && recorded != nil {
+		named = parseURL(recorded.URL)
+	}
+	if named == nil {
+		return p.searchByRunner(ctx, h)
+	}
+	e, err := p.judgeNamed(ctx, h, *named)
+	if e.Verdict != liveness.Alive {
+		// The URL may be mistaken, and must not hide a job that is running.
+		if found, _ := p.searchByRunner(ctx, h); found.Verdict == liveness.Alive {
+			return found, nil
+		}
+	}
+	return e, err
+}
+
+func (p *Probe) judgeRecorded(ctx context.Context, h liveness.Holder, recorded *liveness.Job) (liveness.Evidence, error) {
+	repo, ok := parseRepository(recorded.Project)
+	if !ok || recorded.ID <= 0 || recorded.Attempt <= 0 || recorded.Runner == "" {
+		return cijob.Unknown("the run record lacks the repository, workflow run, attempt or runner of its job"), nil
+	}
+	jobs, err := p.jobs(ctx, reference{server: recorded.Server, repo: repo, run: recorded.ID, attempt: recorded.Attempt})
+	if err != nil {
+		return liveness.Evidence{}, err
+	}
+	var candidates []cijob.Job
+	for _, j := range jobs {
+		if j.runner == recorded.Runner {
+			j.Recorded = true
+			j.Disposable = recorded.RunnerEnvironment == "github-hosted" && !slices.Contains(j.labels, "self-hosted")
+			candidates = append(candidates, j.Job)
+		}
+	}
+	if len(candidates) == 0 {
+		return cijob.Unknown("no job in attempt %d of workflow run %d had the runner %q", recorded.Attempt, recorded.ID, recorded.Runner), nil
+	}
+	return cijob.Judge(h, candidates), nil
+}
+
+func (p *Probe) judgeNamed(ctx context.Context, h liveness.Holder, ref reference) (liveness.Evidence, error) {
+	jobs, err := p.jobs(ctx, ref)
+	if err != nil {
+		return liveness.Evidence{}, err
+	}
+	var candidates []cijob.Job
+	for _, j := range jobs {
+		candidates = append(candidates, j.Job)
+	}
+	return cijob.Judge(h, candidates), nil
+}
+
+func (p *Probe) searchByRunner(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
+	host := holder.Host(h)
+	if host == "" || len(p.repositories) == 0 {
+		return cijob.Unknown("no run record names a GitHub job; give the job's URL, or repositories to search for its runner"), nil
+	}
+	var errs []error
+	for _, repo := range p.repositories {
+		// A run can count as queued or waiting while some of its jobs run.
+		for _, status := range []string{"in_progress", "queued", "waiting"} {
+			jobs, err := p.jobsOfRuns(ctx, repo, status)
+			errs = append(errs, err)
+			for _, j := range jobs {
+				if j.Running && holder.SameHost(j.runner, host) && !holder.Predates(h, j.Started) {
+					return cijob.Judge(h, []cijob.Job{j.Job}), nil
+				}
+			}
+		}
+	}
+	return cijob.Unknown("no running job in %s has had a runner named %q since the lock was taken; if you know the job, give its URL",
+		p.repositories, host), errors.Join(errs...)
+}
