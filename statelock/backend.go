@@ -156,6 +156,12 @@ func (b *Backend) Setting(name string, envVars ...string) string {
 	return value
 }
 
+// Has reports whether a backend argument is set, even to an empty value.
+func (b *Backend) Has(name string) bool {
+	raw := b.lookup(name)
+	return raw != nil && string(raw) != "null"
+}
+
 // Enabled is [Backend.Setting] for a boolean. Unset is false.
 func (b *Backend) Enabled(name string, envVars ...string) bool {
 	enabled, _ := strconv.ParseBool(b.Setting(name, envVars...))
