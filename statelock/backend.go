@@ -130,6 +130,18 @@ func (b *Backend) Type() BackendType { return b.kind }
 // Dir returns the absolute working directory, which relative paths in settings start from.
 func (b *Backend) Dir() string { return b.dir }
 
+// Path resolves a file name from a setting as Terraform does: ~/ is the home
+// directory, and other relative names start from [Backend.Dir].
+func (b *Backend) Path(name string) string {
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		return filepath.Join(cmp.Or(b.getenv("HOME"), b.getenv("USERPROFILE")), rest)
+	}
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(b.dir, name)
+}
+
 // Workspace returns the workspace that b was read for.
 func (b *Backend) Workspace() string { return b.workspace }
 

@@ -9,6 +9,7 @@ import (
 // A Backend is the settings of Terraform's kubernetes backend.
 type Backend interface {
 	Dir() string
+	Path(name string) string
 	Getenv(name string) string
 	Setting(name string, envVars ...string) string
 	Enabled(name string, envVars ...string) bool
@@ -58,7 +59,7 @@ func backendBase(b Backend) (*Config, error) {
 		paths = filepath.SplitList(b.Getenv("KUBE_CONFIG_PATHS"))
 	}
 	for i, path := range paths {
-		paths[i] = resolve(path, b.Dir(), b.Getenv)
+		paths[i] = b.Path(path)
 	}
 	c, err := read(paths, selection{
 		context: b.Setting("config_context", "KUBE_CTX"),

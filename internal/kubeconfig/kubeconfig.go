@@ -82,9 +82,9 @@ type selection struct{ context, cluster, user string }
 // Load finds the cluster as kubectl does: in the files that KUBECONFIG lists,
 // else in ~/.kube/config, else from inside a pod.
 func Load(getenv func(string) string) (*Config, error) {
-	paths := filepath.SplitList(cmp.Or(getenv("KUBECONFIG"), "~/.kube/config"))
-	for i, path := range paths {
-		paths[i] = resolve(path, "", getenv)
+	paths := filepath.SplitList(getenv("KUBECONFIG"))
+	if home := cmp.Or(getenv("HOME"), getenv("USERPROFILE")); len(paths) == 0 && home != "" {
+		paths = []string{filepath.Join(home, ".kube", "config")}
 	}
 	c, err := read(paths, selection{})
 	if err != nil || c.Server != "" {
@@ -93,14 +93,7 @@ func Load(getenv func(string) string) (*Config, error) {
 	return inCluster(getenv, serviceAccountDir)
 }
 
-// resolve expands a leading ~ in path, and starts a relative path from dir.
-func resolve(path, dir string, getenv func(string) string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), rest)
-	}
-	return from(dir, path)
-}
-
+// from starts a relative path from dir.
 func from(dir, path string) string {
 	if path == "" || filepath.IsAbs(path) {
 		return path

@@ -1,0 +1,49 @@
+package inspectors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/statelock/pglock"
+)
+
+const connectTimeout = 10 * time.Second
+
+func openPostgres(ctx context.Context, b *statelock.Backend) (statelock.Inspector, error) {
+	cfg, err := pgxpool.ParseConfig(b.Setting("conn_str", "PG_CONN_STR"))
+	if err != nil {
+		return nil, errors.New("conn_str or PG_CONN_STR is not valid; check its parameters and the files that they name")
+	}
+	conn := cfg.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	conn.RuntimeParams["application_name"] = "tfsafe"
+	// These are for Terraform's driver, and the server would refuse them.
+	for _, name := range []string{"binary_parameters", "disable_prepared_binary_result", "fallback_application_name"} {
+		delete(conn.RuntimeParams, name)
+	}
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), cfg)
+	if err != nil {
+		return nil, err
+	}
+	inspector, err := pglock.Opener(pool)(ctx, b)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return pooledInspector{inspector, pool}, nil
+}
+
+type pooledInspector struct {
+	statelock.Inspector
+	pool *pgxpool.Pool
+}
+
+func (p pooledInspector) Close() error {
+	p.pool.Close()
+	return nil
+}

@@ -1,0 +1,104 @@
+// Package gcslock inspects and removes the lock of Terraform's gcs backend.
+//
+// A lock's ID is the generation of its object, and a removal is conditional on
+// it, so it cannot take the next holder's lock. It does not stop the holder,
+// which can still write state. These locks never expire, and this package adds
+// no expiry.
+//
+// The inspector is also a [statelock.VersionLister].
+package gcslock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
+	"github.com/tfsafe/tfsafe/statelock/internal/address"
+)
+
+// Opener returns the [statelock.OpenFunc] for gcs backends. client carries the
+// credentials, as one from golang.org/x/oauth2/google does. Requests go to the
+// backend's storage_custom_endpoint, if it has one.
+func Opener(client *http.Client) statelock.OpenFunc {
+	return func(_ context.Context, b *statelock.Backend) (statelock.Inspector, error) {
+		if err := adapter.Accept(b, statelock.GCS); err != nil {
+			return nil, err
+		}
+		if client == nil {
+			return nil, errors.New("gcslock.Opener needs an HTTP client")
+		}
+		api := strings.TrimRight(cmp.Or(address.GCSEndpoint(b), "https://storage.googleapis.com/storage/v1"), "/")
+		return &inspector{
+			backend:   b,
+			bucket:    bucket{client: client, objects: api + "/b/" + url.PathEscape(b.Setting("bucket")) + "/o"},
+			lockName:  address.GCSObject(b) + ".tflock",
+			stateName: address.GCSObject(b) + ".tfstate",
+		}, nil
+	}
+}
+
+type inspector struct {
+	backend             *statelock.Backend
+	bucket              bucket
+	lockName, stateName string
+}
+
+// readAttempts allows for holders that come and go between listing and reading.
+const readAttempts = 5
+
+func (i *inspector) Inspect(ctx context.Context) (lock *statelock.Lock, err error) {
+	for range readAttempts {
+		if lock, err = i.read(ctx); !errors.Is(err, errChanged) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the lock object %q: %w", i.lockName, err)
+	}
+	return lock, nil
+}
+
+var errChanged = errors.New("it keeps changing; try again")
+
+func (i *inspector) read(ctx context.Context) (*statelock.Lock, error) {
+	// A listing, because a GET answers 404 for a missing bucket as for a missing lock.
+	current, err := i.bucket.list(ctx, i.lockName, liveOnly)
+	if err != nil || len(current) == 0 {
+		return nil, err
+	}
+	generation := current[0].ID
+	body, err := i.bucket.download(ctx, i.lockName, generation, nil)
+	if adapter.Status(err) == http.StatusNotFound {
+		return nil, errChanged
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	lock, err := adapter.ReadLock(body)
+	if err != nil {
+		return nil, err
+	}
+	lock.ID = generation
+	return lock, nil
+}
+
+func (i *inspector) Remove(ctx context.Context, id string) error {
+	if err := adapter.Held(ctx, i, id); err != nil {
+		return err
+	}
+	err := i.bucket.deleteIf(ctx, i.lockName, id)
+	switch status := adapter.Status(err); {
+	case status == http.StatusNotFound, status == http.StatusPreconditionFailed:
+		return adapter.Refused(ctx, i, id, err)
+	case err != nil:
+		return fmt.Errorf("deleting the lock object %q: %w", i.lockName, err)
+	}
+	return nil
+}

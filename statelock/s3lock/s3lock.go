@@ -1,0 +1,107 @@
+// Package s3lock inspects and removes the locks of Terraform's s3 backend: the
+// lock file, the DynamoDB item, or both.
+//
+// A removal is a conditional delete, so unlike `terraform force-unlock` it
+// cannot take the next holder's lock. It does not stop the holder, which can
+// still write state. These locks never expire, and this package adds no expiry.
+//
+// The inspector is also a [statelock.VersionLister].
+package s3lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
+	"github.com/tfsafe/tfsafe/statelock/internal/address"
+)
+
+// Opener returns the [statelock.OpenFunc] for s3 backends. The clients must
+// reach the backend's own account, region and endpoints. dynamoClient may be
+// nil if the backend has no dynamodb_table.
+func Opener(s3Client *s3.Client, dynamoClient *dynamodb.Client) statelock.OpenFunc {
+	return func(_ context.Context, b *statelock.Backend) (statelock.Inspector, error) {
+		if err := adapter.Accept(b, statelock.S3); err != nil {
+			return nil, err
+		}
+		table := b.Setting("dynamodb_table")
+		if s3Client == nil || table != "" && dynamoClient == nil {
+			return nil, errors.New("s3lock.Opener needs an S3 client and, for a backend with dynamodb_table, a DynamoDB client")
+		}
+		bucket, err := newBucket(s3Client, b)
+		if err != nil {
+			return nil, err
+		}
+		i := &inspector{bucket: bucket, key: address.S3Key(b)}
+		if table != "" {
+			i.places = append(i.places, &lockItem{client: dynamoClient, table: table, lockID: bucket.name + "/" + i.key})
+		}
+		if b.Enabled("use_lockfile") {
+			i.places = append(i.places, &lockFile{bucket: bucket, key: i.key + ".tflock"})
+		}
+		return i, nil
+	}
+}
+
+// A place is one of the two where a lock can be.
+type place interface {
+	// read returns the lock, if any, and a tag that only this very record has.
+	read(ctx context.Context) (lock *statelock.Lock, tag string, err error)
+	// remove returns errChanged unless the record still has this tag.
+	remove(ctx context.Context, tag string) error
+}
+
+var errChanged = errors.New("the lock changed while it was being removed")
+
+type inspector struct {
+	bucket *bucket
+	key    string
+	// The item comes first. Terraform takes it last, so if the two disagree,
+	// the file may be only a contender's attempt.
+	places []place
+}
+
+func (i *inspector) Inspect(ctx context.Context) (*statelock.Lock, error) {
+	for _, place := range i.places {
+		if lock, _, err := place.read(ctx); lock != nil || err != nil {
+			return lock, err
+		}
+	}
+	return nil, nil
+}
+
+func (i *inspector) Remove(ctx context.Context, id string) error {
+	removed := false
+	for _, place := range i.places {
+		lock, tag, err := place.read(ctx)
+		if err == nil && adapter.Expect(lock, id) == nil {
+			err = place.remove(ctx, tag)
+			removed = removed || err == nil
+		}
+		switch {
+		case err == nil, errors.Is(err, errChanged):
+		case removed:
+			// Not wrapped: the sentinels say that nothing was removed.
+			return errors.New("the DynamoDB item is removed, but the lock file is not: " + err.Error())
+		default:
+			return err
+		}
+	}
+	if removed {
+		return i.confirmGone(ctx, id)
+	}
+	return adapter.Refused(ctx, i, id, errChanged)
+}
+
+// confirmGone catches a lock of which one half changed and so survived.
+func (i *inspector) confirmGone(ctx context.Context, id string) error {
+	if len(i.places) > 1 && adapter.Held(ctx, i, id) == nil {
+		return fmt.Errorf("half of the lock is still held; try again: %w", errChanged)
+	}
+	return nil
+}
