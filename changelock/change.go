@@ -43,6 +43,8 @@ type part struct {
 	Applied bool `json:"applied,omitempty"`
 }
 
+func (p part) sameTarget(other part) bool { return p.Target.same(other.Target) }
+
 func changeKey(id string) string {
 	return fmt.Sprintf("changes/by-id/%x", sha256.Sum256([]byte(id)))
 }
@@ -78,7 +80,7 @@ func (c *change) status() Status {
 }
 
 func (c *change) set(p part) {
-	if i := slices.IndexFunc(c.Parts, func(old part) bool { return old.Target.key() == p.Target.key() }); i >= 0 {
+	if i := slices.IndexFunc(c.Parts, p.sameTarget); i >= 0 {
 		c.Parts[i] = p
 	} else {
 		c.Parts = append(c.Parts, p)

@@ -48,8 +48,7 @@ func (l *Locks) finish(ctx context.Context, id string, p part) error {
 		return err
 	}
 	return l.updateTable(ctx, id, func(tb *table, c change) error {
-		tb.settle(c)
-		tb.History.add(p.Target, event{Change: id, At: tb.Clock})
+		tb.settle(c, p)
 		return nil
 	})
 }
@@ -63,10 +62,7 @@ func (l *Locks) Merged(ctx context.Context, id string) error {
 		return err
 	}
 	err = l.updateTable(ctx, id, func(tb *table, c change) error {
-		tb.settle(c)
-		for _, p := range c.Parts {
-			tb.History.add(p.Target, event{Change: id, At: tb.Clock})
-		}
+		tb.settle(c, c.Parts...)
 		return nil
 	})
 	if err != nil {

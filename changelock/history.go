@@ -38,7 +38,7 @@ type event struct {
 
 func (h *history) of(t Target) mark {
 	forgotten := event{At: h.Forgotten}
-	return cmp.Or(h.Marks[t.key()], mark{Latest: forgotten, Other: forgotten})
+	return cmp.Or(h.Marks[t.State.Key()], mark{Latest: forgotten, Other: forgotten})
 }
 
 func (h *history) add(t Target, e event) {
@@ -50,7 +50,7 @@ func (h *history) add(t Target, e event) {
 	if h.Marks == nil {
 		h.Marks = map[string]mark{}
 	}
-	h.Marks[t.key()] = m
+	h.Marks[t.State.Key()] = m
 
 	if len(h.Marks) > rememberedTargets {
 		oldest := slices.MinFunc(slices.Collect(maps.Keys(h.Marks)), func(a, b string) int {
@@ -64,7 +64,7 @@ func (h *history) add(t Target, e event) {
 // withdraw puts back the mark from before a claim, unless another event followed.
 func (h *history) withdraw(t Target, claim string, before mark) {
 	if h.of(t).Latest.Claim == claim {
-		h.Marks[t.key()] = before
+		h.Marks[t.State.Key()] = before
 	}
 }
 

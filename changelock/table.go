@@ -35,13 +35,9 @@ type entry struct {
 
 // rival returns another change's lock that stands in the way of c's apply on t.
 func (tb *table) rival(c change, t Target) (entry, bool) {
-	wanted := []string{t.key()}
-	for _, p := range c.due() {
-		wanted = append(wanted, p.Target.key())
-	}
-	for _, key := range wanted {
+	for _, p := range append([]part{{Target: t}}, c.due()...) {
 		for _, e := range tb.Entries {
-			if e.Change != c.ID && e.Target.key() == key {
+			if e.Change != c.ID && e.Target.same(p.Target) {
 				return e, true
 			}
 		}
@@ -66,18 +62,34 @@ func (tb *table) withdraw(claim string) {
 	}
 }
 
-// settle leaves c with exactly the locks that it is due, whoever else has them.
-func (tb *table) settle(c change) {
+// settle records that c has been applied or merged on the touched targets, and
+// leaves it with the locks that it is due. What has happened cannot be refused,
+// so it may become their second owner, but not that of a target it has only planned.
+func (tb *table) settle(c change, touched ...part) {
+	for _, p := range touched {
+		tb.History.add(p.Target, event{Change: c.ID, At: tb.Clock})
+	}
 	for _, p := range c.due() {
-		e, _ := tb.take(c.ID, p)
-		e.Claims = nil
+		owners := tb.owners(p.Target)
+		if len(owners) == 0 || slices.Contains(owners, c.ID) || slices.ContainsFunc(touched, p.sameTarget) {
+			e, _ := tb.take(c.ID, p)
+			e.Claims = nil
+		}
 	}
 	tb.release(c.ID, tb.Clock-1)
 }
 
+func (tb *table) owners(t Target) (ids []string) {
+	for _, e := range tb.Entries {
+		if e.Target.same(t) {
+			ids = append(ids, e.Change)
+		}
+	}
+	return ids
+}
+
 func (tb *table) take(id string, p part) (e *entry, fresh bool) {
-	key := p.Target.key()
-	i := slices.IndexFunc(tb.Entries, func(e entry) bool { return e.Change == id && e.Target.key() == key })
+	i := slices.IndexFunc(tb.Entries, func(e entry) bool { return e.Change == id && e.Target.same(p.Target) })
 	if fresh = i < 0; fresh {
 		i = len(tb.Entries)
 		tb.Entries = append(tb.Entries, entry{Change: id, Since: time.Now().UTC()})

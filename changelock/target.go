@@ -44,4 +44,7 @@ func (t Target) String() string {
 	return plain.Line(fmt.Sprintf("%s (workspace %s)", t.Dir, t.State.Workspace))
 }
 
-func (t Target) key() string { return t.State.Key() }
+// same agrees with comparing the states' keys, without hashing.
+func (t Target) same(other Target) bool {
+	return t.State.Backend == other.State.Backend && t.State.Location == other.State.Location
+}

@@ -68,7 +68,7 @@ func (l *Locks) Unlock(ctx context.Context, req UnlockRequest) ([]Lock, error) {
 	}
 	for i, lock := range locks {
 		result := ledger.AuditEntry{Action: "change_unlock_result", Decision: decisions[i], Detail: "removed"}
-		if !slices.ContainsFunc(removed, func(r Lock) bool { return r.Target.key() == lock.Target.key() }) {
+		if !slices.ContainsFunc(removed, func(r Lock) bool { return r.Target.same(lock.Target) }) {
 			result.Detail = "not removed: a later event came first"
 		}
 		if _, err := l.audit(ctx, req, lock, result); err != nil {
