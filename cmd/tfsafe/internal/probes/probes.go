@@ -21,6 +21,7 @@ type Flags struct {
 	cloudTrail cloudTrailFlags
 	gitHub     gitHubFlags
 	gitLab     gitLabFlags
+	kubernetes kubernetesFlags
 	jobURL     string
 	commands   []string
 }
@@ -45,6 +46,7 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 	f.cloudTrail.register(set)
 	f.gitHub.register(set)
 	f.gitLab.register(set)
+	f.kubernetes.register(set)
 	set.StringVar(&f.jobURL, "job-url", "", "`URL` of the GitHub Actions or GitLab CI job that you believe holds the lock")
 	set.StringArrayVar(&f.commands, "probe-command", nil, "ask `PROGRAM` about the holder: JSON in, JSON out (repeatable)")
 }
@@ -87,5 +89,5 @@ func (f *Flags) Disabled() []Disabled {
 }
 
 func (f *Flags) remotes() []remote {
-	return []remote{f.cloudTrail.remote(), f.gitHub.remote(f.jobURL), f.gitLab.remote(f.jobURL)}
+	return []remote{f.cloudTrail.remote(), f.gitHub.remote(f.jobURL), f.gitLab.remote(f.jobURL), f.kubernetes.remote()}
 }
