@@ -9,7 +9,7 @@ import (
 
 const (
 	weekLength = 7 * 24 * time.Hour
-	memory     = 53 * weekLength
+	memory     = 54 * weekLength // a full year, even for the last day of a week
 	keptRecent = 100
 )
 
@@ -56,9 +56,10 @@ func (d *durations) add(s sample) {
 	}
 }
 
-// expire drops whole weeks, so that no sample outlives its week's longest.
 func (d *durations) expire(now time.Time) {
-	old := func(s sample) bool { return now.Sub(s.Ended.Truncate(weekLength)) > memory }
-	d.Recent = slices.DeleteFunc(d.Recent, old)
-	d.Weeks = slices.DeleteFunc(d.Weeks, func(w week) bool { return old(w.Longest) })
+	d.Recent = slices.DeleteFunc(d.Recent, func(s sample) bool { return expired(s.Ended, now) })
+	d.Weeks = slices.DeleteFunc(d.Weeks, func(w week) bool { return expired(w.Longest.Ended, now) })
 }
+
+// expired goes by whole weeks, so that no sample outlives its week's longest.
+func expired(ended, now time.Time) bool { return now.Sub(ended.Truncate(weekLength)) > memory }

@@ -34,7 +34,6 @@ type Options struct {
 type History struct {
 	store store.Store
 	opts  Options
-	now   func() time.Time
 }
 
 // New returns the history kept in s. opts may be nil.
@@ -51,7 +50,7 @@ func New(s store.Store, opts *Options) (*History, error) {
 	case o.Ceiling > 0 && o.Ceiling < o.Floor:
 		return nil, fmt.Errorf("locktimeout: ceiling %s is below floor %s", o.Ceiling, o.Floor)
 	}
-	return &History{store: s, opts: o, now: time.Now}, nil
+	return &History{store: s, opts: o}, nil
 }
 
 // A Sample is how long one apply held the lock, not counting its wait for it.
@@ -61,6 +60,7 @@ type Sample struct {
 	// LowerBound marks an apply that failed or was interrupted, and so might have run longer.
 	LowerBound bool
 	// Ended is when the apply ended. The default, and the latest, is now.
+	// It must be within the last year.
 	Ended time.Time
 }
 
@@ -71,9 +71,12 @@ func (h *History) Record(ctx context.Context, state statelock.State, s Sample) e
 	if s.Duration <= 0 || s.Duration > maxDuration {
 		return fmt.Errorf("cannot record an apply of %s: give a duration above zero and up to 30 days", s.Duration)
 	}
-	now := h.now()
+	now := time.Now()
 	if s.Ended.IsZero() || s.Ended.After(now) {
 		s.Ended = now
+	}
+	if expired(s.Ended, now) {
+		return fmt.Errorf("cannot record an apply that ended on %s: the history covers only the last year", s.Ended.Format(time.DateOnly))
 	}
 	_, err := historyFormat.Update(ctx, h.store, key(state), func(d *durations) error {
 		d.add(sample{Duration: s.Duration, LowerBound: s.LowerBound, Ended: s.Ended.UTC()})
@@ -89,7 +92,7 @@ func (h *History) Recommend(ctx context.Context, state statelock.State) (Recomme
 	if err != nil {
 		return Recommendation{}, err
 	}
-	d.expire(h.now())
+	d.expire(time.Now())
 	return recommend(d, h.opts), nil
 }
 

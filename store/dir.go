@@ -40,9 +40,9 @@ func NewDir(root string) (*Dir, error) {
 }
 
 // Default returns the store in $XDG_STATE_HOME/tfsafe, or in
-// ~/.local/state/tfsafe if that variable is not set.
+// ~/.local/state/tfsafe if that variable is not an absolute path.
 func Default() (*Dir, error) {
-	if base := os.Getenv("XDG_STATE_HOME"); base != "" {
+	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
 		return NewDir(filepath.Join(base, "tfsafe"))
 	}
 	home, err := os.UserHomeDir()

@@ -46,10 +46,20 @@ func (f Format[T]) Decode(name string, data []byte) (T, error) {
 	switch {
 	case e.Version > f.Version:
 		return value, &store.RecordError{Key: name, Err: fmt.Errorf("format %d, where %d is the newest known: %w", e.Version, f.Version, store.ErrNewerFormat)}
-	case !readable, e.Kind != f.Kind, e.Version < 1, bytes.Equal(e.Data, []byte("null")), json.Unmarshal(e.Data, &value) != nil:
+	case !readable, e.Kind != f.Kind, e.Version < 1, isStrayNull[T](e.Data), json.Unmarshal(e.Data, &value) != nil:
 		return *new(T), &store.RecordError{Key: name, Err: fmt.Errorf("not a valid %s record: %w", f.Kind, store.ErrCorrupt)}
 	}
 	return value, nil
+}
+
+// isStrayNull reports whether data is a null that no T encodes to, as a nil
+// slice does. It would decode as an empty record, such as "no holds".
+func isStrayNull[T any](data json.RawMessage) bool {
+	if string(data) != "null" {
+		return false
+	}
+	zero, err := json.Marshal(*new(T))
+	return err != nil || !bytes.Equal(zero, data)
 }
 
 // Get reads the record at key. A missing one is the zero T at [store.Absent].
@@ -62,7 +72,10 @@ func (f Format[T]) Get(ctx context.Context, s store.Store, key string) (T, store
 		return *new(T), store.Absent, fmt.Errorf("reading %s from the store: %w", key, err)
 	}
 	value, err := f.Decode(key, data)
-	return value, version, err
+	if err != nil {
+		return value, store.Absent, err // without its version, nobody can overwrite it
+	}
+	return value, version, nil
 }
 
 // Put writes value if key is at the expected version.
