@@ -25,6 +25,8 @@ type Hold struct {
 	Since  time.Time `json:"since"`
 	Until  time.Time `json:"until,omitzero"`
 	RunID  string    `json:"run_id,omitempty"`
+	// LockID is set on a stand-in from [Ledger.Blocks], if its run's lock is known.
+	LockID string `json:"-"`
 }
 
 // A Cause is why a hold exists.
@@ -95,7 +97,7 @@ func (l *Ledger) Blocks(ctx context.Context, self string) (blocks []Hold, active
 			continue
 		}
 		hold := HoldFor(run, Unfinished, "started and never reported that its work was saved")
-		hold.Since = run.Started
+		hold.Since, hold.LockID = run.Started, run.LockID
 		standIns = append(standIns, hold)
 	}
 	blocks, err = l.Holds(ctx)

@@ -125,4 +125,12 @@ func (c *CLI) InWorkspace(workspace string) *CLI {
 	return &pinned
 }
 
+// Impatient returns a CLI that kills a cancelled command after a second. It is
+// only for commands that change nothing, some of which ignore an interrupt.
+func (c *CLI) Impatient() *CLI {
+	impatient := *c
+	impatient.killAfter = time.Second
+	return &impatient
+}
+
 func (c *CLI) dataDir() string { return tfconfig.DataDir(c.dir, c.Getenv) }

@@ -1,0 +1,49 @@
+package safeapply
+
+import (
+	"context"
+	"time"
+
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+// An AuditEntry records one decision about a state, or its result.
+type AuditEntry struct {
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// From is the user@host that wrote the entry.
+	From  string          `json:"from"`
+	State statelock.State `json:"state"`
+
+	// Action is a name such as "unlock", "unlock_result" or "hold_set".
+	Action string `json:"action"`
+	// By is the name given for whoever decided. tfsafe does not authenticate it.
+	By     string `json:"by"`
+	Reason string `json:"reason,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	// Decision is the ID of the entry that this one is the result of.
+	Decision string              `json:"decision,omitempty"`
+	Change   string              `json:"change,omitempty"`
+	Lock     *statelock.Lock     `json:"lock,omitempty"`
+	Verdict  liveness.Verdict    `json:"verdict,omitempty"`
+	Evidence []liveness.Evidence `json:"evidence,omitempty"`
+}
+
+// Audit returns the state's audit trail, oldest first. tfsafe never changes or removes an entry.
+func (r *Runner) Audit(ctx context.Context) ([]AuditEntry, error) {
+	s := r.newSession()
+	defer s.close()
+	if err := s.identify(); err != nil {
+		return nil, err
+	}
+	stored, err := s.ledger.AuditTrail(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]AuditEntry, len(stored))
+	for i, e := range stored {
+		entries[i] = AuditEntry(e)
+	}
+	return entries, nil
+}

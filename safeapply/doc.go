@@ -1,0 +1,31 @@
+// Package safeapply runs Terraform and OpenTofu applies that are safe to automate.
+//
+// It applies only a saved plan, once, to the state it was made for, with locking
+// on. It never kills an apply unless asked to, removes a lock only on evidence,
+// and stops further applies when work may be missing from state.
+//
+// It does not fence. Cloud APIs check no token of ours, and a bare terraform
+// ignores our queue and holds. Runs coordinate only if they share a store.
+//
+// A [Runner] works in one directory. [Runner.Run] plans, asks for approval and
+// applies; [Runner.Plan], [LoadPlan] and [Runner.Apply] split that over two jobs.
+// [Runner.Status] and [Runner.Unlock] deal with a lock that is in the way.
+//
+// # Cancelling
+//
+// When the context ends, Terraform gets one interrupt, and the call returns
+// once it has saved state and unlocked. If your process exits first, Linux kills
+// Terraform mid-apply. [SignalContext] turns signals into such a stop.
+//
+// # Errors
+//
+// Match errors with [errors.Is] and [errors.As]:
+//
+//   - [IncidentError]: work may be missing from state. It outranks all others.
+//   - [HoldError]: applies on this state are stopped.
+//   - [PlanError]: the plan was refused, and nothing changed.
+//   - [LockError]: the lock is held, or the credentials may not take it.
+//   - [changelock.HeldError]: another change owns this state.
+//   - [UnlockError]: the lock was left in place.
+//   - [TerraformError]: Terraform failed or was interrupted.
+package safeapply

@@ -1,0 +1,76 @@
+package safeapply
+
+import (
+	"time"
+)
+
+// An Event is one thing that happened during a call. It never holds state, plan
+// JSON or a credential that tfsafe knows of.
+type Event struct {
+	Type EventType `json:"type"`
+	Time time.Time `json:"time"`
+	// Message is the text that [Options.Output] gets. It may span lines.
+	Message string `json:"message"`
+
+	// Address and Action are set on events about a resource, and ID once its object has one.
+	Address string `json:"address,omitempty"`
+	Action  Action `json:"action,omitempty"`
+	ID      string `json:"id,omitempty"`
+
+	Diagnostic *Diagnostic `json:"diagnostic,omitempty"`
+	Queue      *QueuePlace `json:"queue,omitempty"`
+	Status     *Status     `json:"status,omitempty"`
+	Summary    *Summary    `json:"summary,omitempty"`
+}
+
+// An EventType says what an [Event] is about. Later releases may add more.
+type EventType string
+
+// Events from Terraform.
+const (
+	// EventLog is any line without a type of its own.
+	EventLog EventType = "log"
+	// EventDiagnostic has a Diagnostic.
+	EventDiagnostic       EventType = "diagnostic"
+	EventResourceDrifted  EventType = "resource_drifted"
+	EventResourcePlanned  EventType = "resource_planned"
+	EventResourceStarted  EventType = "resource_started"
+	EventResourceProgress EventType = "resource_progress"
+	EventResourceDone     EventType = "resource_done"
+	EventResourceFailed   EventType = "resource_failed"
+)
+
+// Events from tfsafe.
+const (
+	EventNotice  EventType = "notice"
+	EventWarning EventType = "warning"
+	// EventQueued has a Queue, and comes whenever the position changes.
+	EventQueued EventType = "queued"
+	// EventWaiting has a Status, and comes whenever the holder or its verdict changes.
+	EventWaiting EventType = "waiting"
+	// EventReclaimed has the Status on which a dead holder's lock was removed.
+	EventReclaimed EventType = "reclaimed"
+	// EventPlanned has a Summary.
+	EventPlanned EventType = "planned"
+	// EventLockLost means that another apply may now be running beside this one.
+	EventLockLost EventType = "lock_lost"
+)
+
+// A Diagnostic is one of Terraform's errors or warnings. It leaves out the
+// source snippet, which can show secrets.
+type Diagnostic struct {
+	IsError bool   `json:"is_error"`
+	Summary string `json:"summary"`
+	Detail  string `json:"detail,omitempty"`
+	Address string `json:"address,omitempty"`
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+}
+
+// A QueuePlace is where a waiting run stands.
+type QueuePlace struct {
+	// Ahead is how many runs come first, counting the one whose turn it is.
+	Ahead int `json:"ahead"`
+	// ExpectedWait is zero if no past apply is on record.
+	ExpectedWait time.Duration `json:"expected_wait_ns"`
+}

@@ -1,0 +1,111 @@
+package safeapply
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/locktimeout"
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+// NoWait, as [Options.LockTimeout], gives up at once if anything is in the way.
+const NoWait time.Duration = -1
+
+// Options configure a [Runner]. The zero value is ready to use.
+type Options struct {
+	// Binary is a path, or a name on PATH. The default is terraform, or else tofu.
+	Binary string
+	// Workspace overrides TF_WORKSPACE and the workspace selected in the
+	// directory. That selection is never changed.
+	Workspace string
+	// Env is laid over this process's environment.
+	Env map[string]string
+	// Vars mean what they would after -var, but stay off the command line.
+	// Applies get them too, since a plan does not keep ephemeral variables.
+	Vars map[string]string
+	// VarFiles are relative to the directory. Later ones win, and Vars win over all.
+	VarFiles []string
+	// Parallelism limits concurrent operations. The default is Terraform's.
+	Parallelism int
+
+	// Store keeps history, run records, holds, the queue and the audit trail.
+	// The default is [store.Default], which only this machine sees.
+	Store store.Store
+
+	// Output receives readable lines, and OnEvent typed events, as they happen.
+	// Each is called from a goroutine of its own, one call at a time. One that
+	// is slow, fails or panics does not affect the run: see [Result.OutputErr].
+	Output  io.Writer
+	OnEvent func(Event)
+	// OutputTimeout is how long a finished call waits for Output or OnEvent to
+	// take one more line before it drops the rest. The default is 10 seconds.
+	OutputTimeout time.Duration
+
+	// LockTimeout is the whole time that a call may wait, in the queue and for
+	// the lock. By default each holder in turn gets a timeout measured from past
+	// applies, up to MaxWait in all. See also [NoWait].
+	LockTimeout time.Duration
+	// MaxWait is 12 hours by default.
+	MaxWait time.Duration
+	// Timeouts shapes the measured timeout.
+	Timeouts locktimeout.Options
+
+	// Inspector reads the lock on backends other than local and http, which are
+	// built in. Without one, Terraform does the waiting, no holder is ever proven
+	// dead, and a lost lock shows only at the end. An inspector that is an
+	// [io.Closer] is closed when the call that opened it returns.
+	Inspector statelock.OpenFunc
+	// Probes are asked about a lock's holder, besides the process and heartbeat probes.
+	Probes []liveness.Probe
+	// ProbeTimeout limits each probe. The default is [liveness.DefaultTimeout].
+	ProbeTimeout time.Duration
+	// Origin says where runs execute. The default is [liveness.DetectOrigin].
+	Origin *liveness.Origin
+	// Reclaim lets a waiting run remove a lock whose holder is proven dead. If
+	// that holder may have changed something, a hold is placed first.
+	Reclaim bool
+
+	// InterruptOnLockLoss interrupts an apply whose lock was taken away. That
+	// writes state at once, over the other writer's, and taints what is in
+	// flight, so by default the apply finishes.
+	InterruptOnLockLoss bool
+	// KillAfter, if set, kills a Terraform that takes longer to stop after an
+	// interrupt. That leaves its lock behind and its work out of state.
+	KillAfter time.Duration
+
+	// Policy refuses plans before they reach Approve.
+	Policy Policy
+	// Approve is asked about every plan with changes, just before it is applied.
+	// An error refuses the plan. Without Approve, plans that pass Policy are applied.
+	Approve func(context.Context, *Plan) error
+
+	// Change names the pull request that plans and applies belong to.
+	Change string
+	// ChangeLocks says when a change owns a state.
+	ChangeLocks changelock.Options
+}
+
+// InitOptions adjust [Runner.Init].
+type InitOptions struct {
+	// BackendConfig holds backend settings. They stay off the command line, and
+	// win over BackendConfigFiles, which are relative to the directory.
+	BackendConfig      map[string]string
+	BackendConfigFiles []string
+	// Upgrade and Reconfigure are Terraform's flags. State is never migrated.
+	Upgrade, Reconfigure bool
+}
+
+// PlanOptions say what to plan.
+type PlanOptions struct {
+	// Out is where to save the plan, with its manifest at Out + ".tfsafe.json".
+	// A plan holds secrets. Without Out, it is kept only in memory.
+	Out string
+	// Targets and Replace are resource addresses, as for -target and -replace.
+	Targets, Replace []string
+	// Destroy and RefreshOnly are Terraform's planning modes.
+	Destroy, RefreshOnly bool
+}

@@ -1,0 +1,132 @@
+package safeapply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+// A Plan is a saved plan and what its manifest says. Its fields are for
+// reading: changing them changes nothing that is checked or applied.
+type Plan struct {
+	// ID is random, since two plans in a row are often the same bytes.
+	ID string `json:"id"`
+	// Path is empty for a plan that is only in memory.
+	Path string `json:"path,omitempty"`
+	// Digest is the plan file's SHA-256, in hex.
+	Digest string          `json:"digest"`
+	State  statelock.State `json:"state"`
+	// Version is the product and release that made it, such as "OpenTofu 1.11.5".
+	Version string    `json:"version"`
+	Change  string    `json:"change,omitempty"`
+	Created time.Time `json:"created"`
+	Summary Summary   `json:"summary"`
+
+	manifest manifest
+	path     string
+	// A closure, so that printing a Plan cannot show the secrets in its bytes.
+	bytes func() []byte
+	// tf can render the plan. It is nil until a Runner has seen it.
+	tf *terraform.CLI
+	// private marks a plan that only the Run that made it may apply.
+	private bool
+}
+
+func newPlan(m manifest, path string, data []byte) *Plan {
+	return &Plan{
+		ID: m.ID, Path: path, Digest: m.Digest, State: m.State, Version: m.Version, Change: m.Change, Created: m.Created,
+		Summary: summarize(m.Summary.HasChanges, m.Summary.Changes, m.Summary.Drifted), // a copy
+
+		manifest: m, path: path, bytes: func() []byte { return data },
+	}
+}
+
+// LoadPlan reads a plan that [Runner.Plan] saved, and the manifest beside it.
+// It returns a [PlanError] unless they belong together.
+func LoadPlan(path string) (*Plan, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the plan: %w", err)
+	}
+	m, err := readManifest(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, refusePlan(ErrNoManifest, "%s has no manifest; make it with `tfsafe plan`, and keep %s beside it", path, filepath.Base(path)+manifestSuffix)
+	case err != nil:
+		return nil, err
+	case m.Digest != terraform.Digest(data):
+		return nil, refusePlan(ErrPlanAltered, "%s is not the file that its manifest describes; copy both again, or plan again", path)
+	}
+	return newPlan(m, path, data), nil
+}
+
+// reload returns a copy that the caller has not touched, checked against the files as they are now.
+func (p *Plan) reload() (*Plan, error) {
+	switch {
+	case p == nil || p.bytes == nil:
+		return nil, refusePlan(ErrNoManifest, "only a plan from Runner.Plan or LoadPlan can be applied")
+	case p.private:
+		return nil, refusePlan(ErrPlanUsed, "this plan belongs to the run that made it; plan again")
+	case p.path == "":
+		return newPlan(p.manifest, "", p.bytes()), nil
+	}
+	current, err := LoadPlan(p.path)
+	if err == nil && (current.ID != p.manifest.ID || current.Digest != p.manifest.Digest) {
+		return nil, refusePlan(ErrPlanAltered, "%s now holds another plan; load and review that one", p.path)
+	}
+	return current, err
+}
+
+// Diff renders the plan as `terraform show` does, with sensitive values hidden.
+//
+// It needs an initialised directory, so it works on a plan from [Runner.Plan]
+// and in [Options.Approve], but not straight from [LoadPlan].
+func (p *Plan) Diff(ctx context.Context) (string, error) {
+	return show(ctx, p, (*terraform.CLI).ShowText)
+}
+
+// JSON returns the plan in full. It holds sensitive values in clear: never log
+// it. It works where [Plan.Diff] does.
+func (p *Plan) JSON(ctx context.Context) (*tfjson.Plan, error) {
+	return show(ctx, p, (*terraform.CLI).ShowJSON)
+}
+
+func show[T any](ctx context.Context, p *Plan, render func(*terraform.CLI, context.Context, string) (T, error)) (T, error) {
+	if p.tf == nil {
+		return *new(T), errors.New("a loaded plan has no directory to be shown in; show it from Options.Approve")
+	}
+	file, cleanUp, err := privatePlanFile(p.bytes())
+	if err != nil {
+		return *new(T), err
+	}
+	defer cleanUp()
+	return render(p.tf, ctx, file)
+}
+
+// privatePlanFile writes data where nobody else can read or swap it.
+func privatePlanFile(data []byte) (path string, cleanUp func(), err error) {
+	dir, err := os.MkdirTemp("", "tfsafe-plan-")
+	if err != nil {
+		return "", nil, err
+	}
+	cleanUp = func() { _ = os.RemoveAll(dir) }
+	path = filepath.Join(dir, "saved.tfplan")
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		cleanUp()
+		return "", nil, err
+	}
+	return path, cleanUp, nil
+}

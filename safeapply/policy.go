@@ -1,0 +1,96 @@
+package safeapply
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/plain"
+)
+
+// A Policy limits which plans are applied. The zero value allows all.
+//
+// It reads the plan's manifest, so it guards against mistakes, not against
+// someone who can rewrite both files.
+type Policy struct {
+	// MaxAge is how old a plan may be when its apply starts.
+	MaxAge time.Duration
+	// ExpectDigest is the SHA-256 of the only plan file that may be applied.
+	ExpectDigest string
+	// MaxDestroy limits deletions and replacements together. Use new(0) to allow none.
+	MaxDestroy *int
+	// Protected lists addresses that may not be deleted, replaced, forgotten or
+	// moved out of protection. An address covers its instances and what is
+	// inside it, and * stands for any text.
+	Protected []string
+	// RefuseRecreate refuses to create again what was deleted outside Terraform.
+	RefuseRecreate bool
+}
+
+func (p *Policy) validate() error {
+	switch {
+	case p.MaxAge < 0, p.MaxDestroy != nil && *p.MaxDestroy < 0:
+		return errors.New("safeapply: a policy's limits cannot be negative")
+	case slices.ContainsFunc(p.Protected, func(address string) bool { return strings.TrimSpace(address) == "" }):
+		return errors.New("safeapply: a protected address is empty")
+	}
+	return nil
+}
+
+func (p *Policy) check(m *manifest) error {
+	if err := p.checkAge(m); err != nil {
+		return err
+	}
+	expected := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(p.ExpectDigest)), "sha256:")
+	switch {
+	case p.ExpectDigest != "" && expected != m.Digest:
+		return refusePlan(ErrUnexpectedDigest, "its digest is %s, not %q; apply the plan that was reviewed", m.Digest, expected)
+	case p.MaxDestroy != nil && m.Summary.Destroy > *p.MaxDestroy:
+		return refusePlan(ErrTooManyDestroys, "it destroys or replaces %d resources, and the limit is %d; review it, and raise the limit if that is meant", m.Summary.Destroy, *p.MaxDestroy)
+	case p.RefuseRecreate && len(m.Summary.Recreates) > 0:
+		return refusePlan(ErrRecreates, "it recreates what was deleted outside Terraform (%s); find out why that was deleted first", listSome(m.Summary.Recreates))
+	case p.MaxDestroy == nil && len(p.Protected) == 0:
+		return nil
+	}
+	return checkActions(m.Summary.Changes, addressMatcher(p.Protected))
+}
+
+func (p *Policy) checkAge(m *manifest) error {
+	if age := time.Since(m.Created); p.MaxAge > 0 && age > p.MaxAge {
+		return refusePlan(ErrPlanTooOld, "it is %s old, and the limit is %s; plan again", plain.Duration(age), plain.Duration(p.MaxAge))
+	}
+	return nil
+}
+
+func checkActions(changes []ResourceChange, protected func(address string) bool) error {
+	for _, c := range changes {
+		address := plain.Line(c.Address)
+		switch c.Action {
+		case ActionDelete, ActionReplace, ActionForget:
+			if protected(c.Address) || protected(c.PreviousAddress) {
+				return refusePlan(ErrProtected, "it would %s %s, which is protected; change the configuration or the policy", c.Action, address)
+			}
+		case ActionCreate, ActionUpdate, ActionImport, ActionMove, ActionRead, ActionOpen, ActionNone:
+			if protected(c.PreviousAddress) && !protected(c.Address) {
+				return refusePlan(ErrProtected, "it would move the protected %s to %s; protect that address too", plain.Line(c.PreviousAddress), address)
+			}
+		default:
+			return refusePlan(ErrUnknownAction, "policy cannot judge the action %q on %s; upgrade tfsafe, or review the plan and apply it without a policy", c.Action, address)
+		}
+	}
+	return nil
+}
+
+func addressMatcher(patterns []string) func(address string) bool {
+	const instanceKey = `(\[("(\\.|[^"\\])*"|\d+)\])?`
+	widen := strings.NewReplacer(`\*`, `.*`, `\.`, instanceKey+`\.`)
+	var alternatives []string
+	for _, pattern := range patterns {
+		alternatives = append(alternatives, widen.Replace(regexp.QuoteMeta(strings.ToValidUTF8(strings.TrimSpace(pattern), "*"))))
+	}
+	matcher := regexp.MustCompile(fmt.Sprintf(`^(%s)($|[.\[])`, strings.Join(alternatives, "|")))
+	return func(address string) bool { return address != "" && matcher.MatchString(address) }
+}

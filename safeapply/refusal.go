@@ -1,0 +1,76 @@
+package safeapply
+
+import (
+	"fmt"
+)
+
+// A Refusal is why a plan was not applied, or a lock not removed. Its text is a
+// stable code; the [PlanError] or [UnlockError] around it explains.
+type Refusal string //nolint:errname // its values are the errors
+
+func (r Refusal) Error() string { return string(r) }
+
+// Why a plan cannot be applied.
+const (
+	ErrNoManifest        Refusal = "no_manifest"
+	ErrPlanAltered       Refusal = "plan_altered"
+	ErrPlanUsed          Refusal = "plan_used"
+	ErrPlanStale         Refusal = "plan_stale"
+	ErrOtherLineage      Refusal = "other_lineage"
+	ErrOtherState        Refusal = "other_state"
+	ErrOtherWorkspace    Refusal = "other_workspace"
+	ErrOtherVersion      Refusal = "other_version"
+	ErrOtherDependencies Refusal = "other_dependencies"
+	ErrOtherChange       Refusal = "other_change"
+)
+
+// Why [Policy] or [Options.Approve] refuses a plan.
+const (
+	ErrPlanTooOld       Refusal = "plan_too_old"
+	ErrUnexpectedDigest Refusal = "unexpected_digest"
+	ErrTooManyDestroys  Refusal = "too_many_destroys"
+	ErrProtected        Refusal = "protected"
+	ErrRecreates        Refusal = "recreates"
+	ErrUnknownAction    Refusal = "unknown_action"
+	ErrNotApproved      Refusal = "not_approved"
+)
+
+// Why a lock stays.
+const (
+	ErrHolderAlive      Refusal = "holder_alive"
+	ErrNeedsAttestation Refusal = "needs_attestation"
+	ErrOtherLock        Refusal = "other_lock"
+	ErrNotRemovable     Refusal = "not_removable"
+)
+
+// A PlanError means that a plan was refused before anything changed.
+type PlanError struct {
+	Reason Refusal
+	detail error
+}
+
+func refusePlan(reason Refusal, format string, args ...any) *PlanError {
+	return &PlanError{Reason: reason, detail: fmt.Errorf(format, args...)}
+}
+
+func (e *PlanError) Error() string { return fmt.Sprintf("plan refused: %v", e.detail) }
+
+// Unwrap returns the reason, and any error behind it, such as the approval hook's.
+func (e *PlanError) Unwrap() []error { return []error{e.Reason, e.detail} }
+
+// An UnlockError means that a lock was left in place on purpose.
+type UnlockError struct {
+	Reason Refusal
+	// Status is what the refusal was based on.
+	Status *Status
+	detail error
+}
+
+func refuseUnlock(reason Refusal, status *Status, format string, args ...any) *UnlockError {
+	return &UnlockError{Reason: reason, Status: status, detail: fmt.Errorf(format, args...)}
+}
+
+func (e *UnlockError) Error() string { return fmt.Sprintf("unlock refused: %v", e.detail) }
+
+// Unwrap returns the reason, and any error behind it.
+func (e *UnlockError) Unwrap() []error { return []error{e.Reason, e.detail} }
