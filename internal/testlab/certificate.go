@@ -14,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 )
@@ -67,4 +68,13 @@ func (c *Certificate) Serve(t testing.TB, handler http.Handler) string {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
+}
+
+// TrustVariable returns the environment entry that makes Terraform trust the certificate.
+func (c *Certificate) TrustVariable(t testing.TB) string {
+	t.Helper()
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		t.Skip("Terraform ignores SSL_CERT_FILE on " + runtime.GOOS)
+	}
+	return "SSL_CERT_FILE=" + c.CertFile
 }
