@@ -113,21 +113,33 @@ func (id ID) Interrupt() error {
 	if err != nil {
 		return err
 	}
-	target := id
-	args := readList(id.PID, "cmdline")
-	for descended := len(args) > 1; descended; {
-		descended = false
-		for _, m := range members {
-			if m.Parent == target.PID && slices.Contains(readList(m.PID, "cmdline"), args[len(args)-1]) {
-				target, descended = m.ID, true
-				break
-			}
-		}
-	}
+	target := id.program(members)
 	if fate := target.Fate(); fate != Running && fate != Stopped {
 		return os.ErrProcessDone
 	}
 	return syscall.Kill(target.PID, syscall.SIGINT)
+}
+
+// program follows id's last argument down through the members of its group.
+func (id ID) program(members []Member) ID {
+	args := readList(id.PID, "cmdline")
+	if len(args) < 2 {
+		return id
+	}
+	for _, m := range members {
+		if m.Parent != id.PID {
+			continue
+		}
+		childArgs := readList(m.PID, "cmdline")
+		if !slices.Contains(childArgs, args[len(args)-1]) {
+			continue
+		}
+		// A bare copy of its parent is a subshell, or a child yet to exec.
+		if program := m.program(members); program != m.ID || !slices.Equal(childArgs, args) {
+			return program
+		}
+	}
+	return id
 }
 
 // KillGroup sends SIGKILL to the process group that id leads or led.

@@ -12,12 +12,14 @@ import (
 const maxOutput = 64 << 10
 
 // Run runs a program without a shell and returns its stdout, of at most 64 KiB.
-// Its stderr is discarded, since it may hold secrets.
+// Its stderr is discarded, since it may hold secrets. When the context ends, the
+// program is killed, and on Unix so are its children.
 func Run(ctx context.Context, stdin []byte, program string, args ...string) ([]byte, error) {
 	var stdout limitedBuffer
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdin, cmd.Stdout = bytes.NewReader(stdin), &stdout
 	cmd.WaitDelay = time.Second // its children may keep the pipe open
+	cancelAsGroup(cmd)
 	err := cmd.Run()
 	if stdout.overflowed {
 		return nil, errTooLong

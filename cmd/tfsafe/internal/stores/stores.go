@@ -15,6 +15,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tfsafe/tfsafe/store"
@@ -34,6 +35,8 @@ var (
 	keywordDSN = regexp.MustCompile(`(^|\s)(host|dbname|password)\s*=`)
 	// An unescaped password can spill into the host or database, which errors quote.
 	spilledPassword = regexp.MustCompile(`://.*[/?#].*@`)
+	// So can a parameter that follows the wrong separator.
+	spilledParameter = regexp.MustCompile(`[?&;]\w+=`)
 )
 
 // Open returns the store for spec, and a function that releases its connections.
@@ -63,9 +66,9 @@ func openS3(ctx context.Context, spec string) (store.Store, error) {
 	if err != nil || strings.ContainsAny(u.Host, ":") || strings.ContainsAny(spec, "@#") {
 		return nil, errors.New("an S3 store is s3://bucket/prefix; credentials and the endpoint come from the AWS_* variables")
 	}
-	query := u.Query()
+	query, err := url.ParseQuery(u.RawQuery)
 	region := query.Get("region")
-	if query.Del("region"); len(query) > 0 {
+	if query.Del("region"); err != nil || len(query) > 0 || spilledParameter.MatchString(u.Host+u.Path+region) {
 		return nil, errors.New("an S3 store takes no parameter but ?region=")
 	}
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region))
@@ -84,7 +87,7 @@ func openS3(ctx context.Context, spec string) (store.Store, error) {
 
 func openPostgres(ctx context.Context, spec string) (store.Store, func(), error) {
 	cfg, err := pgxpool.ParseConfig(spec)
-	if err != nil || spilledPassword.MatchString(spec) {
+	if err != nil || spilledPassword.MatchString(spec) || mayQuoteSecret(cfg.ConnConfig) {
 		return nil, nil, errors.New("the store's PostgreSQL URL is not valid; check its parameters and the files that they name, " +
 			"and percent-encode any @, /, ?, # or % in a value, or give the password in PGPASSWORD")
 	}
@@ -104,4 +107,11 @@ func openPostgres(ctx context.Context, spec string) (store.Store, func(), error)
 		return nil, nil, err
 	}
 	return s, pool.Close, nil
+}
+
+// mayQuoteSecret reports whether a typing slip has put more than a name into a
+// field that connection errors repeat.
+func mayQuoteSecret(conn *pgx.ConnConfig) bool {
+	quoted := fmt.Sprint(conn.User, conn.Host, conn.Database, conn.RuntimeParams)
+	return strings.Contains(conn.User, ":") || strings.Contains(conn.Host, "@") || spilledParameter.MatchString(quoted)
 }
