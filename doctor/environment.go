@@ -1,0 +1,64 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/liveness"
+)
+
+func (e *exam) checkBinary(ctx context.Context, notFound error) {
+	if notFound != nil {
+		e.add(Warning, Binary, place{}, notFound.Error(), "install Terraform or OpenTofu, or name the binary")
+		return
+	}
+	if e.cli.IsScript() {
+		e.add(Warning, Binary, place{},
+			e.cli.Binary()+" is a wrapper script: unless it uses exec, Terraform misses interrupts and outlives it, holding the lock",
+			"name the real binary; with hashicorp/setup-terraform, set terraform_wrapper: false")
+	}
+	version, err := e.cli.Version(ctx)
+	if err != nil {
+		e.add(Warning, Binary, place{}, e.quote(err.Error()), "name a binary that works")
+	}
+	e.product = version.Product
+}
+
+func (e *exam) checkInheritedFlags() {
+	for _, entry := range slices.Concat(os.Environ(), slices.Collect(maps.Keys(e.opts.Env))) {
+		variable, _, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(variable, "TF_CLI_ARGS") {
+			continue
+		}
+		flags, err := terraform.InheritedFlags(e.cli.Getenv, strings.TrimPrefix(variable, "TF_CLI_ARGS_"))
+		if err != nil {
+			e.cannotTell(LockFlag, place{}, "whether the environment turns locking off", err.Error(), "correct the variable")
+		}
+		for _, flag := range flags {
+			if flag.Name == "lock" && flag.Check() != nil {
+				e.add(Error, LockFlag, place{}, flag.Variable+" holds -lock=false, which turns state locking off", lockFlagFix)
+			}
+		}
+	}
+}
+
+const storeFix = "set TFSAFE_STORE or --store to an s3:// or postgres:// store that every run shares"
+
+func (e *exam) checkStore() {
+	// Only GitHub says which runners last, and self-hosted ones may not.
+	if e.onCI() && !e.opts.CustomStore && e.cli.Getenv("RUNNER_ENVIRONMENT") != "self-hosted" {
+		e.add(Warning, DefaultStore, place{},
+			"the default store is on this CI runner's disk: holds, run records and change locks go when the runner does", storeFix)
+	}
+}
+
+func (e *exam) onCI() bool {
+	ci, _ := strconv.ParseBool(e.cli.Getenv("CI"))
+	azure, _ := strconv.ParseBool(e.cli.Getenv("TF_BUILD"))
+	return ci || azure || liveness.DetectOrigin(e.cli.Getenv).Job != nil
+}
