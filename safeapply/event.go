@@ -50,6 +50,8 @@ const (
 	EventWaiting EventType = "waiting"
 	// EventReclaimed has the Status on which a dead holder's lock was removed.
 	EventReclaimed EventType = "reclaimed"
+	// EventDiff is a plan's full diff, if [Options.ShowDiff] is on.
+	EventDiff EventType = "diff"
 	// EventPlanned has a Summary.
 	EventPlanned EventType = "planned"
 	// EventLockLost means that another apply may now be running beside this one.

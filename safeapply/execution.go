@@ -100,7 +100,7 @@ func (x *execution) hear(m *terraform.Message) {
 	if step, ok := journalSteps[m.Type]; ok && x.isApply && changesObject(m) {
 		x.record.Append(ledger.Entry{Time: m.Time.UTC(), Step: step, Address: m.Address, Action: string(actionOf(m)), ID: m.ID})
 	}
-	// An apply starts by repeating its plan, which a Run has just shown.
+	// An apply starts by repeating its plan.
 	if !x.isApply || m.Type != terraform.TypePlannedChange {
 		x.s.relay(m)
 	}

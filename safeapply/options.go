@@ -41,6 +41,9 @@ type Options struct {
 	// is slow, fails or panics does not affect the run: see [Result.OutputErr].
 	Output  io.Writer
 	OnEvent func(Event)
+	// ShowDiff adds each new plan's full diff to the output, at the cost of one
+	// more Terraform command.
+	ShowDiff bool
 	// OutputTimeout is how long a finished call waits for Output or OnEvent to
 	// take one more line before it drops the rest. The default is 10 seconds.
 	OutputTimeout time.Duration

@@ -46,6 +46,11 @@ func (s *session) plan(ctx context.Context, opts *PlanOptions) (plan *Plan, err 
 	if m.Dependencies, err = s.tf.DependencyDigest(); err != nil {
 		return nil, err
 	}
+	plan = newPlan(m, out, data)
+	plan.tf = s.tf
+	if err := s.showDiff(ctx, plan); err != nil {
+		return nil, err
+	}
 	text := fmt.Sprintf("Planned: %s.", m.Summary)
 	if out != "" {
 		if err := durable.WriteFile(out, data); err != nil {
@@ -57,9 +62,18 @@ func (s *session) plan(ctx context.Context, opts *PlanOptions) (plan *Plan, err 
 		text += fmt.Sprintf(" Saved to %s, with digest %s.", opts.Out, m.Digest)
 	}
 	s.announce(Event{Type: EventPlanned, Summary: &m.Summary}, text)
-	plan = newPlan(m, out, data)
-	plan.tf = s.tf
 	return plan, nil
+}
+
+func (s *session) showDiff(ctx context.Context, plan *Plan) error {
+	if !s.opts.ShowDiff || !plan.Summary.HasChanges {
+		return nil
+	}
+	diff, err := plan.Diff(ctx)
+	if err == nil {
+		s.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
+	}
+	return err
 }
 
 // tryPlan runs Terraform once, and fills in what it learns.

@@ -118,6 +118,7 @@ func (r *Runner) Apply(ctx context.Context, plan *Plan) (result *Result, err err
 	if err := s.verify(ctx, plan); err != nil {
 		return nil, err
 	}
+	s.notice("Plan %s: %s.", plan.ID, plan.Summary)
 	if err := s.checkAllowed(ctx); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+func newApplyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "apply FILE", Short: "Apply a plan that `tfsafe plan` saved", Args: cobra.ExactArgs(1)}
+	var policy policyFlags
+	groups := registerAll(cmd.Flags(), &policy, &variableFlags{}, &lockFlags{}, &changeFlags{}, &probeFlags{forRun: true})
+	cmd.Flags().StringVar(&policy.policy.ExpectDigest, "expect-digest", "", "refuse a plan file whose SHA-256 is not this `digest`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := a.streamOptions(cmd.Context(), groups...)
+		if err != nil {
+			return err
+		}
+		plan, err := safeapply.LoadPlan(args[0])
+		if err != nil {
+			return err
+		}
+		runner, err := safeapply.New(a.dir, opts)
+		if err != nil {
+			return err
+		}
+		return a.conclude(runner.Apply(cmd.Context(), plan))
+	}
+	return cmd
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+func newDriftCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "drift", Short: "List what changed outside Terraform, without writing state", Args: cobra.NoArgs}
+	groups := registerAll(cmd.Flags(), &variableFlags{}, &lockFlags{}, &probeFlags{forRun: true})
+	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 if anything drifted")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		runner, err := a.runner(cmd.Context(), groups...)
+		if err != nil {
+			return err
+		}
+		drifted, err := runner.Drift(cmd.Context())
+		if err != nil {
+			return err
+		}
+		err = a.print(map[string]any{"drifted": drifted}, func(w io.Writer) {
+			if len(drifted) == 0 {
+				line(w, "Nothing changed outside Terraform.")
+			}
+			for _, d := range drifted {
+				if d.Action == safeapply.ActionDelete {
+					line(w, "%s was deleted outside Terraform.", d.Address)
+				} else {
+					line(w, "%s was changed outside Terraform.", d.Address)
+				}
+			}
+		})
+		if err == nil && *detailed && len(drifted) > 0 {
+			return exitError(exitChanges)
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+const (
+	exitDone          = 0
+	exitFailure       = 1
+	exitChanges       = 2
+	exitLocked        = 3
+	exitPlanRefused   = 4
+	exitOnHold        = 5
+	exitUnlockRefused = 6
+	exitUsage         = 64
+	exitInterrupted   = 130
+)
+
+// An exitError is an exit code for a command that has already said all there is to say.
+type exitError int
+
+func (e exitError) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// A usageError is a command line that makes no sense.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// exitCode puts the gravest reading of an error first.
+func exitCode(err error) int {
+	switch {
+	case is[*safeapply.IncidentError](err), errors.Is(err, safeapply.ErrOnHold):
+		return exitOnHold
+	case is[usageError](err), errors.Is(err, changelock.ErrInvalidID):
+		return exitUsage
+	case is[*safeapply.UnlockError](err), errors.Is(err, changelock.ErrUnlockRefused):
+		return exitUnlockRefused
+	case is[*safeapply.PlanError](err):
+		return exitPlanRefused
+	case errors.Is(err, safeapply.ErrLocked), errors.Is(err, changelock.ErrHeld):
+		return exitLocked
+	case errors.Is(err, context.Canceled) && !errors.Is(err, safeapply.ErrUnlockFailed):
+		return exitInterrupted
+	}
+	return exitFailure
+}
+
+// failure is an error as JSON.
+type failure struct {
+	Message  string            `json:"message"`
+	ExitCode int               `json:"exit_code"`
+	Reason   safeapply.Refusal `json:"reason,omitempty"`
+}
+
+func failureOf(err error) *failure {
+	if err == nil {
+		return nil
+	}
+	f := &failure{Message: plain.Line(err.Error()), ExitCode: exitCode(err)}
+	if f.ExitCode == exitInterrupted {
+		f.Message = "interrupted, and stopped cleanly"
+	}
+	f.Reason, _ = errors.AsType[safeapply.Refusal](err)
+	return f
+}
+
+// fail reports err and returns the exit code.
+func (a *app) fail(cmd *cobra.Command, err error) int {
+	if code, ok := errors.AsType[exitError](err); ok {
+		return int(code)
+	}
+	f := failureOf(err)
+	if a.json && !a.printed {
+		_ = json.NewEncoder(a.stdout).Encode(lastLine{Type: "error", Error: f})
+	}
+	fmt.Fprintln(a.stderr, "tfsafe: "+f.Message)
+	if f.ExitCode == exitUsage {
+		fmt.Fprintf(a.stderr, "See `%s --help`.\n", cmd.CommandPath())
+	}
+	return f.ExitCode
+}

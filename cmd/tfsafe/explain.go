@@ -1,0 +1,79 @@
+package main
+
+import (
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+func newExplainCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "explain FILE", Short: "Diagnose a lock error in a saved log (- is stdin)", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			log := a.stdin
+			if args[0] != "-" {
+				file, err := os.Open(args[0])
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				log = file
+			}
+			// Signals only cancel, and a read from a terminal does not notice that.
+			var d statelock.Diagnosis
+			done := make(chan error, 1)
+			go func() {
+				var err error
+				d, err = statelock.Explain(log)
+				done <- err
+			}()
+			select {
+			case <-cmd.Context().Done():
+				return cmd.Context().Err()
+			case err := <-done:
+				if err != nil {
+					return err
+				}
+			}
+			return a.print(d, func(w io.Writer) { a.writeDiagnosis(w, d) })
+		},
+	}
+}
+
+func (a *app) writeDiagnosis(w io.Writer, d statelock.Diagnosis) {
+	headline, next := "OTHER: the lock failed, but not through contention or permissions.", "fix what the backend reports. Unlocking will not help."
+	switch {
+	case !d.Found:
+		headline, next = "OTHER: this text holds no state lock error.", `look for "Error acquiring the state lock", and pass all that follows it.`
+	case d.Lost:
+		headline, next = "LOCK LOST: the lock was taken away while this command ran.", a.command("recover report --log FILE")
+	case d.Kind == statelock.Permission:
+		headline, next = "PERMISSION: the backend refused these credentials.", "fix the credentials or their permissions. Waiting or unlocking will not help."
+	case d.Releasing:
+		headline, next = "OTHER: the command could not release its lock, which may still be there.", a.command("status")
+	case d.Kind == statelock.Contention:
+		headline, next = "CONTENTION: someone else held the lock. A log cannot say whether they are alive.", a.command("status")
+	}
+	line(w, "%s\n", headline)
+	var lock statelock.Lock
+	if d.Lock != nil {
+		lock = *d.Lock
+	}
+	var created string
+	if !lock.Created.IsZero() {
+		created = lock.Created.UTC().Format(time.RFC3339) + " (age proves nothing)"
+	}
+	for _, field := range [][2]string{{"Backend", d.Message}, {"Lock", lock.ID}, {"Holder", lock.Who}, {"Doing", string(lock.Operation)}, {"Since", created}} {
+		if field[1] != "" {
+			line(w, "%-8s %s", field[0], field[1])
+		}
+	}
+	if d.DescribesCaller {
+		line(w, `Note     The "Lock Info" block describes the caller that failed, not the holder. Ignore it.`)
+	}
+	line(w, "\nNext: %s", next)
+}

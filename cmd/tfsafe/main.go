@@ -1,0 +1,78 @@
+// Command tfsafe plans and applies Terraform and OpenTofu safely, and deals with
+// locks and incidents. Run `tfsafe help`, or see docs/cli.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+func main() {
+	ctx, _ := safeapply.SignalContext(context.Background()) // in force until the exit
+	os.Exit(execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// execute runs one command line and returns its exit code.
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	defer a.close()
+	root := newRootCommand(a)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if _, isUsage := errors.AsType[usageError](err); !a.started && !isUsage {
+		err = usageError{err}
+	}
+	return a.fail(cmd, err)
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := newGroup("tfsafe", "Terraform and OpenTofu applies that are safe to automate",
+		newRunCommand(a),
+		newPlanCommand(a),
+		newApplyCommand(a),
+		newInitCommand(a),
+		newDriftCommand(a),
+		newTimeoutCommand(a),
+		newStatusCommand(a),
+		newExplainCommand(a),
+		newUnlockCommand(a),
+		newHoldCommand(a),
+		newAuditCommand(a),
+		newVersionCommand(a),
+	)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	a.register(root.PersistentFlags())
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := readEnvironment(cmd.Flags()); err != nil {
+			return err
+		}
+		// Cobra checks these later, when errors no longer count as usage.
+		if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+			return err
+		}
+		a.started = true
+		return nil
+	}
+	return root
+}
+
+// newGroup returns a command that only holds others.
+func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return usagef("name a command") },
+	}
+	group.AddCommand(commands...)
+	return group
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+// lastLine ends the JSON Lines of plan, apply and run. For other commands, it is
+// the whole document if they fail.
+type lastLine struct {
+	// Type is "result", or "error" if there is an Error.
+	Type   string            `json:"type"`
+	Plan   *safeapply.Plan   `json:"plan,omitempty"`
+	Result *safeapply.Result `json:"result,omitempty"`
+	Error  *failure          `json:"error,omitempty"`
+}
+
+// streamOptions is options for a command whose progress is its output.
+func (a *app) streamOptions(ctx context.Context, groups ...flagGroup) (*safeapply.Options, error) {
+	opts, err := a.options(ctx, groups...)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Output = a.stdout; a.json {
+		opts.Output = nil
+		opts.OnEvent = func(e safeapply.Event) { _ = json.NewEncoder(a.stdout).Encode(e) }
+	}
+	return opts, nil
+}
+
+func (a *app) printLast(last lastLine, err error) {
+	if last.Type, last.Error = "result", failureOf(err); err != nil {
+		last.Type = "error"
+	}
+	a.printed = true
+	_ = json.NewEncoder(a.stdout).Encode(last) // a closed stdout does not change what happened
+}
+
+// conclude reports how an apply ended, and passes its error on.
+func (a *app) conclude(result *safeapply.Result, err error) error {
+	if result == nil {
+		return err
+	}
+	out := a.stdout
+	switch {
+	case result.OutputErr != nil:
+		// Writing to stdout again could block for ever.
+		a.printed, out = true, a.stderr
+		line(out, "tfsafe: WARNING: stdout did not take all the output: %s", result.OutputErr)
+	case a.json:
+		a.printLast(lastLine{Result: result}, err)
+		return err
+	}
+	switch result.Outcome {
+	case safeapply.NoChanges:
+		fmt.Fprintln(out, "tfsafe: Nothing to apply.")
+	case safeapply.Applied, safeapply.AppliedUnlockFailed:
+		line(out, "tfsafe: Applied in %s (run %s).", plain.Duration(result.LockHeld), result.RunID)
+	default:
+		for _, address := range result.Incomplete {
+			line(out, "tfsafe: Started and not completed: %s", address)
+		}
+	}
+	return err
+}

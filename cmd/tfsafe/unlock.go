@@ -1,0 +1,58 @@
+package main
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+func newUnlockCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "unlock ID --by NAME", Short: "Remove a lock whose holder is dead", Args: cobra.ExactArgs(1)}
+	groups := registerAll(cmd.Flags(), &probeFlags{})
+	var req safeapply.UnlockRequest
+	cmd.Flags().StringVar(&req.By, "by", "", "your `name`, for the audit trail")
+	cmd.Flags().StringVar(&req.Attestation, "attest", "", "`how` you know that a holder of unknown state has ended; nothing overrides alive")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		req.LockID = args[0]
+		if err := require(map[string]string{"a lock ID": req.LockID, "--by": req.By}); err != nil {
+			return err
+		}
+		runner, err := a.runner(cmd.Context(), groups...)
+		if err != nil {
+			return err
+		}
+		result, err := runner.Unlock(cmd.Context(), req)
+		if err != nil {
+			return err
+		}
+		return a.print(result, func(w io.Writer) {
+			if result.Removed {
+				line(w, "Removed lock %s.", req.LockID)
+			} else {
+				line(w, "The lock was already gone. Nothing was removed.")
+			}
+			if len(result.Holds) > 0 {
+				line(w, "Its apply may have left work out of state, so applies are on hold.\n\nNext: %s", a.command("recover report"))
+			}
+		})
+	}
+	return cmd
+}
+
+// require refuses values that are missing or blank. It is given them by name.
+func require(values map[string]string) error {
+	var missing []string
+	for name, value := range values {
+		if strings.TrimSpace(value) == "" {
+			missing = append(missing, name)
+		}
+	}
+	if slices.Sort(missing); len(missing) > 0 {
+		return usagef("this needs %s", strings.Join(missing, " and "))
+	}
+	return nil
+}
