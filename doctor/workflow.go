@@ -52,7 +52,7 @@ func gitHubJob(workflow, name, body *yaml.Node) job {
 	for _, scope := range []*yaml.Node{workflow, body} {
 		concurrency := lookup(scope, "concurrency")
 		j.serialized = j.serialized || !concurrency.IsZero()
-		if cancel := lookup(concurrency, "cancel-in-progress"); cancel.Value == "true" {
+		if cancel := lookup(concurrency, "cancel-in-progress"); strings.EqualFold(cancel.Value, "true") {
 			j.cancelledAt = cancel.Line
 		}
 	}
@@ -66,7 +66,7 @@ func gitLabJob(name, body *yaml.Node) job {
 		serialized:   !lookup(body, "resource_group").IsZero() || !lookup(body, "extends").IsZero() || strings.HasPrefix(name.Value, "."),
 		serializeFix: "add a resource_group, one for each state",
 	}
-	if interruptible := lookup(body, "interruptible"); interruptible.Value == "true" {
+	if interruptible := lookup(body, "interruptible"); strings.EqualFold(interruptible.Value, "true") {
 		j.cancelledAt = interruptible.Line
 	}
 	return j

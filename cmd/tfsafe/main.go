@@ -49,6 +49,8 @@ func newRootCommand(a *app) *cobra.Command {
 		newUnlockCommand(a),
 		newHoldCommand(a),
 		newAuditCommand(a),
+		newChangeCommand(a),
+		newDoctorCommand(a),
 		newVersionCommand(a),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

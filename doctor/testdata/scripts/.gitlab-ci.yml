@@ -7,7 +7,7 @@ bare: # want: warning concurrency
   script: terraform apply saved.tfplan
 grouped:
   resource_group: prod
-  interruptible: true # want: warning concurrency
+  interruptible: True # want: warning concurrency
   script: terraform apply saved.tfplan
 merged: # want: warning concurrency
   <<: *apply
