@@ -31,7 +31,7 @@ func TestHeartbeat(t *testing.T) {
 	}{
 		"advancing":        {remote, beatsEvery(liveness.HeartbeatInterval), liveness.Alive, "is advancing"},
 		"missing one beat": {remote, beatsEvery(2 * liveness.HeartbeatInterval), liveness.Alive, "is advancing"},
-		// The holder's copy of the record is 40 beats old, which shows nothing now.
+		// Beats from before we looked show nothing.
 		"still":            {remote, beatsEvery(time.Hour), liveness.Unknown, "stood still for 5s"},
 		"store down":       {remote, failsAfter(0), liveness.Unknown, "the store is down"},
 		"store going down": {remote, failsAfter(time.Second), liveness.Unknown, "the store is down"},

@@ -169,7 +169,18 @@ func TestBareTerraformIsFoundByWhoAndNeverDead(t *testing.T) {
 	}
 	h := liveness.Holder{State: backend.State(), Lock: *lock}
 	found := fmt.Sprintf("(PID %d) is running here", apply.Cmd.Process.Pid)
-	expectProcess(t, h, liveness.Alive, found)
+	// Other tests' Terraform processes come and go, and may briefly fit the lock too.
+	awaitProcess := func(verdict liveness.Verdict, summary string) {
+		t.Helper()
+		testlab.Eventually(t, summary, func() bool {
+			e := ask(t, liveness.ProcessProbe(), h)
+			if e.Verdict == liveness.Dead {
+				t.Fatalf("got %+v", e)
+			}
+			return e.Verdict == verdict && strings.Contains(e.Summary, summary)
+		})
+	}
+	awaitProcess(liveness.Alive, found)
 
 	for name, change := range map[string]func(*liveness.Holder){
 		"another user":  func(h *liveness.Holder) { h.Lock.Who = "not-" + h.Lock.Who },
@@ -181,7 +192,6 @@ func TestBareTerraformIsFoundByWhoAndNeverDead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			other := h
 			change(&other)
-			// Other tests' Terraform processes may be about, so only ours is ruled out.
 			if e := ask(t, liveness.ProcessProbe(), other); e.Verdict == liveness.Dead || strings.Contains(e.Summary, found) {
 				t.Errorf("got %+v", e)
 			}
@@ -191,10 +201,7 @@ func TestBareTerraformIsFoundByWhoAndNeverDead(t *testing.T) {
 	if err := apply.Cmd.Process.Signal(syscall.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
-	expectProcess(t, h, liveness.Alive, "is running here")
+	awaitProcess(liveness.Alive, found)
 	apply.Kill()
-	testlab.Eventually(t, "no Terraform to fit", func() bool {
-		e := ask(t, liveness.ProcessProbe(), h)
-		return e.Verdict == liveness.Unknown && strings.Contains(e.Summary, "another machine or container may have the name")
-	})
+	awaitProcess(liveness.Unknown, "another machine or container may have the name")
 }

@@ -29,7 +29,7 @@ type envelope[T any] struct {
 	Data    T      `json:"data"`
 }
 
-// ErrUnchanged, returned by the function given to [Format.Update], skips the write.
+// ErrUnchanged skips the write when the function given to [Format.Update] returns it.
 var ErrUnchanged = errors.New("record unchanged")
 
 // Encode returns the stored form of value.

@@ -144,7 +144,7 @@ func testLostReply(t *testing.T, b bucket) {
 
 func testLostRequestAndRival(t *testing.T, b bucket) {
 	s := b.through(t, once(http.MethodPut, func(http.ResponseWriter, *http.Request, http.Handler) {
-		overwrite(t, b.store, "key", "value")
+		overwriteKey(t, b.store, "value")
 		panic(http.ErrAbortHandler)
 	}))
 	if _, err := s.Put(t.Context(), "key", []byte("value"), store.Absent); err == nil {
@@ -153,7 +153,7 @@ func testLostRequestAndRival(t *testing.T, b bucket) {
 }
 
 func testLostReplyThenOverwritten(t *testing.T, b bucket) {
-	s := b.through(t, once(http.MethodPut, loseReply(func() { overwrite(t, b.store, "key", "rival") })))
+	s := b.through(t, once(http.MethodPut, loseReply(func() { overwriteKey(t, b.store, "rival") })))
 	_, err := s.Put(t.Context(), "key", []byte("ours"), store.Absent)
 	wantDoubt(t, err)
 	wantValue(t, b.store, "key", "rival")
@@ -161,7 +161,7 @@ func testLostReplyThenOverwritten(t *testing.T, b bucket) {
 
 func testLostDeleteReply(t *testing.T, b bucket) {
 	version := create(t, b.store, "key")
-	s := b.through(t, once(http.MethodDelete, loseReply(func() { overwrite(t, b.store, "key", "rival") })))
+	s := b.through(t, once(http.MethodDelete, loseReply(func() { overwriteKey(t, b.store, "rival") })))
 	wantDoubt(t, s.Delete(t.Context(), "key", version))
 	wantValue(t, b.store, "key", "rival")
 }
@@ -169,7 +169,7 @@ func testLostDeleteReply(t *testing.T, b bucket) {
 func testRivalBeforeDelete(t *testing.T, b bucket) {
 	version := create(t, b.store, "key")
 	s := b.through(t, once(http.MethodDelete, func(w http.ResponseWriter, r *http.Request, moto http.Handler) {
-		overwrite(t, b.store, "key", "rival")
+		overwriteKey(t, b.store, "rival")
 		moto.ServeHTTP(w, r)
 	}))
 	if err := s.Delete(t.Context(), "key", version); !errors.Is(err, store.ErrConflict) {
@@ -299,9 +299,9 @@ func create(t *testing.T, s store.Store, key string) store.Version {
 	return version
 }
 
-func overwrite(t *testing.T, s store.Store, key, value string) {
-	_, version, _ := s.Get(t.Context(), key) // Absent if it is missing
-	if _, err := s.Put(t.Context(), key, []byte(value), version); err != nil {
+func overwriteKey(t *testing.T, s store.Store, value string) {
+	_, version, _ := s.Get(t.Context(), "key") // Absent if it is missing
+	if _, err := s.Put(t.Context(), "key", []byte(value), version); err != nil {
 		t.Errorf("the rival's Put: %v", err)
 	}
 }
