@@ -52,16 +52,27 @@ var (
 		`operationaborted`, `alreadylocked`, `lockedforworkspacecreation`, `resourcetemporarilyunavailable`,
 		`anotherprocess`, `leasealreadypresent`, `alreadyaleasepresent`, `lockfile.*exists`, `\(lockid:`,
 		`theobjecthasbeenmodified`, `leases.*alreadyexists`, `(code|status|error)[:=]?412([^0-9]|$)`)
-	callerWords = anyOf(`workspaceisalreadylocked`, `lockedforworkspacecreation`, `^pq:`, `\(lockid:`, `failedto(unmarshal|read)body`)
-	lostWords   = anyOf(`doesnotmatch`, `didnotmatch`, `nosuchkey`, `unexpectedendofjsoninput`, `nolockinfofound`,
+	callerWords = anyOf(`workspaceisalreadylocked`, `lockedforworkspacecreation`, `\(lockid:`, `failedto(unmarshal|read)body`,
+		`^(pq:|sql:|driver:|(dial|read|write)tcp|(unexpected)?eof)`) // pg shows the caller even when the database fails
+	lostWords = anyOf(`doesnotmatch`, `didnotmatch`, `nosuchkey`, `unexpectedendofjsoninput`, `nolockinfofound`,
 		`alreadyunlocked`, `lockwaslost`, `objectdoesn'texist`, `conditionalcheckfailed`, `"wasempty`,
 		`(code|status|error)[:=]?(404|409|412|423)([^0-9]|$)`)
+
+	// Buckets, keys and workspaces can be called anything, "forbidden" included.
+	quotedName = regexp.MustCompile(`(^|\s)("[^"]*"|'[^']*')`)
+	pgName     = regexp.MustCompile(`(already\s+locked|workspace\s+creation):\s.*`)
 
 	// http and HCP name the holder's ID in the message, whatever the block says.
 	holderInMessage = regexp.MustCompile(`locked:\s*ID=(\S+)|\(lock ID: "([^"]+)"\)`)
 )
 
 func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
+
+// essence reduces a message to the form that the patterns above are written for.
+func essence(message string) string {
+	message = pgName.ReplaceAllString(quotedName.ReplaceAllString(message, `""`), "$1")
+	return strings.ToLower(strings.ReplaceAll(message, " ", ""))
+}
 
 // Diagnose explains the last lock error in text: Terraform's plain or -json
 // output, even when wrapped, coloured, boxed, prefixed by a CI system or cut short.
@@ -71,7 +82,7 @@ func Diagnose(text string) Diagnosis {
 		return Diagnosis{Kind: Other}
 	}
 	d := Diagnosis{Kind: Other, Found: true, Lock: e.block, Releasing: e.releasing, Message: e.message}
-	words := strings.ToLower(strings.ReplaceAll(e.message, " ", ""))
+	words := essence(e.message)
 	switch {
 	case permissionWords.MatchString(words):
 		// First, because a readable lock is shown even when the write was denied.

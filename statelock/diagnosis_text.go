@@ -27,15 +27,16 @@ const (
 )
 
 var (
-	heading    = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)\s+the(\s+state(\s+lock|\s*$)|\s*$)|Error\s+locking\s+state|failed\s+to\s+lock\s+.{0,20}state|Failed\s+to\s+unlock\s+state)`)
+	heading    = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)(\s+the\s+state\s+lock|(\s+the(\s+state)?)?\s*$)|Error\s+locking\s+state|failed\s+to\s+lock\s+.{0,20}state|Failed\s+to\s+unlock\s+state)`)
 	messageTag = regexp.MustCompile(`(?i)Error\s+message:`)
-	blockTag   = regexp.MustCompile(`(?i)Lock\s+Info:`)
+	blockTag   = regexp.MustCompile(`Lock\s+Info:`) // messages say "lock info:"
 	loneField  = regexp.MustCompile(`\b(Who:\s+\S*@|Operation:\s+OperationType)`)
 	fieldTag   = regexp.MustCompile(`(?:^|\s)(ID|Path|Operation|Who|Version|Created|Info):`)
-	blockStart = regexp.MustCompile(`(?m)(?i:Lock\s+Info:)|^(ID|Path|Operation|Who|Version|Created):`)
+	fieldLine  = regexp.MustCompile(`(?m)^(ID|Path|Operation|Who|Version|Created):`)
 	errorEnd   = regexp.MustCompile(`(Terraform|OpenTofu)\s+acquires\s|╵|\n(Error|Warning): `)
 	// Colour codes whose escape character was lost, or spelled out, in copying.
 	strayColour = regexp.MustCompile(`(\^\[|␛|\x{fffd}|\\e|\\033|\\x1b|\\u001b)?\[[0-9]{1,2}(;[0-9]{1,3})*m`)
+	unescape    = strings.NewReplacer(`\n`, "\n", `\"`, `"`)
 	digits      = regexp.MustCompile(`[0-9]+`)
 	uuid        = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	timestamp   = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)T?(\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)?`)
@@ -53,7 +54,8 @@ func findLockError(text string) (lockError, bool) {
 				i--
 			}
 			e := splitError(isolate(lines[i:min(i+maxErrorLines, len(lines))]))
-			if anchor == heading || e.block != nil || contentionWords.MatchString(strings.ToLower(strings.ReplaceAll(e.message, " ", ""))) {
+			// A provider's error can have "Error message:" and a failed condition too.
+			if anchor == heading || e.block != nil || strings.Contains(essence(e.message), "alreadylocked") {
 				return e, true
 			}
 			break
@@ -75,7 +77,7 @@ func cleanLine(line string) string {
 		if json.NewDecoder(strings.NewReader(line[start:])).Decode(&event) == nil {
 			line = event.Diagnostic.Summary + "\n" + event.Diagnostic.Detail
 		} else {
-			line = strings.NewReplacer(`\n`, "\n", `\"`, `"`).Replace(line)
+			line = unescape.Replace(line)
 		}
 	}
 	line = strayColour.ReplaceAllString(plain.Text(line[:min(len(line), maxLineLength)]), "")
@@ -93,9 +95,9 @@ func isolate(lines []string) string {
 		}
 	}
 	prefix := prefixShape(first[:start])
-	body := []string{strings.TrimSpace(first[start:])}
+	body := unfold(first[start:])
 	if strings.Contains(lines[0], `{"@`) && strings.Contains(first, "\n") {
-		return body[0] // a -json diagnostic is whole
+		return strings.Join(body, "\n") // a -json diagnostic is whole
 	}
 	for _, line := range lines[1:] {
 		line = prefix.ReplaceAllString(cleanLine(line), "")
@@ -105,6 +107,18 @@ func isolate(lines []string) string {
 		body = append(body, strings.Trim(line, " \t│|`"))
 	}
 	return strings.Join(body, "\n")
+}
+
+// unfold splits an error that a logger or a chat has put on one line.
+func unfold(line string) []string {
+	if strings.Contains(line, `\n\n`) || strings.Contains(line, `\n│`) { // not just C:\network
+		line = unescape.Replace(line)
+	}
+	lines := strings.FieldsFunc(line, func(r rune) bool { return r == '\n' || r == '│' })
+	for i := range lines {
+		lines[i] = strings.TrimSpace(lines[i])
+	}
+	return lines
 }
 
 // prefixShape matches the words of prefix, each optional, with any numbers.
@@ -123,8 +137,10 @@ func splitError(body string) lockError {
 		body = body[:end[0]]
 	}
 	var e lockError
-	if at := blockStart.FindStringIndex(body); at != nil {
+	if at := blockTag.FindStringIndex(body); at != nil {
 		body, e.block = body[:at[0]], parseBlock(blockTag.ReplaceAllString(body[at[0]:], ""))
+	} else if at := fieldLine.FindStringIndex(body); at != nil && isBlock(body[at[0]:]) {
+		body, e.block = body[:at[0]], parseBlock(body[at[0]:])
 	}
 	if at := heading.FindStringIndex(body); at != nil {
 		title := strings.ToLower(body[at[0]:at[1]])
@@ -136,6 +152,11 @@ func splitError(body string) lockError {
 	}
 	e.message = strings.Trim(plain.Line(body), ": ")
 	return e
+}
+
+// isBlock tells fields that lost their "Lock Info:" from a line that happens to start with "ID:".
+func isBlock(text string) bool {
+	return loneField.MatchString(text) || len(fieldTag.FindAllString(text, 2)) == 2
 }
 
 func parseBlock(block string) *Lock {
@@ -158,11 +179,14 @@ func parseBlock(block string) *Lock {
 // setField takes a value that may be wrapped. After the last field, other
 // output may follow, so there only its own line is sure to belong to it.
 func (l *Lock) setField(name, text string, last bool) {
-	ownLine, _, _ := strings.Cut(text, "\n")
+	value, rest, _ := strings.Cut(text, "\n")
 	whole := strings.Join(strings.Fields(text), "")
-	value := strings.TrimSpace(ownLine)
-	if !last && value == "" {
-		value = plain.Line(text)
+	value = strings.TrimSpace(value)
+	for line := range strings.Lines(rest) {
+		// A line of several words is someone else's output, unless the value is still to come.
+		if line = strings.TrimSpace(line); !last && (value == "" || !strings.Contains(line, " ")) {
+			value += line
+		}
 	}
 	switch name {
 	case "ID":

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -22,7 +23,8 @@ import (
 )
 
 const (
-	httpTimeout = 15 * time.Second
+	httpTimeout  = 15 * time.Second
+	maxRedirects = 10
 	// Another inspection's lock is gone within a round trip, unless it crashed.
 	inspectionRetries = 5
 	inspectionPause   = 40 * time.Millisecond
@@ -48,7 +50,16 @@ func newHTTPInspector(b *Backend) (Inspector, error) {
 	}
 	// No keep-alives: an inspector has no Close, so it must leave nothing open.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
-	return &httpInspector{backend: b, client: &http.Client{Transport: transport, Timeout: httpTimeout}}, nil
+	return &httpInspector{backend: b, client: &http.Client{Transport: transport, Timeout: httpTimeout, CheckRedirect: keepMethod}}, nil
+}
+
+// keepMethod stops a redirect from turning LOCK into GET, for a sign-in page's
+// 200 would pass for a free lock.
+func keepMethod(next *http.Request, via []*http.Request) error {
+	if next.Method != via[0].Method || len(via) == maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
 }
 
 func httpTLSConfig(b *Backend) (*tls.Config, error) {
@@ -88,15 +99,21 @@ func (h *httpInspector) contend(ctx context.Context) (*Lock, error) {
 	ours.Info = inspection.Info(ours.ID)
 
 	status, body, err := h.lock(ctx, ours)
+	stranded := func(err error) error { return fmt.Errorf("inspection lock %s may still be held: %w", ours.ID, err) }
+	// A LOCK that only may have won is not undone: a server that ignores IDs would free anyone's lock.
 	switch {
-	case err != nil:
+	case neverSent(err):
 		return nil, err
+	case err != nil:
+		return nil, stranded(err)
+	case status >= http.StatusInternalServerError:
+		return nil, stranded(fmt.Errorf("the lock address answered HTTP %d", status))
 	case status == http.StatusOK:
 		if status, err = h.unlock(ctx, ours); err == nil && status != http.StatusOK {
-			err = fmt.Errorf("HTTP %d", status)
+			err = fmt.Errorf("the unlock address answered HTTP %d", status)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("inspection lock %s may still be held: %w", ours.ID, err)
+			return nil, stranded(err)
 		}
 		return nil, nil
 	case status != http.StatusConflict && status != http.StatusLocked:
@@ -177,6 +194,12 @@ func (h *httpInspector) send(ctx context.Context, method, address string, lock *
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxLockRecord+1))
 	return resp.StatusCode, reply, err
+}
+
+func neverSent(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	failed, ok := errors.AsType[*net.OpError](err)
+	return untrusted || ok && failed.Op == "dial"
 }
 
 // withoutURL drops the address from an error, since it may hold a token.

@@ -37,7 +37,7 @@ func S3Key(b Backend) string {
 func S3Server(b Backend) (string, error) {
 	endpoint := cmp.Or(b.Setting("endpoints.s3"), b.Setting("endpoint", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL"))
 	server, err := Server(endpoint)
-	if amazonS3.MatchString(server) {
+	if amazonS3.MatchString(server) && !strings.Contains(server, ".elb.") { // a load balancer may be named s3
 		return "", nil
 	}
 	return server, err

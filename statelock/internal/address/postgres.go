@@ -26,6 +26,10 @@ func PostgresDatabase(b Backend) (string, error) {
 		return "", err
 	}
 	get := func(name, envVar string) string { return cmp.Or(conn[name], b.Getenv(envVar)) }
+	if len(conn) == 0 && get("host", "PGHOST")+get("dbname", "PGDATABASE")+get("service", "PGSERVICE") == "" {
+		// Far likelier a shell that lacks the variable than a database on libpq's defaults.
+		return "", errors.New("no database is named; set conn_str, PG_CONN_STR, or PGHOST and PGDATABASE")
+	}
 	host := cmp.Or(get("host", "PGHOST"), get("hostaddr", "PGHOSTADDR"), get("service", "PGSERVICE"), "localhost")
 	if !strings.HasPrefix(host, "/") { // a socket's directory
 		host = strings.ToLower(host)

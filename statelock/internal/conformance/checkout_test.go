@@ -1,7 +1,7 @@
 package conformance
 
 import (
-	"fmt"
+	"crypto/rand"
 	"slices"
 	"testing"
 
@@ -14,7 +14,6 @@ type checkout struct {
 	*testlab.Stack
 	t       *testing.T
 	backend backend
-	applies int
 }
 
 func newCheckout(t *testing.T, b backend) *checkout {
@@ -51,8 +50,7 @@ type holder struct {
 
 func (c *checkout) hold(workspace string) *holder {
 	c.t.Helper()
-	c.applies++
-	h := &holder{checkout: c, resource: fmt.Sprint("step", c.applies)}
+	h := &holder{checkout: c, resource: "step_" + rand.Text()}
 	c.Write("resource.tf", testlab.Gated(h.resource))
 	c.use(workspace)
 	h.Process = c.Start("apply", "-auto-approve", "-no-color")

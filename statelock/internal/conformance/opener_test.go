@@ -29,7 +29,8 @@ func recorded(t *testing.T, open statelock.OpenFunc, kind statelock.BackendType,
 }
 
 func TestOpenersRefuseOtherBackendsAndMissingClients(t *testing.T) {
-	settings := testlab.Settings{"use_lockfile": true, "host": "127.0.0.1", "organization": "lab", "workspaces": testlab.Settings{"name": "app"}}
+	settings := testlab.Settings{"use_lockfile": true, "conn_str": "host=127.0.0.1",
+		"host": "127.0.0.1", "organization": "lab", "workspaces": testlab.Settings{"name": "app"}}
 	for kind, open := range map[statelock.BackendType]statelock.OpenFunc{
 		statelock.S3: s3lock.Opener(nil, nil), statelock.GCS: gcslock.Opener(nil), statelock.Azure: azurelock.Opener(nil),
 		statelock.Postgres: pglock.Opener(nil), statelock.Kubernetes: kubelock.Opener(nil, ""), statelock.Cloud: hcplock.Opener(nil),

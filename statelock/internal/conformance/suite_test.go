@@ -78,6 +78,9 @@ func conform(t *testing.T, b backend) {
 		checkVersions(t, inspector)
 	}
 	checkCrash(t, b, ours, last)
+	if b.removals != nil {
+		checkEviction(t, b, ours, theirs, last)
+	}
 }
 
 func wantHolder(t *testing.T, b backend, inspector statelock.Inspector) *statelock.Lock {
@@ -155,6 +158,28 @@ func checkCrash(t *testing.T, b backend, c *checkout, workspace string) {
 	wantLock(t, inspector, live.ID)
 	successor.finish() // fails if any part of its lock was taken
 	wantFree(t, inspector)
+}
+
+// checkEviction does what tfsafe exists to prevent, to see that the victims' errors give it away.
+func checkEviction(t *testing.T, b backend, ours, theirs *checkout, workspace string) {
+	inspector := ours.inspector(workspace)
+	evict := func() {
+		if err := inspector.Remove(t.Context(), wantHolder(t, b, inspector).ID); err != nil {
+			t.Fatalf("removing a live holder's lock: %v", err)
+		}
+	}
+	wantLost := func(victim *holder) {
+		victim.end()
+		if d := statelock.Diagnose(victim.Output()); !d.Releasing || !d.Lost {
+			t.Errorf("diagnosed %+v from:\n%s", d, victim.Output())
+		}
+	}
+	replaced := ours.hold(workspace)
+	evict()
+	gone := theirs.hold(workspace)
+	wantLost(replaced)
+	evict()
+	wantLost(gone)
 }
 
 func checkVersions(t *testing.T, inspector statelock.Inspector) {
