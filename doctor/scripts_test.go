@@ -70,6 +70,7 @@ func TestWhichFilesAreRead(t *testing.T) {
 		"huge.yaml":     strings.Repeat("- data\n", 200_000),
 		"broken.yml":    "run: terraform plan\n\tkey: [",
 		"chart.yaml":    "{{- if .Values.x }}\na: b\n{{- end }}",
+		"comment.yml":   "# terraform plan -lock=false\n",
 		"empty.yml":     "---\n",
 		"odd\x1b[2J.sh": unsafe,
 	}.write(t)

@@ -2,8 +2,11 @@ package doctor_test
 
 import (
 	"net/http"
+	"os"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/tfsafe/tfsafe/doctor"
 	"github.com/tfsafe/tfsafe/internal/testlab"
@@ -53,6 +56,29 @@ func TestLiveCheck(t *testing.T) {
 				t.Errorf("the check left the lock %s and %d states", server.Lock(), len(server.Versions()))
 			}
 		})
+	}
+}
+
+func TestLiveCheckLeavesALocalDirectoryAsItWas(t *testing.T) {
+	stack := testlab.NewStack(t, `resource "terraform_data" "a" {}`).Init()
+	contents := func() files {
+		entries, err := os.ReadDir(stack.Dir)
+		must(t, err)
+		found := files{}
+		for _, entry := range entries {
+			if !entry.IsDir() {
+				found[entry.Name()] = stack.Read(entry.Name())
+			}
+		}
+		return found
+	}
+	for _, command := range [][]string{{"validate"}, {"apply", "-auto-approve"}} {
+		stack.Terraform(command...)
+		before := contents()
+		wantFindings(t, examine(t, stack.Dir, doctor.Options{Binary: stack.Binary, Live: true}), only(doctor.LockCredentials), "info lock_credentials")
+		if diff := cmp.Diff(before, contents()); diff != "" {
+			t.Errorf("after %s (-before +after):\n%s", command[0], diff)
+		}
 	}
 }
 

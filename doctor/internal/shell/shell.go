@@ -66,8 +66,12 @@ func (d Dialect) Commands(text string, line int) []Command {
 const maxNesting = 8
 
 var (
-	shells   = []string{"sh", "bash", "zsh", "ssh", "eval", "su", "bat", "pwsh", "powershell", "script:"}
-	keywords = []string{"then", "else", "elif", "do", "while", "until", "!", "{", "}"}
+	shells = []string{"sh", "bash", "zsh", "ssh", "eval", "su", "bat", "pwsh", "powershell", "script:"}
+	// keywords gives the number of conditions that each opens.
+	keywords = map[string]int{
+		"if": 1, "case": 1, "fi": -1, "esac": -1,
+		"then": 0, "else": 0, "elif": 0, "do": 0, "while": 0, "until": 0, "!": 0, "{": 0, "}": 0,
+	}
 
 	heredoc     = regexp.MustCompile(`^<<-?[ \t]*\\?['"]?(\w+)['"]?`)
 	redirection = regexp.MustCompile(`^[\d&]?(<<<|>>|[<>]&?)[ \t]*`)
@@ -183,9 +187,10 @@ func (s *splitter) substitution(start, end int) string {
 func closingParenthesis(text string) int {
 	depth := 0
 	for i, c := range text {
-		if c == '(' {
+		switch c {
+		case '(':
 			depth++
-		} else if c == ')' {
+		case ')':
 			if depth--; depth == 0 {
 				return i
 			}
@@ -221,14 +226,11 @@ func (s *splitter) endCommand() {
 	words, redirect := s.words, s.redirect
 	s.words, s.redirect, s.inArray = nil, "", false
 	for ; len(words) > 0; words = words[1:] {
-		first := strings.TrimPrefix(words[0].Text, "@")
-		if first == "if" || first == "case" {
-			s.conditions++
-		} else if first == "fi" || first == "esac" {
-			s.conditions = max(0, s.conditions-1)
-		} else if !slices.Contains(keywords, first) {
+		opened, isKeyword := keywords[strings.TrimPrefix(words[0].Text, "@")]
+		if !isKeyword {
 			break
 		}
+		s.conditions = max(0, s.conditions+opened)
 	}
 	if len(words) == 0 {
 		return
