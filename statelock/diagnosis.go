@@ -35,7 +35,7 @@ type Diagnosis struct {
 	DescribesCaller bool `json:"describes_caller"`
 	// Releasing is true if the error came from releasing the lock, not taking it.
 	Releasing bool `json:"releasing"`
-	// Lost is true if, on release, the lock was gone or someone else's.
+	// Lost is true if a command found, on release, that its own lock was gone or replaced.
 	Lost bool `json:"lost"`
 	// Message is the backend's own error, on one line.
 	Message string `json:"message"`
@@ -47,16 +47,16 @@ var (
 	permissionWords = anyOf(`accessdenied`, `accessisdenied`, `notauthorized`, `unauthorized`, `forbidden`,
 		`permissiondenied`, `invalidauth`, `requiresauth`, `authorization(permissionmismatch|failure|failed)`,
 		`authenticationfailed`, `expiredtoken`, `invalidaccesskeyid`, `unrecognizedclient`, `invalidclienttokenid`,
-		`signaturedoesnotmatch`, `read-onlyfilesystem`, `aclnotfound`, `(code|status|error)[:=]?40[13]([^0-9]|$)`)
+		`signaturedoesnotmatch`, `read-onlyfilesystem`, `aclnotfound`, httpStatus(`401|403`))
 	contentionWords = anyOf(`conditionalcheckfailed`, `preconditionfailed`, `conditionnotmet`, `conditionalrequestconflict`,
 		`operationaborted`, `alreadylocked`, `lockedforworkspacecreation`, `resourcetemporarilyunavailable`,
 		`anotherprocess`, `leasealreadypresent`, `alreadyaleasepresent`, `lockfile.*exists`, `\(lockid:`,
-		`theobjecthasbeenmodified`, `leases.*alreadyexists`, `(code|status|error)[:=]?412([^0-9]|$)`)
+		`theobjecthasbeenmodified`, `leases.*alreadyexists`, httpStatus(`412`))
 	callerWords = anyOf(`workspaceisalreadylocked`, `lockedforworkspacecreation`, `\(lockid:`, `failedto(unmarshal|read)body`,
 		`^(pq:|sql:|driver:|(dial|read|write)tcp|(unexpected)?eof)`) // pg shows the caller even when the database fails
 	lostWords = anyOf(`doesnotmatch`, `didnotmatch`, `nosuchkey`, `unexpectedendofjsoninput`, `nolockinfofound`,
 		`alreadyunlocked`, `lockwaslost`, `objectdoesn'texist`, `conditionalcheckfailed`, `"wasempty`,
-		`(code|status|error)[:=]?(404|409|412|423)([^0-9]|$)`)
+		`leasenotpresent`, `leaseidmismatch`, httpStatus(`404|409|412|423`))
 
 	// Buckets, keys and workspaces can be called anything, "forbidden" included.
 	quotedName = regexp.MustCompile(`(^|\s)("[^"]*"|'[^']*')`)
@@ -67,6 +67,10 @@ var (
 )
 
 func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
+
+func httpStatus(codes string) string {
+	return `(code|status|error|response)[:=]?(` + codes + `)([^0-9]|$)`
+}
 
 // essence reduces a message to the form that the patterns above are written for.
 func essence(message string) string {
@@ -88,7 +92,7 @@ func Diagnose(text string) Diagnosis {
 		// First, because a readable lock is shown even when the write was denied.
 		d.Kind = Permission
 	case e.releasing:
-		d.Lost = lostWords.MatchString(words)
+		d.Lost = !e.forced && lostWords.MatchString(words)
 	case contentionWords.MatchString(words), words == "" && (e.block != nil || e.labelled):
 		d.Kind = Contention // consul gives no message at all
 	}

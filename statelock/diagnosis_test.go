@@ -174,6 +174,7 @@ func TestDiagnose(t *testing.T) {
 		"denied, and held":  {"", "AccessDeniedException: User: arn:aws:iam::1:user/ci is not authorized to perform: dynamodb:PutItem", block, with(permission, &holder)},
 		"gcs denied":        {"", `writing "gs://acme/default.tflock" failed: googleapi: Error 403: no storage.objects.create access`, nil, permission},
 		"kubernetes denied": {"", `leases.coordination.k8s.io "lock-x" is forbidden: User "ci" cannot update resource "leases"`, nil, permission},
+		"azurerm denied":    {"", "RESPONSE 401: 401 Server failed to authenticate the request.", nil, permission},
 		"http denied":       {"", "HTTP remote state endpoint requires auth", nil, permission},
 		"pg denied":         {"", "pq: permission denied for table states", block, statelock.Diagnosis{Kind: statelock.Permission, DescribesCaller: true}},
 
@@ -184,6 +185,7 @@ func TestDiagnose(t *testing.T) {
 		"lock replaced":  {releasing, `lock ID "a" does not match existing lock ("b")`, block, with(lost, &holder)},
 		"lock gone":      {releasing, "state is already unlocked", nil, lost},
 		"lease record":   {releasing, `failed to retrieve lock info: blob metadata "terraformlockid" was empty`, nil, lost},
+		"lease gone":     {releasing, "RESPONSE 412: 412 A lease ID was specified\nERROR CODE: LeaseNotPresentWithBlobOperation", nil, lost},
 		"unlock failed":  {releasing, "Unexpected HTTP response code 500", nil, statelock.Diagnosis{Kind: statelock.Other, Releasing: true}},
 		"unlock expired": {releasing, "StatusCode: 400, api error ExpiredToken", nil, statelock.Diagnosis{Kind: statelock.Permission, Releasing: true}},
 	} {
@@ -245,6 +247,12 @@ func TestDiagnoseFragments(t *testing.T) {
 	} {
 		wantDiagnosis(t, "no lock error", text, statelock.Diagnosis{Kind: statelock.Other})
 	}
+}
+
+func TestFailedForceUnlockLostNothing(t *testing.T) {
+	const mismatch = `lock ID "a" does not match existing lock ("b")`
+	wantDiagnosis(t, "the wrong ID", "Failed to unlock state: "+mismatch+"\nLock Info:\n"+strings.Join(fields(holder), "\n"),
+		statelock.Diagnosis{Kind: statelock.Other, Found: true, Releasing: true, Lock: &holder, Message: mismatch})
 }
 
 func TestExplain(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 // whatever a terminal or a CI system put around them.
 type lockError struct {
 	releasing bool
+	// forced is true if it is force-unlock that failed, which had no lock to lose.
+	forced bool
 	// labelled is true if "Error message:" was there, even with nothing after it.
 	labelled bool
 	message  string
@@ -145,6 +147,7 @@ func splitError(body string) lockError {
 	if at := heading.FindStringIndex(body); at != nil {
 		title := strings.ToLower(body[at[0]:at[1]])
 		e.releasing = strings.Contains(title, "releasing") || strings.Contains(title, "unlock")
+		e.forced = e.releasing && strings.Contains(body[at[0]:at[1]], "Failed")
 		body = body[at[1]:]
 	}
 	if at := messageTag.FindStringIndex(body); at != nil {

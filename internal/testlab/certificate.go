@@ -9,6 +9,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -65,6 +67,7 @@ func (c *Certificate) Transport() *http.Transport {
 func (c *Certificate) Serve(t testing.TB, handler http.Handler) string {
 	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{c.pair}, ClientAuth: tls.RequestClientCert}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // tests kill their clients
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
