@@ -91,3 +91,13 @@ func TestCheckoutsAgreeOnATarget(t *testing.T) {
 	worktree.Dir = "renamed"
 	r.want(r.Check(t.Context(), "2", worktree), changelock.ErrHeld)
 }
+
+func TestMovingToTheCloudBlockKeepsTheTarget(t *testing.T) {
+	r := newRepo(t)
+	on := func(backend statelock.BackendType) changelock.Target {
+		return changelock.Target{State: statelock.State{Backend: backend, Location: "acme/prod"}}
+	}
+	r.must(r.Applied(t.Context(), "1", on(statelock.Remote)))
+	r.want(r.Check(t.Context(), "2", on(statelock.Cloud)), changelock.ErrHeld)
+	r.must(r.Check(t.Context(), "2", on(statelock.S3)))
+}

@@ -44,7 +44,7 @@ func (t Target) String() string {
 	return plain.Line(fmt.Sprintf("%s (workspace %s)", t.Dir, t.State.Workspace))
 }
 
-// same agrees with comparing the states' keys, without hashing.
+// same compares the locations first only to spare most targets the hashing.
 func (t Target) same(other Target) bool {
-	return t.State.Backend == other.State.Backend && t.State.Location == other.State.Location
+	return t.State.Location == other.State.Location && t.State.Key() == other.State.Key()
 }
