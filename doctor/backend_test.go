@@ -172,12 +172,19 @@ func TestStorage(t *testing.T) {
 			storage{on: true, err: errors.New("denied")},
 			[]string{"info? versioning" + at, "info? encryption" + at, "warning encryption" + at, "info? lock_expiry" + at},
 		},
-		"unsupported": {storage{err: errors.ErrUnsupported}, []string{"warning encryption" + at}},
+		"unsupported": {storage{err: errors.ErrUnsupported}, []string{"info? versioning" + at, "warning encryption" + at}},
 		"none":        {nil, []string{"info? versioning" + at, "warning encryption" + at}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantFindings(t, examine(t, dir, doctor.Options{Storage: test.storage}), only(doctor.Versioning, doctor.Encryption, doctor.LockExpiry), test.want...)
 		})
+	}
+}
+
+func TestOnlyABucketIsReportedAsUnexamined(t *testing.T) {
+	for kind, want := range map[string][]string{"gcs": {"info? versioning main.tf:2"}, "azurerm": {"info? versioning main.tf:2"}, "consul": nil} {
+		report := examine(t, initialized(kind, "").write(t), doctor.Options{Storage: storage{err: errors.ErrUnsupported}})
+		wantFindings(t, report, only(doctor.Versioning, doctor.Encryption, doctor.LockExpiry), want...)
 	}
 }
 

@@ -27,13 +27,12 @@ var encryptionSettings = []string{"encrypt", "kms_key_id", "sse_customer_key"}
 func (e *exam) checkStorage(ctx context.Context, b *backend) {
 	var encrypted bool
 	switch {
-	case e.opts.Storage != nil && b.initialized != nil:
-		encrypted = e.askStorage(ctx, b)
-	case b.kind != statelock.S3:
 	case b.initialized == nil:
-		e.cannotTell(Versioning, b.at(), "whether the bucket keeps versions or expires locks", "the directory is not initialised", initFix)
+		e.bucketUnseen(b, "the directory is not initialised", initFix)
+	case e.opts.Storage == nil:
+		e.bucketUnseen(b, "there is no client for it", "set Options.Storage")
 	default:
-		e.cannotTell(Versioning, b.at(), "whether the bucket keeps versions or expires locks", "there is no client for it", "set Options.Storage")
+		encrypted = e.askStorage(ctx, b)
 	}
 
 	if b.kind != statelock.S3 || encrypted || b.has(encryptionSettings...) {
@@ -44,6 +43,12 @@ func (e *exam) checkStorage(ctx context.Context, b *backend) {
 	} else {
 		e.add(Warning, Encryption, b.at("encrypt"), "the s3 backend does not ask for encryption, and the bucket is not known to encrypt by default",
 			"set encrypt = true"+reconfigure)
+	}
+}
+
+func (e *exam) bucketUnseen(b *backend, why, fix string) {
+	if b.kind == statelock.S3 || b.kind == statelock.GCS || b.kind == statelock.Azure {
+		e.cannotTell(Versioning, b.at(), "whether the bucket keeps versions or expires locks", why, fix)
 	}
 }
 
@@ -58,6 +63,9 @@ func (e *exam) askStorage(ctx context.Context, b *backend) (encrypted bool) {
 	}
 
 	versioned, err := e.opts.Storage.Versioned(ctx, b.initialized)
+	if errors.Is(err, errors.ErrUnsupported) {
+		e.bucketUnseen(b, "there is no client for it", "check by hand that versioning is on, and that no lifecycle rule deletes current objects")
+	}
 	if answered(Versioning, "whether the bucket keeps versions", err) && !versioned {
 		e.add(Warning, Versioning, b.at("bucket"), "bucket versioning is off: a state that is overwritten cannot be recovered", "turn versioning on")
 	}
