@@ -43,12 +43,14 @@ func New(s store.Store, opts *Options) (*History, error) {
 	o.Default = cmp.Or(o.Default, 2*time.Hour)
 	o.Floor = cmp.Or(o.Floor, min(10*time.Minute, cmp.Or(o.Ceiling, 10*time.Minute)))
 	switch {
+	case s == nil:
+		return nil, errors.New("a history of applies needs a store")
 	case !(o.Multiplier >= 1 && o.Multiplier <= 100):
-		return nil, fmt.Errorf("locktimeout: multiplier %v is not from 1 to 100", o.Multiplier)
+		return nil, fmt.Errorf("the lock timeout's multiplier is %v; give one from 1 to 100", o.Multiplier)
 	case o.Floor < 0 || o.Ceiling < 0 || o.Default < 0:
-		return nil, errors.New("locktimeout: durations cannot be negative")
+		return nil, errors.New("the lock timeout's floor, ceiling and default cannot be negative")
 	case o.Ceiling > 0 && o.Ceiling < o.Floor:
-		return nil, fmt.Errorf("locktimeout: ceiling %s is below floor %s", o.Ceiling, o.Floor)
+		return nil, fmt.Errorf("the lock timeout's ceiling, %s, is below its floor, %s", o.Ceiling, o.Floor)
 	}
 	return &History{store: s, opts: o}, nil
 }

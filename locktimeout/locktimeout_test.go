@@ -249,6 +249,9 @@ func TestBadInputIsRefused(t *testing.T) {
 			t.Errorf("New accepted %+v", opts)
 		}
 	}
+	if _, err := locktimeout.New(nil, nil); err == nil {
+		t.Error("New accepted no store")
+	}
 	var s oneRecord
 	for _, sample := range []locktimeout.Sample{
 		took(0), took(-time.Second), took(31 * day), {Duration: time.Hour, Ended: time.Now().Add(-400 * day)},

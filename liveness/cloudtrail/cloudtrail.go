@@ -69,6 +69,9 @@ type Probe struct {
 
 // New returns a probe that asks through client. It makes no request. opts may be nil.
 func New(client *cloudtrail.Client, opts *Options) (*Probe, error) {
+	if client == nil {
+		return nil, errors.New("a CloudTrail probe needs a client")
+	}
 	opts = cmp.Or(opts, &Options{})
 	if opts.Window < 0 {
 		return nil, errors.New("the CloudTrail window must not be negative")

@@ -45,6 +45,9 @@ type Probe struct {
 
 // New returns a probe that asks through client. It makes no request. opts may be nil.
 func New(client *github.Client, opts *Options) (*Probe, error) {
+	if client == nil {
+		return nil, errors.New("a GitHub Actions probe needs a client")
+	}
 	p := &Probe{client: client}
 	if opts == nil {
 		return p, nil

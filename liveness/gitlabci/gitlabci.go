@@ -52,6 +52,9 @@ type Probe struct {
 
 // New returns a probe that asks through client. It makes no request. opts may be nil.
 func New(client *http.Client, opts *Options) (*Probe, error) {
+	if client == nil {
+		return nil, errors.New("a GitLab CI probe needs a client")
+	}
 	opts = cmp.Or(opts, &Options{})
 	api, err := newAPI(client, cmp.Or(opts.Server, "https://"+hostedService), opts.Token)
 	if err != nil {

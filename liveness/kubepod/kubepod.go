@@ -41,6 +41,9 @@ type Probe struct {
 // New returns a probe that asks the API server at server through client, which
 // carries the credentials. It makes no request. opts may be nil.
 func New(client *http.Client, server string, opts *Options) (*Probe, error) {
+	if client == nil {
+		return nil, errors.New("a Kubernetes probe needs a client")
+	}
 	if u, err := url.Parse(server); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, errors.New("the Kubernetes API server must be a URL such as https://kubernetes.default.svc")
 	}

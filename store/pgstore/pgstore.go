@@ -42,6 +42,9 @@ type Store struct {
 // they are missing. Any number of processes may do that at once, and no CREATE
 // privilege is needed afterwards. The caller closes pool. opts may be nil.
 func New(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error) {
+	if pool == nil {
+		return nil, errors.New("a PostgreSQL store needs a connection pool")
+	}
 	s := &Store{pool: pool, schema: cmp.Or(cmp.Or(opts, &Options{}).Schema, "tfsafe")}
 	if err := s.ensureSchema(ctx); err != nil {
 		return nil, fmt.Errorf("opening the PostgreSQL store in schema %q: %w", s.schema, err)

@@ -43,8 +43,8 @@ type Store struct {
 // New returns the store under prefix, which may be empty, in an existing
 // bucket. It makes no request.
 func New(client *s3.Client, bucket, prefix string) (*Store, error) {
-	if bucket == "" {
-		return nil, errors.New("an S3 store needs a bucket")
+	if client == nil || bucket == "" {
+		return nil, errors.New("an S3 store needs a client and a bucket")
 	}
 	if prefix = strings.Trim(prefix, "/"); prefix != "" {
 		if prefix == "." || !fs.ValidPath(prefix) {
