@@ -57,7 +57,11 @@ func (e *LockError) Error() string {
 	case e.Kind == statelock.Permission:
 		return fmt.Sprintf("%v: %s. Waiting or unlocking will not help; fix the credentials or their permissions", ErrLockDenied, e.detail)
 	case e.Is(ErrHolderDead):
-		return fmt.Sprintf("%s. Remove the lock with `tfsafe unlock %s --by NAME`, or turn reclaim on", e.Status, plain.Word(plain.Line(e.Lock.ID)))
+		id := "ID"
+		if plain.IsArgument(e.Lock.ID) {
+			id = plain.Word(e.Lock.ID)
+		}
+		return fmt.Sprintf("%s. Remove the lock with `tfsafe unlock %s --by NAME`, or turn reclaim on", e.Status, id)
 	case e.Status != nil && e.Status.Locked:
 		return fmt.Sprintf("%s: %s. Wait longer, or see `tfsafe status`", e.detail, e.Status)
 	}

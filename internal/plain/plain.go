@@ -32,6 +32,12 @@ func Line(s string) string {
 
 var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
+// IsArgument reports whether the [Word] for s is fit for a suggested command: it
+// is short, prints as it is, and cannot be taken for a flag.
+func IsArgument(s string) bool {
+	return s != "" && len(s) <= 200 && s == Line(s) && !strings.HasPrefix(s, "-")
+}
+
 // Word quotes s as one word of a POSIX shell command.
 func Word(s string) string {
 	if shellSafe.MatchString(s) {
