@@ -1,18 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/inspectors"
 	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/stores"
-	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -25,6 +23,8 @@ type app struct {
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	// typed are the flags on the command line, as opposed to in the environment.
+	typed []*pflag.Flag
 	// started is true once the command line has been accepted.
 	started bool
 	// printed is true once stdout has its JSON document, or its last line.
@@ -38,6 +38,16 @@ func (a *app) register(flags *pflag.FlagSet) {
 	flags.StringVar(&a.store, "store", "", "`where` to keep records: a path, s3://BUCKET/PREFIX or postgres://... (default: your state directory)")
 	flags.StringVar(&a.workspace, "workspace", "", "the workspace's `name` (default TF_WORKSPACE, or the selected one)")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
+}
+
+// accept completes a parsed command line from the environment, and checks it.
+func (a *app) accept(cmd *cobra.Command, _ []string) error {
+	flags := cmd.Flags()
+	flags.Visit(func(flag *pflag.Flag) { a.typed = append(a.typed, flag) })
+	// Cobra makes the last two checks later, when errors no longer count as usage.
+	err := cmp.Or(refuseMissingValues(flags), readEnvironment(flags), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	a.started = err == nil
+	return err
 }
 
 func (a *app) close() {
@@ -80,43 +90,3 @@ func (a *app) runner(ctx context.Context, groups ...flagGroup) (*safeapply.Runne
 	}
 	return safeapply.New(a.dir, opts)
 }
-
-// print writes a command's answer: document with --json, and otherwise what text writes.
-func (a *app) print(document any, text func(w io.Writer)) error {
-	if a.printed = true; !a.json {
-		text(a.stdout)
-		return nil
-	}
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(document)
-}
-
-// line prints one line, which the text in args can neither break nor colour.
-func line(w io.Writer, format string, args ...any) {
-	for i, arg := range args {
-		switch arg.(type) {
-		case int, int64, bool:
-		default:
-			args[i] = plain.Line(fmt.Sprint(arg))
-		}
-	}
-	fmt.Fprintf(w, format+"\n", args...)
-}
-
-// command returns a tfsafe command line that points where this one did.
-func (a *app) command(words string) string {
-	text := "tfsafe " + words
-	for _, flag := range []struct{ name, value string }{{"dir", a.dir}, {"workspace", a.workspace}, {"binary", a.binary}, {"store", a.store}} {
-		switch {
-		case flag.value == "" || flag.value == "." || flag.value == environmentValue(flag.name):
-		case flag.name == "store" && isDatabaseURL(flag.value):
-			text += " --store URL" // it may hold a password
-		default:
-			text += " --" + flag.name + " " + plain.Word(flag.value)
-		}
-	}
-	return text
-}
-
-func isDatabaseURL(spec string) bool { return strings.HasPrefix(strings.ToLower(spec), "postgres") }

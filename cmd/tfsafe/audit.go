@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -21,7 +22,7 @@ func newAuditCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(map[string]any{"entries": entries}, func(w io.Writer) {
+			return a.print(map[string][]safeapply.AuditEntry{"entries": entries}, func(w io.Writer) {
 				if len(entries) == 0 {
 					line(w, "The audit trail is empty.")
 				}
@@ -35,16 +36,14 @@ func newAuditCommand(a *app) *cobra.Command {
 
 func writeAuditEntry(w io.Writer, e safeapply.AuditEntry) {
 	line(w, "%s %s by %s, from %s", e.Time.Format(time.RFC3339), e.Action, e.By, e.From)
-	var lock string
 	if e.Lock != nil {
-		lock = e.Lock.ID + " " + e.Lock.Who + " " + operationName(e.Lock.Operation)
+		field(w, "  lock    ", e.Lock.ID+" "+e.Lock.Who+" "+operationName(e.Lock.Operation))
 	}
-	for _, field := range [][2]string{{"lock", lock}, {"change", e.Change}, {"verdict", string(e.Verdict)}, {"reason", e.Reason}, {"detail", e.Detail}} {
-		if field[1] != "" {
-			line(w, "  %-9s %s", field[0], field[1])
-		}
-	}
+	field(w, "  change  ", e.Change)
+	field(w, "  verdict ", string(e.Verdict))
+	field(w, "  reason  ", e.Reason)
+	field(w, "  detail  ", e.Detail)
 	for _, evidence := range e.Evidence {
-		line(w, "  evidence  %s, %s: %s", evidence.Probe, evidence.Verdict, evidence.Summary)
+		field(w, "  evidence", fmt.Sprintf("%s, %s: %s", evidence.Probe, evidence.Verdict, evidence.Summary))
 	}
 }

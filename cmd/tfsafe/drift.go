@@ -21,7 +21,7 @@ func newDriftCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = a.print(map[string]any{"drifted": drifted}, func(w io.Writer) {
+		err = a.print(map[string][]safeapply.ResourceChange{"drifted": drifted}, func(w io.Writer) {
 			if len(drifted) == 0 {
 				line(w, "Nothing changed outside Terraform.")
 			}

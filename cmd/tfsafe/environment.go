@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -9,9 +8,14 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// oneOffFlags are decisions about one command. A variable that someone forgot to
-// unset must not make them.
-var oneOffFlags = []string{"attest", "auto-approve", "destroy", "help", "reason", "record", "replace"}
+var (
+	// oneOffFlags are decisions about one command. A variable that someone
+	// forgot to unset must not make them.
+	oneOffFlags = []string{"attest", "auto-approve", "destroy", "help", "reason", "record", "replace"}
+	// guardFlags are checks. CI systems set a variable to nothing when its source
+	// is missing, and that must not turn a check off.
+	guardFlags = []string{"expect-digest", "max-age", "max-destroy", "protect"}
+)
 
 func environmentName(flag string) string {
 	return "TFSAFE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
@@ -23,12 +27,17 @@ func environmentValue(flag string) string { return os.Getenv(environmentName(fla
 // variable. Each line of it counts as one use of the flag.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed || slices.Contains(oneOffFlags, flag.Name) {
+		name := environmentName(flag.Name)
+		lines, isSet := os.LookupEnv(name)
+		if !isSet || flag.Changed || slices.Contains(oneOffFlags, flag.Name) {
 			return
 		}
-		for value := range strings.Lines(environmentValue(flag.Name)) {
+		if strings.TrimSpace(lines) == "" && slices.Contains(guardFlags, flag.Name) {
+			err = usagef("%s is empty; give it a value, or unset it", name)
+		}
+		for value := range strings.Lines(lines) {
 			if value = strings.TrimSpace(value); value != "" && flags.Set(flag.Name, value) != nil {
-				err = fmt.Errorf("%s is not a valid value for --%s", environmentName(flag.Name), flag.Name)
+				err = invalidValue(name, flag)
 			}
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,11 +30,6 @@ const (
 type exitError int
 
 func (e exitError) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
-
-// A usageError is a command line that makes no sense.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
@@ -88,8 +84,12 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 		_ = json.NewEncoder(a.stdout).Encode(lastLine{Type: "error", Error: f})
 	}
 	fmt.Fprintln(a.stderr, "tfsafe: "+f.Message)
-	if f.ExitCode == exitUsage {
+	switch {
+	case f.ExitCode == exitUsage:
 		fmt.Fprintf(a.stderr, "See `%s --help`.\n", cmd.CommandPath())
+	case strings.Contains(f.Message, "`tfsafe ") && a.pointers() != "":
+		// The library's advice cannot know these, and without them it would look elsewhere.
+		fmt.Fprintf(a.stderr, "Give that command the same flags:%s\n", a.pointers())
 	}
 	return f.ExitCode
 }

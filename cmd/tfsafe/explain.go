@@ -3,7 +3,6 @@ package main
 import (
 	"io"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -58,22 +57,15 @@ func (a *app) writeDiagnosis(w io.Writer, d statelock.Diagnosis) {
 	case d.Kind == statelock.Contention:
 		headline, next = "CONTENTION: someone else held the lock. A log cannot say whether they are alive.", a.command("status")
 	}
-	line(w, "%s\n", headline)
-	var lock statelock.Lock
+	if line(w, "%s", headline); d.Found {
+		line(w, "")
+	}
+	field(w, "Backend", d.Message)
 	if d.Lock != nil {
-		lock = *d.Lock
-	}
-	var created string
-	if !lock.Created.IsZero() {
-		created = lock.Created.UTC().Format(time.RFC3339) + " (age proves nothing)"
-	}
-	for _, field := range [][2]string{{"Backend", d.Message}, {"Lock", lock.ID}, {"Holder", lock.Who}, {"Doing", string(lock.Operation)}, {"Since", created}} {
-		if field[1] != "" {
-			line(w, "%-8s %s", field[0], field[1])
-		}
+		writeLock(w, d.Lock)
 	}
 	if d.DescribesCaller {
-		line(w, `Note     The "Lock Info" block describes the caller that failed, not the holder. Ignore it.`)
+		field(w, "Note", `The "Lock Info" block describes the caller that failed, not the holder. Ignore it.`)
 	}
-	line(w, "\nNext: %s", next)
+	writeNext(w, next)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/probes"
+	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -37,38 +38,46 @@ type duration struct {
 func (d *duration) Type() string { return "duration" }
 
 func (d *duration) String() string {
-	if d.value == 0 {
-		return ""
+	if d.value == 0 && !d.given {
+		return "" // help shows no default
 	}
-	return d.value.String()
+	return plain.Duration(d.value)
 }
 
 func (d *duration) Set(text string) (err error) {
 	if d.value, err = time.ParseDuration(text); err != nil || d.value < 0 {
-		return errors.New("give a duration such as 90s, 45m or 1h30m")
+		return errors.New("not a duration of zero or more")
 	}
 	d.given = true
 	return nil
 }
 
+// aboveZero refuses a zero that the library would take for no value at all.
+func aboveZero(flag string, d duration) error {
+	if d.given && d.value == 0 {
+		return usagef("%s must be above zero", flag)
+	}
+	return nil
+}
+
 type lockFlags struct {
-	timeout, killAfter   duration
-	reclaim, interrupted bool
+	timeout, killAfter       duration
+	reclaim, interruptOnLoss bool
 }
 
 func (f *lockFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.timeout, "lock-timeout", "the whole time to wait, in the queue and for the lock (default: measured, per holder)")
 	flags.BoolVar(&f.reclaim, "reclaim", false, "remove a lock whose holder is proven dead")
 	flags.Var(&f.killAfter, "kill-after", "kill a Terraform that takes longer to stop, leaving its lock and losing its work (default: never)")
-	flags.BoolVar(&f.interrupted, "interrupt-on-lock-loss", false, "interrupt an apply whose lock is taken away, instead of letting it finish")
+	flags.BoolVar(&f.interruptOnLoss, "interrupt-on-lock-loss", false, "interrupt an apply whose lock is taken away, instead of letting it finish")
 }
 
 func (f *lockFlags) apply(_ context.Context, opts *safeapply.Options) error {
-	opts.Reclaim, opts.KillAfter, opts.InterruptOnLockLoss = f.reclaim, f.killAfter.value, f.interrupted
+	opts.Reclaim, opts.KillAfter, opts.InterruptOnLockLoss = f.reclaim, f.killAfter.value, f.interruptOnLoss
 	if opts.LockTimeout = f.timeout.value; f.timeout.given && f.timeout.value == 0 {
 		opts.LockTimeout = safeapply.NoWait
 	}
-	return nil
+	return aboveZero("--kill-after", f.killAfter)
 }
 
 type probeFlags struct {
@@ -80,8 +89,11 @@ type probeFlags struct {
 func (f *probeFlags) register(flags *pflag.FlagSet) { f.Register(flags) }
 
 func (f *probeFlags) apply(ctx context.Context, opts *safeapply.Options) (err error) {
-	if opts.Probes, err = f.Build(ctx); err != nil || !f.forRun {
-		return err
+	if opts.Probes, err = f.Build(ctx); err != nil {
+		return usageError{err}
+	}
+	if !f.forRun {
+		return nil
 	}
 	// The session only speeds up a later search, so a run does without it.
 	if session, _ := f.Session(ctx); session != nil {
@@ -160,16 +172,10 @@ func (f *policyFlags) register(flags *pflag.FlagSet) {
 func (f *policyFlags) apply(_ context.Context, opts *safeapply.Options) error {
 	opts.Policy = f.policy
 	opts.Policy.MaxAge = f.maxAge.value
-	// An empty value usually comes from an unset shell variable, and must not turn a check off.
-	switch {
-	case f.maxAge.given && f.maxAge.value == 0:
-		return usagef("--max-age must be above zero")
-	case f.flags.Changed("expect-digest") && f.policy.ExpectDigest == "":
-		return usagef("--expect-digest is empty; give the digest that `tfsafe plan` printed")
-	case f.flags.Changed("max-destroy"):
+	if f.flags.Changed("max-destroy") {
 		opts.Policy.MaxDestroy = new(int(f.maxDestroy))
 	}
-	return nil
+	return aboveZero("--max-age", f.maxAge)
 }
 
 type planFlags struct {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"time"
 
@@ -21,12 +22,10 @@ func newHoldSetCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVar(&req.Reason, "reason", "", "`why`, for whoever runs into the hold")
 	cmd.Flags().Var(&length, "for", "how long the hold lasts")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := require(map[string]string{"--by": req.By, "--reason": req.Reason}); err != nil {
+		if err := cmp.Or(require(map[string]string{"--by": req.By, "--reason": req.Reason}), aboveZero("--for", length)); err != nil {
 			return err
 		}
-		if req.For = length.value; req.For == 0 {
-			return usagef("--for must be above zero")
-		}
+		req.For = length.value
 		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err
@@ -35,7 +34,7 @@ func newHoldSetCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"hold": hold}, func(w io.Writer) { line(w, "Hold %s stops applies: %s.", hold.ID, hold) })
+		return a.print(map[string]safeapply.Hold{"hold": hold}, func(w io.Writer) { line(w, "Hold %s stops applies: %s.", hold.ID, hold) })
 	}
 	return cmd
 }
@@ -64,7 +63,7 @@ func newHoldLiftCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"lifted": lifted}, func(w io.Writer) {
+		return a.print(map[string][]safeapply.Hold{"lifted": lifted}, func(w io.Writer) {
 			if len(lifted) == 0 {
 				line(w, "No hold was in force.")
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 func newInitCommand(a *app) *cobra.Command {
@@ -35,7 +36,7 @@ func newInitCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"state": backend.State()}, func(w io.Writer) { line(w, "Initialised for %s.", backend.State()) })
+		return a.print(map[string]statelock.State{"state": backend.State()}, func(w io.Writer) { line(w, "Initialised for %s.", backend.State()) })
 	}
 	return cmd
 }

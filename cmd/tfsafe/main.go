@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 
@@ -30,8 +29,8 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if err == nil {
 		return exitDone
 	}
-	if _, isUsage := errors.AsType[usageError](err); !a.started && !isUsage {
-		err = usageError{err}
+	if !a.started {
+		a.json, err = asksForJSON(args), usageError{err}
 	}
 	return a.fail(cmd, err)
 }
@@ -55,26 +54,15 @@ func newRootCommand(a *app) *cobra.Command {
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	a.register(root.PersistentFlags())
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if err := readEnvironment(cmd.Flags()); err != nil {
-			return err
-		}
-		// Cobra checks these later, when errors no longer count as usage.
-		if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
-			return err
-		}
-		a.started = true
-		return nil
-	}
+	root.PersistentPreRunE = a.accept
+	root.SetFlagErrorFunc(rewordFlagError)
+	rewordArgumentErrors(root)
 	return root
 }
 
 // newGroup returns a command that only holds others.
 func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usagef("name a command") },
-	}
+	group := &cobra.Command{Use: name, Short: short, Args: cobra.ArbitraryArgs, RunE: nameACommand}
 	group.AddCommand(commands...)
 	return group
 }

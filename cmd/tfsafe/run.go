@@ -39,7 +39,7 @@ func newRunCommand(a *app) *cobra.Command {
 }
 
 func (a *app) ask(ctx context.Context, plan *safeapply.Plan) error {
-	line(a.stderr, "\nApply this plan to %s? Only \"yes\" will do.", plan.State)
+	line(a.stderr, "\nApply this plan (%s) to %s? Only \"yes\" will do.", plan.Summary, plan.State)
 	answer := make(chan string, 1)
 	go func() {
 		text, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is not yes

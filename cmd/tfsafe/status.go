@@ -48,33 +48,36 @@ func newStatusCommand(a *app) *cobra.Command {
 }
 
 func (r statusReport) write(w io.Writer) {
-	line(w, "%s", r.headline())
+	line(w, "%s\n", r.headline())
 	if r.Locked {
-		line(w, "\nEvidence")
+		line(w, "Evidence")
 		for _, e := range r.Evidence {
-			line(w, "  %-8s %s: %s", e.Verdict, e.Probe, e.Summary)
+			line(w, "  %-8s %s: %s", e.Verdict, e.Probe, clip(e.Summary))
 		}
 		for _, off := range r.ProbesOff {
 			line(w, "  %-8s %s: turn it on with %s", "not run", off.Name, off.Enable)
 		}
+		fmt.Fprintln(w)
 	}
-	line(w, "\nState    %s", r.State)
+	field(w, "State", r.State.String())
 	if r.Locked {
-		r.writeLock(w)
+		writeLock(w, r.Lock)
 	}
-	if r.Longest > 0 {
-		line(w, "History  %s", r.history())
+	if r.Run != nil {
+		field(w, "Run", r.Run.ID)
 	}
+	field(w, "Job", r.JobURL)
+	field(w, "History", r.history())
 	for _, hold := range r.Holds {
-		line(w, "Hold     %s", hold)
+		field(w, "Hold", hold.String())
 	}
 	for i, e := range r.Queue {
-		line(w, "Queue    %d. %s", i+1, e.Who+" "+e.Change+" "+e.JobURL)
+		field(w, "Queue", fmt.Sprintf("%d. %s %s %s", i+1, e.Who, e.Change, e.JobURL))
 	}
 	for _, note := range r.Notes {
-		line(w, "Note     %s", note)
+		field(w, "Note", note)
 	}
-	fmt.Fprintln(w, "\nNext: "+r.Next)
+	writeNext(w, r.Next)
 }
 
 func (r statusReport) headline() string {
@@ -91,19 +94,11 @@ func (r statusReport) headline() string {
 	return "UNKNOWN: the state is locked, and nothing proves whether its holder has ended."
 }
 
-func (r statusReport) writeLock(w io.Writer) {
-	line(w, "Lock     %s", cmp.Or(r.Lock.ID, "(the backend does not name it)"))
-	if r.Lock.Who != "" || r.Lock.Operation != "" {
-		line(w, "Holder   %s", r.Lock.Who+" "+operationName(r.Lock.Operation))
-	}
-	if !r.Lock.Created.IsZero() {
-		line(w, "Since    %s (%s ago; age proves nothing)", r.Lock.Created.UTC().Format(time.RFC3339), plain.Duration(time.Since(r.Lock.Created)))
-	}
-	if r.Run != nil {
-		line(w, "Run      %s", r.Run.ID)
-	}
-	if r.JobURL != "" {
-		line(w, "Job      %s", r.JobURL)
+func writeLock(w io.Writer, lock *statelock.Lock) {
+	field(w, "Lock", cmp.Or(lock.ID, "(its ID is not known)"))
+	field(w, "Holder", lock.Who+" "+operationName(lock.Operation))
+	if !lock.Created.IsZero() {
+		field(w, "Since", fmt.Sprintf("%s (%s ago; age proves nothing)", lock.Created.UTC().Format(time.RFC3339), plain.Duration(time.Since(lock.Created))))
 	}
 }
 
@@ -121,6 +116,9 @@ func operationName(operation statelock.Operation) string {
 }
 
 func (r statusReport) history() string {
+	if r.Longest == 0 {
+		return ""
+	}
 	text := "the longest apply took " + plain.Duration(r.Longest)
 	if r.Typical > 0 {
 		text = "applies usually take " + plain.Duration(r.Typical) + "; " + text
@@ -133,22 +131,34 @@ func (r statusReport) history() string {
 
 func (a *app) nextStep(r statusReport) string {
 	switch {
-	case r.Locked && r.Verdict == liveness.Alive:
-		return "wait. Runs through tfsafe start by themselves when the lock is free."
-	case r.Locked && (r.Lock.ID == "" || slices.Contains([]statelock.BackendType{statelock.Local, statelock.Postgres, statelock.Consul}, r.State.Backend)):
-		return "find the holder, and let it finish. This backend frees the lock by itself once the holder is gone."
-	case r.Locked && (r.State.Backend == statelock.Remote || r.State.Backend == statelock.Cloud):
-		return "open the workspace in HCP Terraform, and let its run finish or cancel it there."
 	case r.Locked:
-		unlock := "unlock " + plain.Word(plain.Line(r.Lock.ID)) + " --by YOUR_NAME"
-		if r.Verdict == liveness.Dead {
-			return a.command(unlock)
-		}
-		return "find the holder. Only if it has ended: " + a.command(unlock+" --attest 'HOW YOU KNOW'")
-	case r.Hold == nil:
-		return "nothing is in the way of an apply."
-	case r.Hold.Cause != safeapply.HoldManual:
+		return a.nextStepForLock(r)
+	case r.Hold != nil && r.Hold.Cause != safeapply.HoldManual:
 		return a.command("recover report")
+	case r.Hold != nil:
+		return "ask " + plain.Line(r.Hold.By) + ", or wait until " + r.Hold.Until.UTC().Format(time.RFC3339) + "."
+	case len(r.Queue) > 0:
+		return "wait for the runs in the queue. The first may be waiting for approval."
 	}
-	return "ask " + plain.Line(r.Hold.By) + ", or wait until " + r.Hold.Until.Format(time.RFC3339) + "."
+	return "nothing is in the way of an apply."
+}
+
+func (a *app) nextStepForLock(r statusReport) string {
+	switch {
+	case r.Verdict == liveness.Alive:
+		return "wait. Runs through tfsafe start by themselves when the lock is free."
+	case r.State.Backend == statelock.Remote || r.State.Backend == statelock.Cloud:
+		return "open the workspace in HCP Terraform, and let its run finish or cancel it there."
+	case r.Lock.ID == "" || slices.Contains([]statelock.BackendType{statelock.Local, statelock.Postgres, statelock.Consul}, r.State.Backend):
+		return "find the holder, and let it finish. This backend frees the lock by itself once the holder is gone."
+	case !plain.IsArgument(r.Lock.ID):
+		return "find out who wrote this lock, since Terraform makes no such ID. Its exact text is in `status --json`."
+	}
+	// The unlock judges the holder again, so it needs the same probes.
+	unlock := "tfsafe unlock " + plain.Word(r.Lock.ID) + ` --by "$USER"` + a.repeat(func(flag string) bool { return flag != "json" })
+	if r.Verdict == liveness.Dead {
+		return unlock
+	}
+	// Pasted as it stands, this is refused.
+	return "find the holder. Only if it has ended: " + unlock + ` --attest "$HOW_YOU_KNOW"`
 }

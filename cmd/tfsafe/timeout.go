@@ -8,13 +8,19 @@ import (
 	"github.com/tfsafe/tfsafe/locktimeout"
 )
 
+type timeoutReport struct {
+	Seconds int64  `json:"seconds"`
+	Samples int    `json:"samples"`
+	Reason  string `json:"reason"`
+}
+
 func newTimeoutCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "timeout", Short: "Show the measured lock timeout, or add a past apply to its history", Args: cobra.NoArgs}
 	var past duration
 	cmd.Flags().Var(&past, "record", "first add an apply that took this long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if past.given && past.value == 0 {
-			return usagef("--record must be above zero")
+		if err := aboveZero("--record", past); err != nil {
+			return err
 		}
 		ctx := cmd.Context()
 		backend, err := a.backend()
@@ -36,7 +42,7 @@ func newTimeoutCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		document := map[string]any{"seconds": int64(r.Timeout.Seconds()), "samples": r.Samples, "reason": r.Reason}
+		document := timeoutReport{Seconds: int64(r.Timeout.Seconds()), Samples: r.Samples, Reason: r.Reason}
 		return a.print(document, func(w io.Writer) { line(w, "%s", r.Reason) })
 	}
 	return cmd

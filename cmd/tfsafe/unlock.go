@@ -2,8 +2,6 @@ package main
 
 import (
 	"io"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,23 +34,10 @@ func newUnlockCommand(a *app) *cobra.Command {
 				line(w, "The lock was already gone. Nothing was removed.")
 			}
 			if len(result.Holds) > 0 {
-				line(w, "Its apply may have left work out of state, so applies are on hold.\n\nNext: %s", a.command("recover report"))
+				line(w, "Its apply may have left work out of state, so applies are on hold.")
+				writeNext(w, a.command("recover report"))
 			}
 		})
 	}
 	return cmd
-}
-
-// require refuses values that are missing or blank. It is given them by name.
-func require(values map[string]string) error {
-	var missing []string
-	for name, value := range values {
-		if strings.TrimSpace(value) == "" {
-			missing = append(missing, name)
-		}
-	}
-	if slices.Sort(missing); len(missing) > 0 {
-		return usagef("this needs %s", strings.Join(missing, " and "))
-	}
-	return nil
 }

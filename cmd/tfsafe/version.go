@@ -15,7 +15,7 @@ func newVersionCommand(a *app) *cobra.Command {
 			if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 				version = info.Main.Version
 			}
-			return a.print(map[string]any{"version": version}, func(w io.Writer) { line(w, "tfsafe %s", version) })
+			return a.print(map[string]string{"version": version}, func(w io.Writer) { line(w, "tfsafe %s", version) })
 		},
 	}
 }
