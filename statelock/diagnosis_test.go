@@ -274,6 +274,7 @@ func TestExplain(t *testing.T) {
 	}
 }
 
+// Fuzz it with -fuzzminimizetime 1x, or shrinking these long inputs takes the whole run.
 func FuzzDiagnose(f *testing.F) {
 	for _, paste := range pastings {
 		f.Add(paste(lockError(acquiring, "HTTP remote state already locked: ID=other", fields(holder))))
