@@ -42,6 +42,7 @@ func AWSConfig(ctx context.Context, b *statelock.Backend) (aws.Config, error) {
 		config.WithHTTPClient(awsHTTPClient(b)),
 		withBackendFiles(b),
 		withBackendSwitches(b),
+		withBackendSTS(b),
 	}
 	if key := b.Setting("access_key"); key != "" {
 		options = append(options, config.WithCredentialsProvider(
@@ -64,9 +65,7 @@ func S3Client(cfg aws.Config, b *statelock.Backend) *s3.Client {
 		o.BaseEndpoint = cmp.Or(awsEndpoint(b, "s3", "endpoint"), o.BaseEndpoint)
 		o.UsePathStyle = b.Enabled("use_path_style") || b.Enabled("force_path_style")
 		o.DisableLogOutputChecksumValidationSkipped = true
-		if o.BaseEndpoint != nil { // the SDK refuses both, where Terraform lets the endpoint win
-			o.EndpointOptions.UseFIPSEndpoint, o.EndpointOptions.UseDualStackEndpoint = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
-		}
+		letEndpointWin(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 }
 
@@ -74,10 +73,15 @@ func S3Client(cfg aws.Config, b *statelock.Backend) *s3.Client {
 func DynamoDBClient(cfg aws.Config, b *statelock.Backend) *dynamodb.Client {
 	return dynamodb.NewFromConfig(cfg, func(o *dynamodb.Options) {
 		o.BaseEndpoint = cmp.Or(awsEndpoint(b, "dynamodb", "dynamodb_endpoint"), o.BaseEndpoint)
-		if o.BaseEndpoint != nil {
-			o.EndpointOptions.UseFIPSEndpoint, o.EndpointOptions.UseDualStackEndpoint = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
-		}
+		letEndpointWin(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
+}
+
+// letEndpointWin does as Terraform does, where the SDK refuses an endpoint together with either switch.
+func letEndpointWin(endpoint *string, fips *aws.FIPSEndpointState, dualStack *aws.DualStackEndpointState) {
+	if endpoint != nil {
+		*fips, *dualStack = aws.FIPSEndpointStateDisabled, aws.DualStackEndpointStateDisabled
+	}
 }
 
 // awsEndpoint returns nil to leave the choice to the SDK. oldName is the setting before Terraform 1.6.

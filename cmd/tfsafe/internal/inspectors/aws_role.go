@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/aws-sdk-go-v2/service/sts/types"
@@ -19,18 +20,37 @@ const sessionName = "tfsafe-inspect"
 // assumeRoles chains the backend's roles onto cfg's credentials, web identity first.
 func assumeRoles(cfg *aws.Config, b *statelock.Backend) {
 	if b.Has("assume_role_with_web_identity") {
-		cfg.Credentials = aws.NewCredentialsCache(webIdentityRole(stsClient(*cfg, b), b))
+		cfg.Credentials = aws.NewCredentialsCache(webIdentityRole(sts.NewFromConfig(*cfg, stsSettings(b)), b))
 	}
 	if arn := cmp.Or(b.Setting("assume_role.role_arn"), b.Setting("role_arn")); arn != "" {
-		cfg.Credentials = aws.NewCredentialsCache(assumedRole(stsClient(*cfg, b), arn, b))
+		cfg.Credentials = aws.NewCredentialsCache(assumedRole(sts.NewFromConfig(*cfg, stsSettings(b)), arn, b))
 	}
 }
 
-func stsClient(cfg aws.Config, b *statelock.Backend) *sts.Client {
-	return sts.NewFromConfig(cfg, func(o *sts.Options) {
+// withBackendSTS is for the roles that the SDK assumes by itself, for a profile
+// or for AWS_ROLE_ARN. It would otherwise ignore every endpoint.
+func withBackendSTS(b *statelock.Backend) config.LoadOptionsFunc {
+	return func(o *config.LoadOptions) error {
+		o.AssumeRoleCredentialOptions = func(role *stscreds.AssumeRoleOptions) {
+			if client, ok := role.Client.(*sts.Client); ok {
+				role.Client = sts.New(client.Options(), stsSettings(b))
+			}
+		}
+		o.WebIdentityRoleCredentialOptions = func(role *stscreds.WebIdentityRoleOptions) {
+			if client, ok := role.Client.(*sts.Client); ok {
+				role.Client = sts.New(client.Options(), stsSettings(b))
+			}
+		}
+		return nil
+	}
+}
+
+func stsSettings(b *statelock.Backend) func(*sts.Options) {
+	return func(o *sts.Options) {
 		o.Region = cmp.Or(b.Setting("sts_region"), o.Region)
 		o.BaseEndpoint = cmp.Or(awsEndpoint(b, "sts", "sts_endpoint"), o.BaseEndpoint)
-	})
+		letEndpointWin(o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
+	}
 }
 
 // assumedRole reads assume_role, or the flat settings from before Terraform 1.6.

@@ -18,7 +18,8 @@ import (
 )
 
 // entraCredential picks the identity in Terraform's order. It is not the SDK's
-// default chain, which could sign in as someone else.
+// default chain, which could sign in as someone else. Like Terraform, it skips
+// instance discovery, which would ask the public cloud about a private one.
 func entraCredential(b *statelock.Backend, options azcore.ClientOptions) (azcore.TokenCredential, error) {
 	tenant := b.Setting("tenant_id", "ARM_TENANT_ID")
 	client, clientErr := armValue(b, "client_id")
@@ -33,11 +34,17 @@ func entraCredential(b *statelock.Backend, options azcore.ClientOptions) (azcore
 		if err != nil {
 			return nil, fmt.Errorf("the client certificate: %w", err)
 		}
-		return azidentity.NewClientCertificateCredential(tenant, client, chain, key, &azidentity.ClientCertificateCredentialOptions{ClientOptions: options})
+		return azidentity.NewClientCertificateCredential(tenant, client, chain, key, &azidentity.ClientCertificateCredentialOptions{
+			ClientOptions: options, DisableInstanceDiscovery: true,
+		})
 	case secret != "":
-		return azidentity.NewClientSecretCredential(tenant, client, secret, &azidentity.ClientSecretCredentialOptions{ClientOptions: options})
+		return azidentity.NewClientSecretCredential(tenant, client, secret, &azidentity.ClientSecretCredentialOptions{
+			ClientOptions: options, DisableInstanceDiscovery: true,
+		})
 	case b.Enabled("use_aks_workload_identity", "ARM_USE_AKS_WORKLOAD_IDENTITY"):
-		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{ClientOptions: options, TenantID: tenant, ClientID: client})
+		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
+			ClientOptions: options, DisableInstanceDiscovery: true, TenantID: tenant, ClientID: client,
+		})
 	case b.Enabled("use_oidc", "ARM_USE_OIDC"):
 		return oidcCredential(b, tenant, client, options)
 	case b.Enabled("use_msi", "ARM_USE_MSI"):
@@ -56,14 +63,18 @@ func oidcCredential(b *statelock.Backend, tenant, client string, options azcore.
 	requestToken := b.Setting("oidc_request_token", "ARM_OIDC_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "SYSTEM_ACCESSTOKEN")
 	connection := cmp.Or(arm(b, "ado_pipeline_service_connection_id"), b.Getenv("ARM_OIDC_AZURE_SERVICE_CONNECTION_ID"))
 	if connection != "" && arm(b, "oidc_token") == "" && arm(b, "oidc_token_file_path") == "" {
-		return azidentity.NewAzurePipelinesCredential(tenant, client, connection, requestToken, &azidentity.AzurePipelinesCredentialOptions{ClientOptions: options})
+		return azidentity.NewAzurePipelinesCredential(tenant, client, connection, requestToken, &azidentity.AzurePipelinesCredentialOptions{
+			ClientOptions: options, DisableInstanceDiscovery: true,
+		})
 	}
 	return azidentity.NewClientAssertionCredential(tenant, client, func(ctx context.Context) (string, error) {
 		if token, err := armValue(b, "oidc_token"); token != "" || err != nil {
 			return token, err
 		}
 		return githubAssertion(ctx, b.Setting("oidc_request_url", "ARM_OIDC_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_URL"), requestToken)
-	}, &azidentity.ClientAssertionCredentialOptions{ClientOptions: options})
+	}, &azidentity.ClientAssertionCredentialOptions{
+		ClientOptions: options, DisableInstanceDiscovery: true,
+	})
 }
 
 func githubAssertion(ctx context.Context, requestURL, requestToken string) (string, error) {

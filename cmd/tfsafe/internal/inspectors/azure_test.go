@@ -1,0 +1,78 @@
+package inspectors
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/statelock/azurelock"
+)
+
+// fakeAzure answers for every host in memory, since a blob endpoint is never an
+// address on loopback. It has no locks, and a token names the secret that won it.
+type fakeAzure struct{ transcript }
+
+func (f *fakeAzure) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	switch host, path := r.URL.Host, r.URL.Path; {
+	case path == "/metadata/endpoints":
+		fmt.Fprint(w, `{"authentication":{"loginEndpoint":"https://login.stack.invalid"},"suffixes":{"storage":"stack.invalid"}}`)
+	case strings.HasSuffix(path, "/openid-configuration"):
+		fmt.Fprintf(w, `{"issuer":"https://%[1]s/acme/v2.0","authorization_endpoint":"https://%[1]s/acme/auth","token_endpoint":"https://%[1]s/acme/token"}`, host)
+	case path == "/acme/token":
+		f.add("%s signs in %s", host, r.PostFormValue("client_id"))
+		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, r.PostFormValue("client_secret")+r.PostFormValue("client_assertion"))
+	default:
+		identity, _, _ := strings.Cut(r.Header.Get("Authorization"), ":")
+		f.add("%s%s %s", host, r.URL.RequestURI(), identity)
+		w.Header().Set("ETag", "1")
+		w.Header().Set("X-Ms-Lease-Status", "unlocked")
+	}
+	resp := w.Result()
+	resp.Request = r
+	return resp, nil
+}
+
+func TestAzureFollowsTheBackendsSettings(t *testing.T) {
+	const blob, signIn = "lab.blob.core.windows.net/states/app", "login.microsoftonline.com signs in ci"
+	github := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer job" {
+			fmt.Fprintf(w, `{"value":%q}`, strings.TrimPrefix(r.FormValue("audience"), "api://"))
+		}
+	})
+	for name, test := range map[string]struct {
+		settings settings
+		env      env
+		want     []string
+	}{
+		"an access key":   {settings{"client_secret": "overruled"}, env{"ARM_ACCESS_KEY": "a2V5"}, []string{blob + " SharedKey lab"}},
+		"a SAS token":     {settings{"sas_token": "?sig=abc"}, nil, []string{blob + "?sig=abc"}},
+		"a client secret": {settings{"client_secret_file_path": tempFile(t, "abc\n")}, nil, []string{signIn, blob + " Bearer abc"}},
+		"an OIDC token":   {settings{"use_oidc": true}, env{"ARM_OIDC_TOKEN": "jwt"}, []string{signIn, blob + " Bearer jwt"}},
+		"GitHub's OIDC": {
+			nil, env{"ARM_USE_OIDC": "true", "ACTIONS_ID_TOKEN_REQUEST_URL": github, "ACTIONS_ID_TOKEN_REQUEST_TOKEN": "job"},
+			[]string{signIn, blob + " Bearer AzureADTokenExchange"},
+		},
+		"another cloud": {
+			settings{"environment": "usgovernment", "client_secret": "abc"}, nil,
+			[]string{"login.microsoftonline.us signs in ci", "lab.blob.core.usgovcloudapi.net/states/app Bearer abc"},
+		},
+		"a private cloud": {
+			settings{"metadata_host": "management.stack.invalid", "client_secret": "abc"}, nil,
+			[]string{"login.stack.invalid signs in ci", "lab.blob.stack.invalid/states/app Bearer abc"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			all := settings{"storage_account_name": "lab", "container_name": "states", "key": "app", "tenant_id": "acme", "client_id": "ci"}
+			maps.Copy(all, test.settings)
+			b, azure := backend(t, statelock.Azure, all, test.env), &fakeAzure{}
+			client := must(azureClient(t.Context(), b, &http.Client{Transport: azure}))(t)
+			wantFree(t, must(azurelock.Opener(client)(t.Context(), b))(t))
+			azure.want(t, test.want...)
+		})
+	}
+}

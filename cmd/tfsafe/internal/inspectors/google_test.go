@@ -1,0 +1,86 @@
+package inspectors
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+func TestGCSFollowsTheBackendsSettings(t *testing.T) {
+	var seen transcript
+	storage := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		seen.add("%s %s", r.URL.Path, r.Header.Get("Authorization"))
+		fmt.Fprint(w, `{"kind":"storage#objects"}`)
+	})
+	signIn := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"access_token":%q}`, r.PostFormValue("refresh_token"))
+	})
+	user := func(name string) string {
+		return fmt.Sprintf(`{"type":"authorized_user","client_id":"c","client_secret":"s","refresh_token":%q,"token_uri":%q}`, name, signIn)
+	}
+	// Without this file, Google's library would go on to ask the metadata server.
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", tempFile(t, user("default")))
+
+	for token, test := range map[string]struct {
+		settings settings
+		env      env
+	}{
+		"default": {},
+		"token":   {settings{"access_token": "token", "credentials": user("overruled")}, nil},
+		"inline":  {settings{"credentials": user("inline")}, env{"GOOGLE_CREDENTIALS": user("overruled")}},
+		"file":    {nil, env{"GOOGLE_BACKEND_CREDENTIALS": tempFile(t, user("file")), "GOOGLE_CREDENTIALS": user("overruled")}},
+	} {
+		t.Run(token, func(t *testing.T) {
+			all := settings{"bucket": "states", "storage_custom_endpoint": storage + "/storage/v1/"}
+			maps.Copy(all, test.settings)
+			wantFree(t, open(t, backend(t, statelock.GCS, all, test.env)))
+			seen.want(t, "/storage/v1/b/states/o Bearer "+token)
+		})
+	}
+}
+
+func TestGCSTokenFollowsNoRedirect(t *testing.T) {
+	other := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("another server was asked") })
+	storage := serve(t, http.RedirectHandler(other, http.StatusFound).ServeHTTP)
+	inspector := open(t, backend(t, statelock.GCS, settings{"bucket": "states", "access_token": "abc", "storage_custom_endpoint": storage}, nil))
+	if lock, err := inspector.Inspect(t.Context()); err == nil {
+		t.Errorf("Inspect = %+v, want an error", lock)
+	}
+}
+
+func TestGoogleImpersonation(t *testing.T) {
+	var seen transcript
+	iam := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Header.Get("Authorization") != "Bearer allowed" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		seen.add("%s %s", r.URL.Path, body)
+		fmt.Fprint(w, `{"accessToken":"borrowed","expireTime":"2999-01-01T00:00:00Z"}`)
+	})
+	impersonate := func(own string) (string, error) {
+		b := backend(t, statelock.GCS, settings{
+			"access_token": own, "impersonate_service_account": "state@lab", "impersonate_service_account_delegates": []string{"hop@lab"},
+		}, nil)
+		token, err := must(googleTokens(t.Context(), b, iam+"/"))(t).Token()
+		if err != nil {
+			return "", err
+		}
+		return token.AccessToken, nil
+	}
+
+	if token, err := impersonate("allowed"); token != "borrowed" {
+		t.Errorf("got %q, %v", token, err)
+	}
+	seen.want(t, `/projects/-/serviceAccounts/state@lab:generateAccessToken {"delegates":["projects/-/serviceAccounts/hop@lab"],"scope":["`+storageScope+`"]}`)
+	if _, err := impersonate("denied"); err == nil || !strings.Contains(err.Error(), "serviceAccountTokenCreator") {
+		t.Errorf("got %v, want the role that is missing", err)
+	}
+}
