@@ -16,10 +16,15 @@ type Settings map[string]any
 func Recorded(t testing.TB, backendType string, settings Settings) string {
 	t.Helper()
 	dir := t.TempDir()
-	dataDir := filepath.Join(dir, ".terraform")
-	cache, err := json.Marshal(Settings{"version": 3, "backend": Settings{"type": backendType, "config": settings}})
-	if err := errors.Join(err, os.Mkdir(dataDir, 0o700), os.WriteFile(filepath.Join(dataDir, "terraform.tfstate"), cache, 0o600)); err != nil {
+	if err := Record(dir, backendType, settings); err != nil {
 		t.Fatal(err)
 	}
 	return dir
+}
+
+// Record is [Recorded] for a directory of the caller's.
+func Record(dir, backendType string, settings Settings) error {
+	dataDir := filepath.Join(dir, ".terraform")
+	cache, err := json.Marshal(Settings{"version": 3, "backend": Settings{"type": backendType, "config": settings}})
+	return errors.Join(err, os.MkdirAll(dataDir, 0o700), os.WriteFile(filepath.Join(dataDir, "terraform.tfstate"), cache, 0o600))
 }
