@@ -37,6 +37,8 @@ type Plan struct {
 	bytes func() []byte
 	// tf can render the plan. It is nil until a Runner has seen it.
 	tf *terraform.CLI
+	// variables, set with tf, are those to mask in its diff. A closure, as bytes is.
+	variables func() terraform.Variables
 	// private marks a plan that only the Run that made it may apply.
 	private bool
 }
@@ -95,7 +97,9 @@ func (p *Plan) reload() (*Plan, error) {
 // It needs an initialised directory, so it works on a plan from [Runner.Plan]
 // and in [Options.Approve], but not straight from [LoadPlan].
 func (p *Plan) Diff(ctx context.Context) (string, error) {
-	return show(ctx, p, (*terraform.CLI).ShowText)
+	return show(ctx, p, func(tf *terraform.CLI, ctx context.Context, file string) (string, error) {
+		return tf.ShowText(ctx, file, p.variables())
+	})
 }
 
 // JSON returns the plan in full. It holds sensitive values in clear: never log

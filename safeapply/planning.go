@@ -47,7 +47,7 @@ func (s *session) plan(ctx context.Context, opts *PlanOptions) (plan *Plan, err 
 		return nil, err
 	}
 	plan = newPlan(m, out, data)
-	plan.tf = s.tf
+	plan.tf, plan.variables = s.tf, func() terraform.Variables { return s.variables }
 	if err := s.showDiff(ctx, plan); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/terraform"
 )
 
 // verify refuses a plan that was made for anything but this session. Whether it
@@ -26,7 +27,7 @@ func (s *session) verify(ctx context.Context, plan *Plan) error {
 	case m.Change != "" && m.Change != s.change:
 		return refusePlan(ErrOtherChange, "it is for change %q, not %q; plan again", m.Change, s.change)
 	}
-	plan.tf = s.tf
+	plan.tf, plan.variables = s.tf, func() terraform.Variables { return s.variables }
 	return s.checkUnused(ctx, plan)
 }
 

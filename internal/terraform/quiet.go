@@ -44,13 +44,13 @@ func (c *CLI) quietly(ctx context.Context, cmd command, call func(context.Contex
 }
 
 // ShowText renders a saved plan as `terraform show` does, with sensitive values hidden.
-func (c *CLI) ShowText(ctx context.Context, planFile string) (string, error) {
+func (c *CLI) ShowText(ctx context.Context, planFile string, v Variables) (string, error) {
 	var text string
 	err := c.quietly(ctx, command{name: "show"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		text, err = tf.ShowPlanFileRaw(ctx, planFile)
 		return err
 	})
-	return c.Redactor(Variables{}).clean(text), err
+	return c.Redactor(v).clean(text), err
 }
 
 // ShowJSON returns a saved plan in full, sensitive values included.
