@@ -23,7 +23,7 @@ func (x *execution) failure(ctx context.Context) error {
 	if x.seen.interrupts > 0 && ctx.Err() == nil {
 		failure.causes = append(failure.causes, context.Canceled) // by a signal that we never saw
 	}
-	if x.seen.releasing != nil && !x.seen.releasing.Lost {
+	if x.exit.Killed || x.seen.releasing != nil && !x.seen.releasing.Lost {
 		failure.causes = append(failure.causes, ErrUnlockFailed)
 	}
 	return failure

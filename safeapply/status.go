@@ -72,7 +72,7 @@ func (s *Status) String() string {
 	}
 	for _, e := range s.Evidence {
 		if e.Verdict == s.Verdict {
-			text += " (" + e.Summary + ")"
+			text += fmt.Sprintf(" (%.500s)", e.Summary)
 			break
 		}
 	}
