@@ -18,7 +18,6 @@ func ExampleOpener() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer pool.Close()
 	open := pglock.Opener(pool) // also fits safeapply.Options.Inspector
 
 	backend, err := statelock.ReadBackend("envs/prod", nil)
@@ -36,4 +35,5 @@ func ExampleOpener() {
 	if lock != nil {
 		fmt.Println("a session of", lock.Who, "holds the lock")
 	}
+	pool.Close()
 }

@@ -60,7 +60,7 @@ const roles = "arn:aws:iam::123456789012:role/"
 func TestS3FollowsTheBackendsSettings(t *testing.T) {
 	var seen transcript
 	s3URL, dynamoURL, stsURL := fakeAWS(t, &seen)
-	wrong := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	wrong := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		seen.add("the wrong endpoint")
 		w.WriteHeader(http.StatusBadRequest)
 	})
