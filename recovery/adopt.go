@@ -1,0 +1,195 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+// AdoptOptions say what to adopt. The default is every [Orphan] that has an ID.
+type AdoptOptions struct {
+	// Addresses limits the step to these, whatever their condition.
+	Addresses []string
+	// ImportIDs gives, by address, what to import in place of the recorded ID.
+	// Use it where a type's import ID is not its id, to choose between
+	// duplicates, and for an object whose ID was never recorded.
+	ImportIDs map[string]string
+}
+
+// An Adoption is what [Reconciler.Adopt] did, or would do.
+type Adoption struct {
+	// Imported is in the order of importing.
+	Imported []Import `json:"imported"`
+	// Skipped are the objects that may exist, are not in state, and were not tried.
+	Skipped []Skip `json:"skipped"`
+}
+
+// An Import is one object to import.
+type Import struct {
+	Address string `json:"address"`
+	// ID is the import ID.
+	ID string `json:"id"`
+
+	object *Object
+}
+
+// A Skip is an object that cannot be imported as things stand.
+type Skip struct {
+	Address string `json:"address"`
+	ID      string `json:"id"`
+	Reason  string `json:"reason"`
+}
+
+// Adopt imports orphans one at a time, dependencies first, and plans after each.
+// If the plan then fails, or destroys something that it did not before, Adopt
+// leaves that import in state and stops with [ErrWorse]. Later calls import only
+// what opts name, until the plan is mended.
+//
+// After an interruption, call it again. The result lists the imports that were
+// made, even with an error. opts may be nil.
+func (r *Reconciler) Adopt(ctx context.Context, opts *AdoptOptions) (*Adoption, error) {
+	in, err := r.examineAtRest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := adopter{incident: in, result: &Adoption{Imported: []Import{}, Skipped: []Skip{}}}
+	if opts != nil {
+		a.request = *opts
+	}
+	imports, err := a.prepare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.opts.DryRun {
+		a.result.Imported = append(a.result.Imported, imports...)
+		return a.result, nil
+	}
+	if len(imports) > 0 {
+		if _, err := in.preserve(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, next := range imports {
+		if err := a.adopt(ctx, next); err != nil {
+			return a.result, err
+		}
+	}
+	return a.result, a.finish(ctx)
+}
+
+type adopter struct {
+	*incident
+	request AdoptOptions
+	result  *Adoption
+	// plan is the latest, and tolerated what was destroyed before the first import.
+	plan      safeapply.Summary
+	tolerated []string
+}
+
+func (a *adopter) prepare(ctx context.Context) ([]Import, error) {
+	plan, err := a.runner.Plan(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	a.plan, a.tolerated = plan.Summary, destroyedBy(plan.Summary)
+	if unfinished := a.casebook.Adopting; unfinished != nil {
+		a.tolerated = unfinished.Tolerated
+		if err := a.recordImport(ctx); err != nil {
+			return nil, err
+		}
+		if err := a.refuseIfWorse(a.tolerated); err != nil && len(a.request.Addresses)+len(a.request.ImportIDs) == 0 {
+			return nil, err
+		}
+	}
+	v := a.inventory()
+	if err := a.check(ctx, v, slices.DeleteFunc(v.objects(), isInState)); err != nil {
+		return nil, err
+	}
+	return a.choose(v)
+}
+
+func (a *adopter) adopt(ctx context.Context, next Import) error {
+	err := a.change(ctx, ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.name()}, func(lockTimeout time.Duration) error {
+		err := a.updateCasebook(ctx, func(c *casebook) { c.Adopting = &adoptProgress{ruling: rulingOn(next.object), Tolerated: a.tolerated} })
+		if err != nil {
+			return err
+		}
+		return a.tf.Import(ctx, next.Address, next.ID, a.variables, lockTimeout)
+	})
+	if err == nil {
+		a.result.Imported = append(a.result.Imported, next)
+	}
+	// Even a failed import may have been written.
+	if pulled, pullErr := a.pull(ctx); pullErr == nil {
+		a.current = pulled
+		err = errors.Join(err, a.recordImport(ctx))
+	} else if err == nil {
+		err = pullErr
+	}
+	if err != nil {
+		return err
+	}
+
+	before := destroyedBy(a.plan)
+	plan, err := a.runner.Plan(ctx, nil)
+	if _, failed := errors.AsType[*safeapply.TerraformError](err); failed && ctx.Err() == nil {
+		return errors.Join(ErrWorse.because("with %s imported, it fails. Mend the configuration, or undo the import with `terraform state rm`", next.Address), err)
+	}
+	if err != nil {
+		return err
+	}
+	a.plan = plan.Summary
+	return a.refuseIfWorse(before)
+}
+
+// recordImport notes the ID that the latest import left in state, if any, since
+// it need not be the one in the evidence.
+func (a *adopter) recordImport(ctx context.Context) error {
+	record := func(c *casebook) {
+		if c.Adopting == nil {
+			return
+		}
+		adoption := c.Adopting.ruling
+		if entry, imported := a.current.At(adoption.Address); imported && entry.ID != adoption.ID {
+			adoption.StateID = entry.ID
+			c.Adoptions = append(c.Adoptions, adoption)
+		}
+		c.Adopting.ruling = ruling{Time: adoption.Time}
+	}
+	if a.opts.DryRun {
+		record(&a.casebook)
+		return nil
+	}
+	return a.updateCasebook(ctx, record)
+}
+
+func (a *adopter) finish(ctx context.Context) error {
+	if err := a.refuseIfWorse(a.tolerated); err != nil || a.casebook.Adopting == nil {
+		return err
+	}
+	return a.updateCasebook(ctx, func(c *casebook) { c.Adopting = nil })
+}
+
+func (a *adopter) refuseIfWorse(tolerated []string) error {
+	threatened := slices.DeleteFunc(destroyedBy(a.plan), func(address string) bool { return slices.Contains(tolerated, address) })
+	if len(threatened) == 0 {
+		return nil
+	}
+	return ErrWorse.because("it would now destroy or replace %.500s. See `tfsafe plan`, and then mend the configuration, "+
+		"adopt a missing dependency by its address, or undo a wrong import with `terraform state rm`", strings.Join(threatened, ", "))
+}
+
+func destroyedBy(plan safeapply.Summary) []string {
+	addresses := []string{}
+	for _, change := range plan.Changes {
+		if change.Action == safeapply.ActionDelete || change.Action == safeapply.ActionReplace {
+			addresses = append(addresses, change.Address)
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,74 @@
+package recovery
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+// choose returns the imports to make, in order, and lists the rest as skipped.
+// An address that was asked for by name is refused instead.
+func (a *adopter) choose(v *inventory) ([]Import, error) {
+	named := map[string]bool{}
+	for _, address := range slices.Concat(a.request.Addresses, slices.Sorted(maps.Keys(a.request.ImportIDs))) {
+		named[address] = true
+		v.mention(address)
+	}
+	// The plan knows which addresses the configuration declares and state lacks.
+	vacant := map[string]bool{}
+	for _, change := range a.plan.Changes {
+		vacant[change.Address] = change.Action == safeapply.ActionCreate
+	}
+	var imports []Import
+	for _, address := range v.addresses {
+		missing := v.at(address, func(o *Object) bool { return !o.InState && !o.settled() })
+		occupied := len(v.at(address, isInState)) > 0
+		if len(missing) == 0 && (occupied || !named[address]) || !named[address] && len(a.request.Addresses) > 0 {
+			continue
+		}
+		next, obstacle := pick(address, a.request.ImportIDs[address], missing, named[address])
+		switch {
+		case occupied:
+			obstacle = "State has another object at this address. See `tfsafe recover report`."
+		case !vacant[address]:
+			obstacle = "The configuration would not create this address. Check out the one that was applied, with the same variables."
+		}
+		switch {
+		case obstacle == "":
+			imports = append(imports, next)
+		case named[address]:
+			return nil, ErrNotAdoptable.because("%s: %s", address, obstacle)
+		default:
+			for _, o := range missing {
+				a.result.Skipped = append(a.result.Skipped, Skip{Address: address, ID: o.ID, Reason: obstacle})
+			}
+		}
+	}
+	return imports, nil
+}
+
+// pick chooses among the objects that an address is missing, or says why it cannot.
+func pick(address, importID string, missing []*Object, named bool) (_ Import, obstacle string) {
+	withID := slices.DeleteFunc(slices.Clone(missing), func(o *Object) bool { return o.ID == "" })
+	o := newObject(objectKey{address: address}) // one that only the caller knows of
+	switch i := slices.IndexFunc(withID, func(o *Object) bool { return o.ID == importID }); {
+	case i >= 0:
+		o = withID[i]
+	case len(missing) == 1:
+		o = missing[0]
+	case len(withID) == 1 && importID == "":
+		o = withID[0]
+	case len(missing) > 1:
+		return Import{}, "Several objects have this address. Give the ID of the one to keep as its import ID, or forget those that are absent."
+	}
+	switch next := (Import{Address: address, ID: cmp.Or(importID, o.ID), object: o}); {
+	case next.ID == "":
+		return next, "No ID is on record. If it exists, give its import ID; if not, forget it."
+	case o.Condition != Orphan && !named:
+		return next, o.Advice
+	default:
+		return next, ""
+	}
+}

@@ -1,0 +1,92 @@
+// Package applylog turns the saved log of an apply, plain or -json, into the
+// journal that tfsafe would have kept of it.
+package applylog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/recovery/internal/address"
+)
+
+// A Log is what one writer's output says.
+type Log struct {
+	Entries []ledger.Entry `json:"entries"`
+	// Ended is true if Terraform had its last word. Otherwise the log may stop
+	// short of what was done.
+	Ended bool `json:"ended"`
+}
+
+var (
+	errNoApply = errors.New("it holds no output of a Terraform apply; give the job's raw log as text, not an archive or a web page")
+	errBroken  = errors.New("this line is wrapped or cut short, so an ID may be wrong; give the job's raw log")
+)
+
+type parser struct {
+	Log
+	recognised bool
+	// completed counts the work that the next summary should add up to.
+	completed int
+}
+
+// Parse reads a log. Its errors name a line by number, and never quote it.
+func Parse(data []byte) (Log, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return Log{}, err
+	}
+	var p parser
+	lines := strings.Split(string(bytes.TrimSpace(data)), "\n")
+	for i, line := range lines {
+		// A killed writer may stop in the middle of its last line.
+		if err := p.readLine(line); err != nil && (i+1 < len(lines) || !errors.Is(err, errBroken)) {
+			return Log{}, fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	if !p.recognised {
+		return Log{}, errNoApply
+	}
+	return p.Log, nil
+}
+
+func (p *parser) readLine(line string) error {
+	for part := range strings.SplitSeq(line, "\r") {
+		if isJSON, err := p.readJSON(part); isJSON {
+			if err != nil {
+				return err
+			}
+		} else if err := p.readText(part, timeOf(part)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parser) add(e ledger.Entry) {
+	p.recognised = true
+	if e.Action == "read" || address.Type(e.Address) == "" {
+		return
+	}
+	if e.Step == ledger.Completed {
+		p.completed++
+	}
+	p.Entries, p.Ended = append(p.Entries, e), false
+}
+
+func (p *parser) end() { p.recognised, p.Ended = true, true }
+
+// summarize checks Terraform's own count, which shows if lines went missing.
+func (p *parser) summarize(counted int) error {
+	if p.completed < counted {
+		return fmt.Errorf("Terraform counts %d finished changes, but only %d can be read above; give the whole raw log, or delete this line to use what there is", counted, p.completed) //nolint:staticcheck // a proper noun
+	}
+	p.completed = 0
+	p.end()
+	return nil
+}

@@ -1,0 +1,78 @@
+package applylog
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/ledger"
+)
+
+type message struct {
+	Type         string
+	Timestamp    string `json:"@timestamp"`
+	Hook, Change *struct {
+		Resource struct{ Addr string }
+		Action   string
+		ID       string `json:"id_value"`
+	}
+	Changes *struct {
+		Add, Change, Remove int
+		Operation           string
+	}
+	Diagnostic *struct{ Severity string }
+
+	// Log collectors, and tfsafe's own --json, wrap a line of text.
+	Message, Log, Time string
+}
+
+var jsonSteps = map[string]ledger.Step{
+	"planned_change": ledger.Planned,
+	"apply_start":    ledger.Started,
+	"apply_complete": ledger.Completed,
+	"apply_errored":  ledger.Errored,
+}
+
+// readJSON returns false if the line is not JSON.
+func (p *parser) readJSON(line string) (isJSON bool, err error) {
+	start := strings.Index(line, `{"`)
+	// An ID can hold JSON, and so can a provisioner's output.
+	if start < 0 || isEcho(line[:start]) || strings.Contains(line[:start], "[id=") {
+		return false, nil
+	}
+	var m message
+	err = json.NewDecoder(strings.NewReader(line[start:])).Decode(&m)
+	if _, oddField := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !oddField {
+		return strings.HasPrefix(line[start:], `{"@`), errBroken
+	}
+	at := timeOf(cmp.Or(m.Timestamp, m.Time))
+	if wrapped := cmp.Or(m.Message, m.Log); wrapped != "" {
+		return true, p.readWrapped(wrapped, at)
+	}
+	switch about, step := cmp.Or(m.Hook, m.Change), jsonSteps[m.Type]; {
+	case about != nil && step != "":
+		if about.Action == "remove" {
+			about.Action = "forget"
+		}
+		p.add(ledger.Entry{Time: at, Step: step, Address: about.Resource.Addr, Action: about.Action, ID: about.ID})
+	case m.Changes != nil && m.Changes.Operation != "plan":
+		return true, p.summarize(m.Changes.Add + m.Changes.Change + m.Changes.Remove)
+	case m.Diagnostic != nil && m.Diagnostic.Severity == "error":
+		p.end()
+	}
+	return m.Type != "", nil
+}
+
+func (p *parser) readWrapped(text string, at time.Time) error {
+	if isJSON, err := p.readJSON(text); isJSON {
+		return err
+	}
+	for line := range strings.Lines(text) {
+		if err := p.readText(line, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}

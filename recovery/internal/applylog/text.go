@@ -1,0 +1,138 @@
+package applylog
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/recovery/internal/address"
+)
+
+// A phrase is what Terraform prints after an address.
+type phrase struct {
+	text   string
+	step   ledger.Step
+	action string
+}
+
+var phrases = []phrase{
+	{": Creating...", ledger.Started, "create"},
+	{": Modifying...", ledger.Started, "update"},
+	{": Destroying...", ledger.Started, "delete"},
+	{": Creation complete", ledger.Completed, "create"},
+	{": Modifications complete", ledger.Completed, "update"},
+	{": Destruction complete", ledger.Completed, "delete"},
+	{": Creation errored", ledger.Errored, "create"},
+	{": Modifications errored", ledger.Errored, "update"},
+	{": Destruction errored", ledger.Errored, "delete"},
+	{": Still creating...", stillGoing, "create"},
+	{": Plan to create", ledger.Planned, "create"},
+	{": Plan to update", ledger.Planned, "update"},
+	{": Plan to replace", ledger.Planned, "replace"},
+	{": Plan to delete", ledger.Planned, "delete"},
+	{": Plan to remove", ledger.Planned, "forget"},
+	{" will be created", ledger.Planned, "create"},
+	{" will be updated in-place", ledger.Planned, "update"},
+	{" is tainted, so must be replaced", ledger.Planned, "replace"},
+	{" is tainted, so it must be replaced", ledger.Planned, "replace"},
+	{" must be replaced", ledger.Planned, "replace"},
+	{" will be replaced", ledger.Planned, "replace"},
+	{" will be destroyed", ledger.Planned, "delete"},
+	{" will no longer be managed", ledger.Planned, "forget"},
+	{" will be removed from the", ledger.Planned, "forget"},
+}
+
+// stillGoing stands in for a start that the top of a log has lost.
+const stillGoing ledger.Step = "still going"
+
+var (
+	endsInAddress = regexp.MustCompile(`(?:^|[^\pL\pN_."-])(` + address.Pattern + `)(?: \(deposed object \w+\))?$`)
+	idSuffix      = regexp.MustCompile(`^[^\[]*\[\w+=(.*)\]$`)
+	summary       = regexp.MustCompile(`(?:Apply|Destroy) complete! Resources:(.*)`)
+	summaryCount  = regexp.MustCompile(`(\d+) (?:added|changed|destroyed)`)
+	lastWords     = regexp.MustCompile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |  with ` + address.Pattern + `,$`)
+	echo          = regexp.MustCompile(`\((?:local|remote)-exec\):|::debug::|##\[debug\]|::set-output `)
+	timestamp     = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)`)
+	// Colour codes whose escape character was lost, or spelled out, in copying.
+	strayColour = regexp.MustCompile(`(?:\^\[|␛|\x{fffd})?\[\d{1,2}(?:;\d{1,3})*m`)
+)
+
+func (p *parser) readText(line string, at time.Time) error {
+	if line = plain.Text(line); strings.Contains(line, "[0m") {
+		line = strayColour.ReplaceAllString(line, "")
+	}
+	line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
+	for _, phrase := range phrases {
+		// The last one, since a key may hold anything.
+		if i := strings.LastIndex(line, phrase.text); i >= 0 {
+			if match := endsInAddress.FindStringSubmatch(line[:i]); match != nil && !isEcho(line[:i]) {
+				return p.readEvent(ledger.Entry{Time: at, Step: phrase.step, Action: phrase.action, Address: match[1]}, line[i+len(phrase.text):])
+			}
+		}
+	}
+	switch match := summary.FindStringSubmatch(line); {
+	case isEcho(line):
+	case strings.HasPrefix(line, "[id="):
+		return errBroken
+	case match != nil:
+		return p.summarize(total(match[1]))
+	case lastWords.MatchString(line):
+		p.end()
+	}
+	return nil
+}
+
+// readEvent adds an entry. rest is what followed its phrase.
+func (p *parser) readEvent(e ledger.Entry, rest string) error {
+	switch match := idSuffix.FindStringSubmatch(rest); {
+	case e.Step == stillGoing:
+		e.Step = ledger.Started
+		if p.hasStarted(e) {
+			return nil
+		}
+	case e.Step == ledger.Planned:
+	case match != nil && !strings.Contains(match[1], "[id="):
+		e.ID = match[1]
+	case strings.Contains(rest, "["):
+		return errBroken
+	}
+	p.add(e)
+	return nil
+}
+
+func (p *parser) hasStarted(start ledger.Entry) bool {
+	for _, e := range slices.Backward(p.Entries) {
+		if e.Address == start.Address && e.Step == start.Step && e.Action == start.Action {
+			return true
+		}
+	}
+	return false
+}
+
+// isEcho reports whether text introduces a provisioner's output, or a CI
+// system's second copy of Terraform's.
+func isEcho(text string) bool {
+	return (strings.Contains(text, "-exec)") || strings.Contains(text, "::") || strings.Contains(text, "##[")) && echo.MatchString(text)
+}
+
+func total(counts string) (sum int) {
+	for _, match := range summaryCount.FindAllStringSubmatch(counts, -1) {
+		n, _ := strconv.Atoi(match[1])
+		sum += n
+	}
+	return sum
+}
+
+// timeOf returns the time that a line starts with. One without a date or a
+// zone cannot be compared with another writer's, and is left out.
+func timeOf(line string) time.Time {
+	const reach = 48
+	head, _, _ := strings.Cut(line[:min(len(line), reach)], `["`)
+	head, _, _ = strings.Cut(head, "[id=")
+	at, _ := time.Parse(time.RFC3339Nano, strings.Replace(timestamp.FindString(head), " ", "T", 1))
+	return at.UTC()
+}

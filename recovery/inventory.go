@@ -1,0 +1,195 @@
+package recovery
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/safeapply"
+)
+
+// An inventory is every object that any evidence mentions.
+type inventory struct {
+	byAddress map[string][]*Object
+	// addresses are in an order in which an object follows those that it depends on.
+	addresses []string
+	writers   []Writer
+	// pushable is an unsaved state that can still be uploaded, or nil.
+	pushable *stateCopy
+}
+
+func (in *incident) inventory() *inventory {
+	v := &inventory{byAddress: map[string][]*Object{}, writers: in.writers()}
+	v.pushable, _ = in.pushableState() // Push says why not
+	for _, w := range v.writers {
+		for _, work := range w.Timeline {
+			v.mention(work.Address)
+		}
+	}
+	for _, c := range in.distinctStates() {
+		if !c.equals(in.current) {
+			v.addVersion(c, false)
+		}
+	}
+	v.addVersion(in.current, true)
+	for _, w := range v.writers {
+		v.addWriter(w)
+	}
+	for _, o := range v.objects() {
+		if !slices.ContainsFunc(o.History, func(work Work) bool { return work.Time.IsZero() }) {
+			slices.SortStableFunc(o.History, func(a, b Work) int { return a.Time.Compare(b.Time) })
+		}
+	}
+	v.joinFailedCreates()
+	v.applyRulings(in.casebook)
+	v.joinMoves()
+	v.judge()
+	return v
+}
+
+func (v *inventory) objects() []*Object {
+	objects := make([]*Object, 0, len(v.addresses))
+	for _, address := range v.addresses {
+		objects = append(objects, v.byAddress[address]...)
+	}
+	return objects
+}
+
+func (v *inventory) mention(address string) {
+	if _, known := v.byAddress[address]; !known {
+		v.byAddress[address], v.addresses = nil, append(v.addresses, address)
+	}
+}
+
+// at returns the objects at an address that pass the test.
+func (v *inventory) at(address string, test func(*Object) bool) []*Object {
+	return slices.DeleteFunc(slices.Clone(v.byAddress[address]), func(o *Object) bool { return !test(o) })
+}
+
+func isInState(o *Object) bool { return o.InState }
+
+func (v *inventory) find(key objectKey) *Object {
+	for _, o := range v.byAddress[key.address] {
+		if o.key == key {
+			return o
+		}
+	}
+	return nil
+}
+
+func (v *inventory) findOrAdd(key objectKey) *Object {
+	o := v.find(key)
+	if o == nil {
+		o = newObject(key)
+		v.mention(key.address)
+		v.byAddress[key.address] = append(v.byAddress[key.address], o)
+	}
+	return o
+}
+
+func newObject(key objectKey) *Object {
+	return &Object{Address: key.address, Type: address.Type(key.address), ID: key.id, Exists: Unknown, History: []Work{}, key: key}
+}
+
+// join folds o into the object that it turns out to be.
+func (v *inventory) join(o, same *Object) {
+	same.History = append(same.History, o.History...)
+	v.byAddress[o.Address] = v.at(o.Address, func(other *Object) bool { return other != o })
+}
+
+func (v *inventory) addVersion(c *stateCopy, isCurrent bool) {
+	byDepth := func(a, b statefile.Entry) int { return cmp.Compare(a.Depth, b.Depth) }
+	for _, e := range slices.SortedStableFunc(slices.Values(c.Entries), byDepth) {
+		o := v.findOrAdd(objectKey{e.Address, e.ID})
+		o.tainted, o.deposed, o.versions = e.Tainted, e.Deposed, append(o.versions, c)
+		if o.InState, o.LastSeen = isCurrent, c.source; isCurrent {
+			o.LastSeen = ""
+		}
+	}
+}
+
+func (v *inventory) addWriter(w Writer) {
+	for _, work := range w.Timeline {
+		for _, o := range v.subjectsOf(work) {
+			o.History = append(o.History, work)
+		}
+	}
+	for _, address := range w.releases {
+		for _, o := range v.byAddress[address] {
+			o.released = len(o.creators()) == 0
+		}
+	}
+}
+
+// subjectsOf returns the objects that a piece of work may have been done to.
+func (v *inventory) subjectsOf(work Work) []*Object {
+	key := objectKey{work.Address, work.ID}
+	if work.Action == safeapply.ActionCreate {
+		return []*Object{v.findOrAdd(key)}
+	}
+	if work.ID == "" {
+		return v.at(work.Address, func(o *Object) bool { return len(o.versions) > 0 && !slices.Contains(o.creators(), work.Writer) })
+	}
+	// Where there is no ID, Terraform prints the name in its place.
+	if nameless := v.find(objectKey{address: work.Address}); nameless != nil && len(nameless.versions) > 0 && v.find(key) == nil {
+		return []*Object{nameless}
+	}
+	return []*Object{v.findOrAdd(key)}
+}
+
+// joinFailedCreates finds the ID of a create that did not complete, where its
+// own Terraform recorded one. Any other entry at the address is not assumed to
+// be the same object, since a second writer may have made it.
+func (v *inventory) joinFailedCreates() {
+	for _, o := range v.objects() {
+		creators := o.creators()
+		if o.ID != "" || len(o.versions) > 0 || len(creators) != 1 {
+			continue
+		}
+		isOwn := func(c *stateCopy) bool { return c.run != nil && runName(c.run.ID) == creators[0] }
+		recorded := v.at(o.Address, func(other *Object) bool {
+			return len(other.History) == 0 && (other.tainted && other.InState || slices.ContainsFunc(other.versions, isOwn))
+		})
+		if len(recorded) == 1 {
+			v.join(o, recorded[0])
+		}
+	}
+}
+
+func (v *inventory) applyRulings(c casebook) {
+	for _, adoption := range c.Adoptions {
+		o, entry := v.find(adoption.key()), v.find(objectKey{adoption.Address, adoption.StateID})
+		if adoption.covers(o) && !o.InState && entry != nil && entry.InState && len(entry.creators()) == 0 {
+			v.join(o, entry)
+		}
+	}
+	for _, absence := range c.Absences {
+		if o := v.find(absence.key()); absence.covers(o) {
+			o.Exists, o.Grounds = Absent, absence.Grounds
+		}
+	}
+}
+
+// joinMoves recognises an object that is in state under another address. IDs
+// are not always unique, so any sign that there are two objects wins.
+func (v *inventory) joinMoves() {
+	type identity struct{ resourceType, id string }
+	managed := map[identity][]*Object{}
+	for _, o := range v.objects() {
+		if o.InState && o.ID != "" && len(o.creators()) == 0 {
+			managed[identity{o.Type, o.ID}] = append(managed[identity{o.Type, o.ID}], o)
+		}
+	}
+	for _, o := range v.objects() {
+		twins := managed[identity{o.Type, o.ID}]
+		if o.InState || len(twins) != 1 || o.fate() != lives {
+			continue
+		}
+		seenTogether := slices.ContainsFunc(o.versions, func(c *stateCopy) bool { return slices.Contains(twins[0].versions, c) })
+		leftAGap := len(o.creators()) > 0 && len(v.at(o.Address, isInState)) == 0
+		if !seenTogether && !leftAGap {
+			v.join(o, twins[0])
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package recovery
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+// Options configure a [Reconciler]. The zero value is ready to use.
+type Options struct {
+	// Runner holds the options that the applies ran with: above all the same
+	// store, workspace and variables. Its Inspector also supplies the bucket's
+	// versions, if it is a [statelock.VersionLister].
+	Runner safeapply.Options
+
+	// Logs are files that hold the output of applies that tfsafe did not run,
+	// plain or -json, of up to 256 MiB each. While applies are on hold, every
+	// step but Report remembers them for the steps that follow.
+	Logs []string
+	// Trail adds the cloud's own record of who did what to the report.
+	Trail liveness.Trail
+	// Verifier checks whether objects exist. Without one, that is unknown.
+	Verifier Verifier
+	// Since moves the start of the incident back. By default it is the start of
+	// the first apply that is held, or the first time in a log.
+	Since time.Time
+
+	// EvidenceDir is where copies are kept, in a directory per state. They hold
+	// secrets. The default is secrets/evidence in the store's directory, or in
+	// that of [store.Default] if the store is remote.
+	EvidenceDir string
+
+	// By names whoever decides, for the audit trail. The default is user@host,
+	// which is not enough for an attestation.
+	By string
+	// DryRun makes each step check what it would check and say what it would
+	// do. State, holds, evidence and the audit trail stay as they are.
+	DryRun bool
+}
+
+// A Reconciler recovers the state of one directory. It holds nothing open
+// between calls.
+type Reconciler struct {
+	opts      Options
+	runner    *safeapply.Runner
+	terraform *terraform.CLI
+	variables terraform.Variables
+	logs      []givenLog
+}
+
+// New returns a reconciler for the configuration in dir. It reads the logs, and
+// runs nothing. opts may be nil.
+func New(dir string, opts *Options) (r *Reconciler, err error) {
+	r = &Reconciler{opts: *cmp.Or(opts, &Options{})}
+	o := &r.opts.Runner
+	o.Change = "" // recovery's plans are no part of a pull request
+	if o.Env, err = withoutInheritedFlags(dir, o); err != nil {
+		return nil, err
+	}
+	r.opts.By = strings.TrimSpace(r.opts.By)
+	r.variables = terraform.Variables{Files: slices.Clone(o.VarFiles), Values: maps.Clone(o.Vars)}
+	if r.runner, err = safeapply.New(dir, o); err != nil {
+		return nil, err
+	}
+	r.terraform, err = terraform.New(terraform.Config{Dir: dir, Binary: o.Binary, Workspace: o.Workspace, Env: o.Env, KillAfter: o.KillAfter})
+	if err != nil {
+		return nil, err
+	}
+	if o.Store == nil {
+		if o.Store, err = store.Default(); err != nil {
+			return nil, err
+		}
+	}
+	for _, path := range r.opts.Logs {
+		log, err := readLog(path)
+		if err != nil {
+			return nil, &LogError{Path: path, Err: err}
+		}
+		r.logs = append(r.logs, log)
+	}
+	return r, nil
+}
+
+// withoutInheritedFlags returns o's environment with every TF_CLI_ARGS flag
+// dropped but the variables. One such as -target, -refresh=false or -force would
+// defeat a check. Imports get the variables that plans do.
+func withoutInheritedFlags(dir string, o *safeapply.Options) (map[string]string, error) {
+	tf, err := terraform.New(terraform.Config{Dir: dir, Binary: o.Binary, Env: o.Env})
+	if err != nil {
+		return nil, err
+	}
+	flags, err := tf.CheckedFlags("plan")
+	if err != nil {
+		return nil, err
+	}
+	kept := map[string]string{}
+	for _, flag := range flags {
+		if flag.Name == "var" || flag.Name == "var-file" {
+			kept[flag.Variable] += " " + plain.Word("-"+flag.Name+"="+flag.Value)
+		}
+	}
+	variables := kept["TF_CLI_ARGS"] + kept["TF_CLI_ARGS_plan"]
+	return overlay(o.Env, map[string]string{
+		"TF_CLI_ARGS": "", "TF_CLI_ARGS_state_push": "", "TF_CLI_ARGS_state_rm": "",
+		"TF_CLI_ARGS_plan": variables, "TF_CLI_ARGS_import": variables,
+	}), nil
+}
+
+func overlay(env, over map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, env)
+	maps.Copy(merged, over)
+	return merged
+}
+
+// secretsDir returns the directory where this machine keeps whole states.
+func (r *Reconciler) secretsDir() (string, error) {
+	dir, isDir := r.opts.Runner.Store.(*store.Dir)
+	if !isDir {
+		var err error
+		if dir, err = store.Default(); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dir.Path(), "secrets"), nil
+}
