@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -81,7 +80,7 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	}
 	f := failureOf(err)
 	if a.json && !a.printed {
-		_ = json.NewEncoder(a.stdout).Encode(lastLine{Type: "error", Error: f})
+		_ = a.printLast(lastLine{}, err) // stderr says it too
 	}
 	fmt.Fprintln(a.stderr, "tfsafe: "+f.Message)
 	switch {

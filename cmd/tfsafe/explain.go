@@ -13,34 +13,28 @@ func newExplainCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "explain FILE", Short: "Diagnose a lock error in a saved log (- is stdin)", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			log := a.stdin
-			if args[0] != "-" {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer file.Close()
-				log = file
-			}
-			// Signals only cancel, and a read from a terminal does not notice that.
-			var d statelock.Diagnosis
-			done := make(chan error, 1)
-			go func() {
-				var err error
-				d, err = statelock.Explain(log)
-				done <- err
-			}()
-			select {
-			case <-cmd.Context().Done():
-				return cmd.Context().Err()
-			case err := <-done:
-				if err != nil {
-					return err
-				}
+			d, err := interruptibly(cmd.Context(), func() (statelock.Diagnosis, error) { return a.explain(args[0]) })
+			if err != nil {
+				return err
 			}
 			return a.print(d, func(w io.Writer) { a.writeDiagnosis(w, d) })
 		},
 	}
+}
+
+func (a *app) explain(path string) (statelock.Diagnosis, error) {
+	if path == "-" {
+		if a.atTerminal() {
+			line(a.stderr, "Paste the log, and end it with Ctrl-D.")
+		}
+		return statelock.Explain(a.stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return statelock.Diagnosis{}, err
+	}
+	defer file.Close()
+	return statelock.Explain(file)
 }
 
 func (a *app) writeDiagnosis(w io.Writer, d statelock.Diagnosis) {

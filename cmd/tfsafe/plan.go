@@ -29,7 +29,7 @@ func newPlanCommand(a *app) *cobra.Command {
 			return err
 		}
 		if a.json {
-			a.printLast(lastLine{Plan: plan}, nil)
+			_ = a.printLast(lastLine{Plan: plan}, nil) // the plan is saved, whoever reads this
 		}
 		if *detailed && plan.Summary.HasChanges {
 			return exitError(exitChanges)

@@ -38,6 +38,9 @@ func newStatusCommand(a *app) *cobra.Command {
 			return err
 		}
 		report := statusReport{Status: status, ProbesOff: append([]probes.Disabled{}, flags.Disabled()...)}
+		if status.Locked && status.Run == nil && !cmd.Flags().Changed("cloudtrail-user") {
+			report.askForCloudUser()
+		}
 		if len(status.Holds) > 0 {
 			report.Hold = &status.Holds[max(0, slices.IndexFunc(status.Holds, func(h safeapply.Hold) bool { return h.Cause != safeapply.HoldManual }))]
 		}
@@ -45,6 +48,13 @@ func newStatusCommand(a *app) *cobra.Command {
 		return a.print(report, report.write)
 	}
 	return cmd
+}
+
+// askForCloudUser is for a holder with no run record, whose calls CloudTrail can find only by name.
+func (r *statusReport) askForCloudUser() {
+	wanted := probes.Disabled{Name: "cloudtrail", Enable: "--cloudtrail-user NAME"}
+	others := slices.DeleteFunc(r.ProbesOff, func(off probes.Disabled) bool { return off.Name == wanted.Name })
+	r.ProbesOff = append([]probes.Disabled{wanted}, others...)
 }
 
 func (r statusReport) write(w io.Writer) {

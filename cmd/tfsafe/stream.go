@@ -32,12 +32,12 @@ func (a *app) streamOptions(ctx context.Context, groups ...flagGroup) (*safeappl
 	return opts, nil
 }
 
-func (a *app) printLast(last lastLine, err error) {
+func (a *app) printLast(last lastLine, err error) error {
 	if last.Type, last.Error = "result", failureOf(err); err != nil {
 		last.Type = "error"
 	}
 	a.printed = true
-	_ = json.NewEncoder(a.stdout).Encode(last) // a closed stdout does not change what happened
+	return json.NewEncoder(a.stdout).Encode(last)
 }
 
 // conclude reports how an apply ended, and passes its error on.
@@ -45,15 +45,16 @@ func (a *app) conclude(result *safeapply.Result, err error) error {
 	if result == nil {
 		return err
 	}
-	out := a.stdout
-	switch {
-	case result.OutputErr != nil:
-		// Writing to stdout again could block for ever.
+	out, outputErr := a.stdout, result.OutputErr
+	if a.json && outputErr == nil {
+		if outputErr = a.printLast(lastLine{Result: result}, err); outputErr == nil {
+			return err
+		}
+	}
+	if outputErr != nil {
+		// That does not change what happened, and writing there again could block for ever.
 		a.printed, out = true, a.stderr
-		line(out, "tfsafe: WARNING: stdout did not take all the output: %s", result.OutputErr)
-	case a.json:
-		a.printLast(lastLine{Result: result}, err)
-		return err
+		line(out, "tfsafe: WARNING: stdout did not take all the output: %s", outputErr)
 	}
 	switch result.Outcome {
 	case safeapply.NoChanges:

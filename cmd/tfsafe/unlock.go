@@ -29,7 +29,7 @@ func newUnlockCommand(a *app) *cobra.Command {
 		}
 		return a.print(result, func(w io.Writer) {
 			if result.Removed {
-				line(w, "Removed lock %s.", req.LockID)
+				line(w, "Removed lock %s.", clip(req.LockID))
 			} else {
 				line(w, "The lock was already gone. Nothing was removed.")
 			}
