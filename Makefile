@@ -1,7 +1,7 @@
 # The binary under test: terraform, terraform-1.9, terraform-1.5 or tofu.
 BINARY ?= terraform
 PACKAGES ?= ./...
-SERVERS = moto_server postgres consul etcd kube-apiserver fake-gcs-server azurite-blob aws-provider actionlint
+SERVERS = moto_server postgres consul etcd kube-apiserver fake-gcs-server azurite-blob aws-provider local-provider actionlint
 
 export CHECKPOINT_DISABLE = 1
 export TFSAFE_TEST_BINARY = $(BINARY)
