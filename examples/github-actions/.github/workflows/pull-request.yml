@@ -1,0 +1,83 @@
+# Applies a pull request before it is merged. It then owns the state until the merge.
+name: Pull request
+
+on:
+  pull_request:
+    branches: [main]
+    types: [opened, reopened, synchronize, closed]
+
+permissions:
+  actions: read # for the probe that asks about another job
+  contents: read
+  id-token: write
+
+env:
+  TFSAFE_DIR: envs/prod
+  TFSAFE_STORE: s3://example-state/tfsafe
+  CHANGE: ${{ github.repository }}#${{ github.event.number }}
+  TFSAFE_PROBE_GITHUB: "true"
+  TFSAFE_RECLAIM: "true"
+  GH_TOKEN: ${{ github.token }}
+
+jobs:
+  plan:
+    if: github.event.action != 'closed'
+    runs-on: ubuntu-latest
+    outputs:
+      digest: ${{ steps.digest.outputs.digest }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - name: Plan
+        # Without exec, the shell gets the signal that cancels the job, and tfsafe does not.
+        run: exec tfsafe plan --out prod.tfplan --change "$CHANGE"
+      - name: Record the digest
+        id: digest
+        run: echo "digest=$(sha256sum prod.tfplan | cut -d' ' -f1)" >>"$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plan
+          path: prod.tfplan* # the plan, which holds secrets, and its manifest
+          retention-days: 1
+          overwrite: true
+      - name: Clear this job's dead lock
+        if: always()
+        run: .github/scripts/clear-own-lock.sh
+
+  apply:
+    needs: plan
+    runs-on: ubuntu-latest
+    environment: production # give it required reviewers
+    # One group for each pull request. Between them, the change lock decides.
+    concurrency:
+      group: terraform-prod-${{ github.event.number }}
+      cancel-in-progress: false
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - uses: actions/download-artifact@v4
+        with:
+          name: plan
+      - name: Apply
+        env:
+          DIGEST: ${{ needs.plan.outputs.digest }}
+        run: exec tfsafe apply prod.tfplan --change "$CHANGE" --expect-digest "$DIGEST" --max-age 24h
+      - name: Clear this job's dead lock
+        if: always()
+        run: .github/scripts/clear-own-lock.sh
+
+  # In no concurrency group, since GitHub drops all but the last job that waits in one.
+  finish:
+    if: github.event.action == 'closed'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: main
+      - uses: ./.github/actions/setup
+      - name: Report the merge
+        if: github.event.pull_request.merged
+        run: tfsafe change merged --change "$CHANGE"
+      - name: Report the closing
+        if: ${{ !github.event.pull_request.merged }}
+        run: tfsafe change closed --change "$CHANGE"
