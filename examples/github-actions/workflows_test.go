@@ -4,6 +4,7 @@ package githubactions_test
 
 import (
 	"os/exec"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -101,7 +102,7 @@ func TestTheLastStepClearsOnlyItsOwnDeadLock(t *testing.T) {
 		return j.shell(step{Run: `tfsafe status --json | jq -e '.verdict == "dead"'`}).Wait(t) == 0
 	})
 	for _, otherJob := range []string{"RUNNER_NAME=another", "GITHUB_RUN_ID=82", "GITHUB_RUN_ATTEMPT=2"} {
-		j.Env = append(patient, otherJob)
+		j.Env = slices.Concat(patient, []string{otherJob})
 		j.run(clearLock, 0, "so it stays")
 	}
 	if got := backend.LockID(); got != id {
