@@ -31,9 +31,8 @@ func TestMain(m *testing.M) {
 type job struct {
 	Dir, Binary string
 	// Store is for [storelab.Open].
-	Store    string
-	Vars     map[string]string
-	PlanOnly bool
+	Store string
+	Vars  map[string]string
 }
 
 func (j job) start(t *testing.T) *testlab.Process {
@@ -60,10 +59,6 @@ func runJob(spec string) error {
 	}
 	r, err := safeapply.New(j.Dir, &safeapply.Options{Binary: j.Binary, Store: records, Vars: j.Vars, Output: os.Stdout})
 	if err != nil {
-		return err
-	}
-	if j.PlanOnly {
-		_, err = r.Plan(ctx, nil)
 		return err
 	}
 	_, err = r.Run(ctx, nil)

@@ -64,6 +64,7 @@ func startS3(t testing.TB) string {
 	}
 	var mu sync.Mutex
 	proxy := httputil.NewSingleHostReverseProxy(moto)
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
