@@ -10,6 +10,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -38,7 +39,7 @@ func is[E error](err error) bool {
 // exitCode puts the gravest reading of an error first.
 func exitCode(err error) int {
 	switch {
-	case is[*safeapply.IncidentError](err), errors.Is(err, safeapply.ErrOnHold):
+	case is[*safeapply.IncidentError](err), errors.Is(err, safeapply.ErrOnHold), is[recovery.Refusal](err):
 		return exitOnHold
 	case is[usageError](err), errors.Is(err, changelock.ErrInvalidID):
 		return exitUsage

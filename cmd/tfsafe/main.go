@@ -47,6 +47,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newExplainCommand(a),
 		newUnlockCommand(a),
 		newHoldCommand(a),
+		newRecoverCommand(a),
 		newAuditCommand(a),
 		newChangeCommand(a),
 		newDoctorCommand(a),

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"io"
+	"regexp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/recovery"
+)
+
+func newPushCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "push", Short: "Upload the state that an apply could not save, if nobody has written since", Args: cobra.NoArgs}
+	s := newRecoveryStep(a, cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		reconciler, err := s.open(cmd.Context())
+		if err != nil {
+			return err
+		}
+		pushed, err := reconciler.Push(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return a.print(pushed, func(w io.Writer) {
+			verb := s.verb("Pushed", "Would push")
+			if pushed.Already {
+				verb = "The backend already has"
+			}
+			line(w, "%s %s (objects: %d).", verb, pushed.Source, pushed.Objects)
+			s.writeNextAfterChange(w, "verify")
+		})
+	}
+	return cmd
+}
+
+func newForgetCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "forget ADDRESS", Short: "Write off an object that is confirmed absent, and remove its entry", Args: cobra.ExactArgs(1)}
+	s := newRecoveryStep(a, cmd)
+	var req recovery.ForgetRequest
+	cmd.Flags().StringVar(&req.ID, "id", "", "the object's `ID`, if the address has several")
+	cmd.Flags().StringVar(&req.Attestation, "attest", "", "`how` you know that it does not exist; needs --by, and never overrides a verifier that finds it")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		req.Address = args[0]
+		required := map[string]string{"an address": req.Address}
+		if req.Attestation != "" {
+			required["--by, for the attestation"] = s.opts.By
+		}
+		if err := require(required); err != nil {
+			return err
+		}
+		reconciler, err := s.open(cmd.Context())
+		if err != nil {
+			return err
+		}
+		forgotten, err := reconciler.Forget(cmd.Context(), req)
+		if err != nil {
+			return err
+		}
+		return a.print(forgotten, func(w io.Writer) {
+			if forgotten.InState {
+				line(w, "%s %s from state.", s.verb("Removed", "Would remove"), forgotten.Address)
+			} else {
+				line(w, "%s that this object at %s does not exist. State is unchanged.", s.verb("Recorded", "Would record"), forgotten.Address)
+			}
+			field(w, "ID", forgotten.ID)
+			field(w, "Grounds", forgotten.Grounds)
+			s.writeNextAfterChange(w, "report")
+		})
+	}
+	return cmd
+}
+
+func newAdoptCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "adopt [ADDRESS...]", Short: "Import the orphans one at a time, planning after each", Args: cobra.ArbitraryArgs}
+	s := newRecoveryStep(a, cmd)
+	overrides := cmd.Flags().StringArray("import-id", nil, "import with another ID than the recorded one, as `ADDRESS=ID` (repeatable)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		importIDs, err := parseImportIDs(*overrides)
+		if err != nil {
+			return err
+		}
+		reconciler, err := s.open(cmd.Context())
+		if err != nil {
+			return err
+		}
+		adoption, err := reconciler.Adopt(cmd.Context(), &recovery.AdoptOptions{Addresses: args, ImportIDs: importIDs})
+		if adoption == nil {
+			return err
+		}
+		document := struct {
+			*recovery.Adoption
+			ending
+		}{adoption, endingOf(err)}
+		return a.printAndFail(document, err, func(w io.Writer) { s.writeAdoption(w, adoption, err == nil) })
+	}
+	return cmd
+}
+
+// importOverride splits at the first "=" that is not inside a key's quotes.
+var importOverride = regexp.MustCompile(`^((?:[^="]|"(?:[^"\\]|\\.)*")+)=(.+)$`)
+
+func parseImportIDs(overrides []string) (map[string]string, error) {
+	ids := map[string]string{}
+	for _, override := range overrides {
+		match := importOverride.FindStringSubmatch(override)
+		if match == nil || ids[match[1]] != "" {
+			return nil, usagef("--import-id takes ADDRESS=ID, once for each address")
+		}
+		ids[match[1]] = match[2]
+	}
+	return ids, nil
+}
+
+func (s *recoveryStep) writeAdoption(w io.Writer, adoption *recovery.Adoption, succeeded bool) {
+	for _, imported := range adoption.Imported {
+		line(w, "%s %s from %s.", s.verb("Imported", "Would import"), imported.Address, imported.ID)
+	}
+	for _, skip := range adoption.Skipped {
+		line(w, "Skipped %s: %s", skip.Address, skip.Reason)
+	}
+	switch {
+	case !succeeded:
+	case len(adoption.Skipped) > 0:
+		s.writeNextAfterChange(w, "report")
+	case len(adoption.Imported) == 0:
+		line(w, "There is nothing to adopt.")
+		fallthrough
+	default:
+		s.writeNextAfterChange(w, "verify")
+	}
+}
+
+func (s *recoveryStep) writeNextAfterChange(w io.Writer, step string) {
+	if !s.opts.DryRun {
+		writeNext(w, s.next(step))
+	}
+}

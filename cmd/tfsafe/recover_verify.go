@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfsafe/tfsafe/recovery"
+)
+
+func newVerifyCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "verify", Short: "Check that every object is accounted for, and only then lift the hold", Args: cobra.NoArgs}
+	s := newRecoveryStep(a, cmd)
+	var opts recovery.VerifyOptions
+	cmd.Flags().StringVar(&opts.Checkout, "checkout", "", "plan in this second copy of the configuration's `directory` (default: the same files, initialised afresh)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		reconciler, err := s.open(cmd.Context())
+		if err != nil {
+			return err
+		}
+		result, err := reconciler.Verify(cmd.Context(), &opts)
+		if result == nil {
+			return err
+		}
+		document := struct {
+			*recovery.Verification
+			ending
+		}{result, endingOf(err)}
+		return a.printAndFail(document, err, func(w io.Writer) { s.writeVerification(w, result) })
+	}
+	return cmd
+}
+
+func (s *recoveryStep) writeVerification(w io.Writer, result *recovery.Verification) {
+	if len(result.Problems) == 0 {
+		line(w, "Verified: every known object is accounted for.")
+	} else {
+		line(w, "Not verified.")
+	}
+	for _, problem := range result.Problems {
+		field(w, "Problem", problem.Message)
+	}
+	for _, note := range result.Notes {
+		field(w, "Note", note)
+	}
+	for _, change := range result.Remaining {
+		line(w, "Left for the next apply: %s %s.", change.Action, change.Address)
+	}
+	for _, hold := range result.Lifted {
+		line(w, "%s: %s.", s.verb("Lifted", "Would lift"), hold)
+	}
+	for _, hold := range result.Kept {
+		line(w, "Still on hold: %s.", hold)
+	}
+}
+
+// An ending joins an error to a step's result, in the form that other commands give it.
+type ending struct {
+	Type  string   `json:"type,omitempty"`
+	Error *failure `json:"error,omitempty"`
+}
+
+func endingOf(err error) ending {
+	if err == nil {
+		return ending{}
+	}
+	return ending{Type: "error", Error: failureOf(err)}
+}
+
+// printAndFail prints what a step did, and then returns its error, if it has one.
+func (a *app) printAndFail(document any, err error, text func(io.Writer)) error {
+	return cmp.Or(err, a.print(document, text))
+}
