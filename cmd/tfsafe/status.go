@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/probes"
 	"github.com/tfsafe/tfsafe/internal/plain"
@@ -37,10 +38,7 @@ func newStatusCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		report := statusReport{Status: status, ProbesOff: append([]probes.Disabled{}, flags.Disabled()...)}
-		if status.Locked && status.Run == nil && !cmd.Flags().Changed("cloudtrail-user") {
-			report.askForCloudUser()
-		}
+		report := statusReport{Status: status, ProbesOff: probesOff(status, flags.Disabled(), cmd.Flags())}
 		if len(status.Holds) > 0 {
 			report.Hold = &status.Holds[max(0, slices.IndexFunc(status.Holds, func(h safeapply.Hold) bool { return h.Cause != safeapply.HoldManual }))]
 		}
@@ -50,11 +48,20 @@ func newStatusCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// askForCloudUser is for a holder with no run record, whose calls CloudTrail can find only by name.
-func (r *statusReport) askForCloudUser() {
-	wanted := probes.Disabled{Name: "cloudtrail", Enable: "--cloudtrail-user NAME"}
-	others := slices.DeleteFunc(r.ProbesOff, func(off probes.Disabled) bool { return off.Name == wanted.Name })
-	r.ProbesOff = append([]probes.Disabled{wanted}, others...)
+// probesOff returns the probes that could not ask about the holder, with what would let them.
+func probesOff(status *safeapply.Status, disabled []probes.Disabled, flags *pflag.FlagSet) []probes.Disabled {
+	off := []probes.Disabled{}
+	if status.Locked && status.Run == nil {
+		// Its run record may be in another store. Without one, CloudTrail can go only by name.
+		if !flags.Changed("store") {
+			off = append(off, probes.Disabled{Name: "heartbeat", Enable: "--store HOLDERS_STORE"})
+		}
+		if !flags.Changed("cloudtrail-user") {
+			off = append(off, probes.Disabled{Name: "cloudtrail", Enable: "--cloudtrail-user NAME"})
+			disabled = slices.DeleteFunc(disabled, func(d probes.Disabled) bool { return d.Name == "cloudtrail" })
+		}
+	}
+	return append(off, disabled...)
 }
 
 func (r statusReport) write(w io.Writer) {
@@ -108,7 +115,8 @@ func writeLock(w io.Writer, lock *statelock.Lock) {
 	field(w, "Lock", cmp.Or(lock.ID, "(its ID is not known)"))
 	field(w, "Holder", lock.Who+" "+operationName(lock.Operation))
 	if !lock.Created.IsZero() {
-		field(w, "Since", fmt.Sprintf("%s (%s ago; age proves nothing)", lock.Created.UTC().Format(time.RFC3339), plain.Duration(time.Since(lock.Created))))
+		age := max(time.Since(lock.Created), 0) // the holder's clock may be ahead
+		field(w, "Since", fmt.Sprintf("%s (%s ago; age proves nothing)", lock.Created.UTC().Format(time.RFC3339), plain.Duration(age)))
 	}
 }
 
