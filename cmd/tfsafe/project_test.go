@@ -75,9 +75,9 @@ type statusDocument struct {
 	Next     string
 }
 
-func (p *project) status(flags ...string) (status statusDocument) {
+func (p *project) status() (status statusDocument) {
 	p.t.Helper()
-	p.tfsafe(append([]string{"status", "--json"}, flags...)...).exits(0).decode(&status)
+	p.tfsafe("status", "--json").exits(0).decode(&status)
 	return status
 }
 

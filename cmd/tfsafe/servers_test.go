@@ -76,22 +76,20 @@ func TestALongSilentApplyIsNotUnlocked(t *testing.T) {
 
 func TestCheckoutsShareAStore(t *testing.T) {
 	t.Parallel()
-	for name, open := range map[string]func(*testing.T) (store string, env []string){
-		"directory": func(t *testing.T) (string, []string) { return t.TempDir(), nil },
-		"s3": func(t *testing.T) (string, []string) {
-			return "s3://states/tfsafe", []string{"AWS_ENDPOINT_URL=" + emulateAWS(t).url}
+	for name, open := range map[string]func(*project) (store string){
+		"directory": func(p *project) string { return p.t.TempDir() },
+		"s3": func(p *project) string {
+			p.Env = []string{"AWS_ENDPOINT_URL=" + emulateAWS(p.t).url}
+			return "s3://states/tfsafe"
 		},
-		"postgres": func(t *testing.T) (string, []string) {
-			return strings.Replace(testlab.Postgres(t), "tf@", "tf:hunter22@", 1), nil
-		},
+		"postgres": func(p *project) string { return strings.Replace(testlab.Postgres(p.t), "tf@", "tf:hunter22@", 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			here := newProject(t, `resource "terraform_data" "a" {}`)
 			there := &project{testlab.NewStack(t, here.Read("main.tf")), t, here.backend, t.TempDir()}
-			store, env := open(t)
-			here.Env, there.Env = env, env
-			shared := "--store=" + store
+			shared := "--store=" + open(here)
+			there.Env = here.Env
 
 			here.tfsafe("run", "--auto-approve", "--summary", shared).exits(0).omits("hunter22")
 			here.tfsafe("hold", "set", "--by", "dba", "--reason", "failover", shared).exits(0)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -20,12 +21,11 @@ func (p *project) setLock(lock statelock.Lock) {
 	p.backend.SetLock(record)
 }
 
-// probeThatSays writes a probe, and returns the flag that turns it on.
-func (p *project) probeThatSays(verdict string) string {
+// probeThatSaysDead writes a probe, and returns the flag that turns it on.
+func (p *project) probeThatSaysDead() string {
 	p.t.Helper()
 	const name = "my  probe's file"
-	p.Write(name, "#!/bin/sh\necho '{\"verdict\": \""+verdict+"\"}'\n")
-	if err := os.Chmod(p.Path(name), 0o700); err != nil {
+	if err := os.Rename(testlab.Script(p.t, `echo '{"verdict": "dead"}'`), p.Path(name)); err != nil {
 		p.t.Fatal(err)
 	}
 	return "--probe-command=" + p.Path(name)
@@ -46,7 +46,7 @@ func TestTheSuggestedUnlockKeepsTheFlagsThatProvedDeath(t *testing.T) {
 	// Nobody can attest by pasting.
 	p.paste(p.tfsafe("status").advice()).exits(64).says("--attest has no value")
 
-	p.paste(p.tfsafe("status", p.probeThatSays("dead"), "--store", otherStore).advice()).exits(0).says("Removed lock theirs")
+	p.paste(p.tfsafe("status", p.probeThatSaysDead(), "--store", otherStore).advice()).exits(0).says("Removed lock theirs")
 	p.tfsafe("audit", "--store", otherStore).exits(0).says("unlock by on-call")
 }
 
@@ -55,7 +55,7 @@ func TestTextInALockStaysText(t *testing.T) {
 	const forged = "\x1b[2J\x1b]0;title\a\u009b31m\u202e\r\nDEAD: forged\nNext: forged"
 	p := newProject(t, "")
 	p.Init()
-	dead := p.probeThatSays("dead")
+	dead := p.probeThatSaysDead()
 
 	for _, c := range []struct {
 		name, id string
