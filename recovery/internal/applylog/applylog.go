@@ -3,10 +3,10 @@
 package applylog
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -28,9 +28,15 @@ var (
 	errBroken  = errors.New("this line is wrapped or cut short, so an ID may be wrong; give the job's raw log")
 )
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 type parser struct {
 	Log
 	recognised bool
+	// atCut is true on a last line with no end, where a killed writer may have stopped.
+	atCut bool
+	// inAddress is true after a line that could be the first part of a wrapped address.
+	inAddress bool
 	// completed counts the work that the next summary should add up to.
 	completed int
 }
@@ -42,10 +48,10 @@ func Parse(data []byte) (Log, error) {
 		return Log{}, err
 	}
 	var p parser
-	lines := strings.Split(string(bytes.TrimSpace(data)), "\n")
+	lines := strings.Split(lineEnds.Replace(string(data)), "\n")
 	for i, line := range lines {
-		// A killed writer may stop in the middle of its last line.
-		if err := p.readLine(line); err != nil && (i+1 < len(lines) || !errors.Is(err, errBroken)) {
+		p.atCut = i+1 == len(lines)
+		if err := p.readLine(line); err != nil && (!p.atCut || !errors.Is(err, errBroken)) {
 			return Log{}, fmt.Errorf("line %d: %w", i+1, err)
 		}
 	}
@@ -56,16 +62,10 @@ func Parse(data []byte) (Log, error) {
 }
 
 func (p *parser) readLine(line string) error {
-	for part := range strings.SplitSeq(line, "\r") {
-		if isJSON, err := p.readJSON(part); isJSON {
-			if err != nil {
-				return err
-			}
-		} else if err := p.readText(part, timeOf(part)); err != nil {
-			return err
-		}
+	if isJSON, err := p.readJSON(line); isJSON {
+		return err
 	}
-	return nil
+	return p.readText(line, time.Time{})
 }
 
 func (p *parser) add(e ledger.Entry) {

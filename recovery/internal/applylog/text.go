@@ -1,6 +1,7 @@
 package applylog
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,29 +55,38 @@ var (
 	idSuffix      = regexp.MustCompile(`^[^\[]*\[\w+=(.*)\]$`)
 	summary       = regexp.MustCompile(`(?:Apply|Destroy) complete! Resources:(.*)`)
 	summaryCount  = regexp.MustCompile(`(\d+) (?:added|changed|destroyed)`)
-	lastWords     = regexp.MustCompile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |  with ` + address.Pattern + `,$`)
+	lastWords     = regexp.MustCompile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` + address.Pattern + `,$`)
+	wholeIDLine   = regexp.MustCompile(`\S: [A-Z].*\[id=.*\]|│|Error`)
+	addressStart  = regexp.MustCompile(`^(?:# )?module\.\S*(?:\["[^\]]*)?$`)
 	echo          = regexp.MustCompile(`\((?:local|remote)-exec\):|::debug::|##\[debug\]|::set-output `)
 	timestamp     = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)`)
 	// Colour codes whose escape character was lost, or spelled out, in copying.
 	strayColour = regexp.MustCompile(`(?:\^\[|␛|\x{fffd})?\[\d{1,2}(?:;\d{1,3})*m`)
 )
 
+// readText reads a line of plain output. at is its time, if something around it says.
 func (p *parser) readText(line string, at time.Time) error {
 	if line = plain.Text(line); strings.Contains(line, "[0m") {
 		line = strayColour.ReplaceAllString(line, "")
 	}
 	line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
+	continues := p.inAddress
+	p.inAddress = strings.Contains(line, "module.") && addressStart.MatchString(line)
 	for _, phrase := range phrases {
 		// The last one, since a key may hold anything.
 		if i := strings.LastIndex(line, phrase.text); i >= 0 {
-			if match := endsInAddress.FindStringSubmatch(line[:i]); match != nil && !isEcho(line[:i]) {
-				return p.readEvent(ledger.Entry{Time: at, Step: phrase.step, Action: phrase.action, Address: match[1]}, line[i+len(phrase.text):])
+			if span := endsInAddress.FindStringSubmatchIndex(line[:i]); span != nil && !isEcho(line[:i]) {
+				if continues {
+					return errBroken
+				}
+				e := ledger.Entry{Time: cmp.Or(timeOf(line[:span[2]]), at), Step: phrase.step, Action: phrase.action, Address: line[span[2]:span[3]]}
+				return p.readEvent(e, line[i+len(phrase.text):])
 			}
 		}
 	}
 	switch match := summary.FindStringSubmatch(line); {
 	case isEcho(line):
-	case strings.HasPrefix(line, "[id="):
+	case strings.Contains(line, "[id=") && !wholeIDLine.MatchString(line):
 		return errBroken
 	case match != nil:
 		return p.summarize(total(match[1]))
@@ -99,6 +109,8 @@ func (p *parser) readEvent(e ledger.Entry, rest string) error {
 		e.ID = match[1]
 	case strings.Contains(rest, "["):
 		return errBroken
+	case p.atCut && (e.Step == ledger.Completed || e.Action != "create"):
+		return errBroken // its ID may have been next
 	}
 	p.add(e)
 	return nil
@@ -127,12 +139,9 @@ func total(counts string) (sum int) {
 	return sum
 }
 
-// timeOf returns the time that a line starts with. One without a date or a
+// timeOf returns the time in a line's prefix. One without a date or a
 // zone cannot be compared with another writer's, and is left out.
-func timeOf(line string) time.Time {
-	const reach = 48
-	head, _, _ := strings.Cut(line[:min(len(line), reach)], `["`)
-	head, _, _ = strings.Cut(head, "[id=")
-	at, _ := time.Parse(time.RFC3339Nano, strings.Replace(timestamp.FindString(head), " ", "T", 1))
+func timeOf(prefix string) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, strings.Replace(timestamp.FindString(prefix), " ", "T", 1))
 	return at.UTC()
 }
