@@ -82,7 +82,7 @@ func (s *session) reclaim(ctx context.Context, status *Status) error {
 	case errors.Is(err, ErrOtherLock):
 		return nil // someone else reclaimed it, and there is a new holder to wait for
 	case err == nil && result.Removed:
-		s.announce(Event{Type: EventReclaimed, Status: status}, "Removed a dead holder's lock: "+status.String()+".")
+		s.announce(Event{Type: EventReclaimed, Status: status}, "Removed the lock of "+describeLock(status.Lock)+", which is dead.")
 	}
 	return err
 }

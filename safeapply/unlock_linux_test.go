@@ -185,7 +185,7 @@ func TestReclaimAfterADeadPlanNeedsNoHuman(t *testing.T) {
 
 	c.start(safeapply.Options{Reclaim: true}).ends(safeapply.Applied, nil)
 	c.wantAudit("reclaim", "reclaim_result")
-	s.wantState("a")
+	s.wantState("a", "upstream")
 }
 
 func TestReclaimAfterADeadApplyEndsInAHold(t *testing.T) {
