@@ -155,7 +155,7 @@ func (a *adopter) recordImport(ctx context.Context) error {
 			return
 		}
 		adoption := c.Adopting.ruling
-		if entry, imported := a.current.At(adoption.Address); imported && entry.ID != adoption.ID {
+		if entry, imported := a.current.At(adoption.Address); imported && (entry.ID != adoption.ID || entry.ID == "") {
 			adoption.StateID = entry.ID
 			c.Adoptions = append(c.Adoptions, adoption)
 		}

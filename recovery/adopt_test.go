@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/recovery"
@@ -106,7 +105,7 @@ func TestImportWaitsForTheLockAndGetsTheVariables(t *testing.T) {
 
 	s.backend.SetLock(nil)
 	tries.Store(0)
-	runner.LockTimeout = time.Duration(0) // measured
+	runner.LockTimeout = 0 // measured
 	must(s.reconciler(recovery.Options{Runner: runner}).Adopt(t.Context(), nil))(t)
 	expect(t, "the tries at the lock", tries.Load(), 2)
 }

@@ -160,7 +160,11 @@ func (v *inventory) joinFailedCreates() {
 func (v *inventory) applyRulings(c casebook) {
 	for _, adoption := range c.Adoptions {
 		o, entry := v.find(adoption.key()), v.find(objectKey{adoption.Address, adoption.StateID})
-		if adoption.covers(o) && !o.InState && entry != nil && entry.InState && len(entry.creators()) == 0 {
+		switch {
+		case !adoption.covers(o) || entry == nil || !entry.InState:
+		case o == entry: // its type has no IDs
+			o.Exists, o.Grounds = Present, "it was imported"
+		case !o.InState && len(entry.creators()) == 0:
 			v.join(o, entry)
 		}
 	}

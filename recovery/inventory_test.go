@@ -71,8 +71,9 @@ func TestConditions(t *testing.T) {
 		"killed in a replacement": {
 			logs: []string{"planned replace a; started delete a=1; completed delete a"}, now: "a=1", want: "a= may_have_started, a=1 gone",
 		},
-		"killed before a replacement": {logs: []string{"planned replace a"}, now: "a=1", want: "a= may_have_started, a=1 may_have_started"},
-		"killed in a delete":          {logs: []string{"started delete a=1"}, now: "a=1", want: "a=1 unfinished"},
+		"killed before a replacement":     {logs: []string{"planned replace a"}, now: "a=1", want: "a= may_have_started, a=1 may_have_started"},
+		"killed in a delete":              {logs: []string{"started delete a=1"}, now: "a=1", want: "a=1 unfinished"},
+		"killed in a delete, and updated": {logs: []string{"started delete a=1", "completed update a=1"}, now: "a=1", want: "a=1 unfinished"},
 		"one of two deletes ends": {
 			logs: []string{"started delete a=1; started delete a=2; completed delete a"}, now: "a=1 a=2~", want: "a=1 unfinished, a=2 deposed",
 		},

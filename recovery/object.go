@@ -107,50 +107,6 @@ func (o *Object) creators() []string {
 	return writers
 }
 
-// A fate is what the writers' records say became of an object.
-type fate int
-
-const (
-	lives fate = iota
-	destroyed
-	// inDoubt follows work that did not complete, or records that cannot be put in order.
-	inDoubt
-	// inFaintDoubt follows work that was only planned.
-	inFaintDoubt
-)
-
-func (o *Object) fate() fate {
-	if o.suspected {
-		return inFaintDoubt
-	}
-	f := lives
-	lastWords := map[string]bool{} // whether each writer left it destroyed
-	var untimed, certain bool
-	for _, work := range o.History {
-		isDelete := work.Action == safeapply.ActionDelete
-		switch {
-		case work.Result == Completed:
-			lastWords[work.Writer], untimed, certain = isDelete, untimed || work.Time.IsZero(), true
-			if f = lives; isDelete {
-				f = destroyed
-			}
-		case work.Action == safeapply.ActionUpdate, isDelete && f == destroyed:
-		case !isDelete && f == lives && (certain || o.key.id != ""):
-			// Another create cannot unmake it.
-		case work.Result != Planned:
-			f = inDoubt
-		case f != inDoubt:
-			f = inFaintDoubt
-		}
-	}
-	for _, leftDestroyed := range lastWords {
-		if untimed && leftDestroyed != (f == destroyed) {
-			return inDoubt // an ID that is a name can be made again after it is destroyed
-		}
-	}
-	return f
-}
-
 // condition judges the object alone. Only its neighbours can make it a [Duplicate].
 func (o *Object) condition() Condition {
 	f := o.fate()

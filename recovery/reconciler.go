@@ -62,7 +62,7 @@ type Reconciler struct {
 func New(dir string, opts *Options) (r *Reconciler, err error) {
 	r = &Reconciler{opts: *cmp.Or(opts, &Options{})}
 	o := &r.opts.Runner
-	o.Change = "" // recovery's plans are no part of a pull request
+	o.Change, o.Reclaim = "", false // its plans belong to no pull request, and remove no lock
 	if o.Env, err = withoutInheritedFlags(dir, o); err != nil {
 		return nil, err
 	}

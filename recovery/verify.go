@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
@@ -67,6 +68,9 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 		return nil, err
 	}
 	result.Lifted, result.Kept = publicHolds(in.holds), publicHolds(in.manualHolds)
+	if _, err := os.Stat(in.erroredPath()); err == nil {
+		result.Notes = append(result.Notes, in.erroredPath()+" holds secrets, and is no longer needed. Delete it.")
+	}
 	return result, nil
 }
 

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
 	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -126,7 +126,7 @@ func (in *incident) gatherErroredFiles() error {
 	if err != nil {
 		return err
 	}
-	own := filepath.Join(in.tf.Dir(), "errored.tfstate")
+	own := in.erroredPath()
 	paths := []string{own}
 	rescued, _ := os.ReadDir(filepath.Join(secrets, "rescued")) // there is none until something is rescued
 	for _, entry := range rescued {
@@ -140,7 +140,7 @@ func (in *incident) gatherErroredFiles() error {
 		case err != nil:
 			return err
 		case slices.ContainsFunc(in.copies, func(o *stateCopy) bool {
-			return o.kind == ErroredState && terraform.Digest(o.data) == terraform.Digest(c.data)
+			return o.kind == ErroredState && bytes.Equal(o.data, c.data)
 		}):
 			continue
 		}
@@ -152,6 +152,8 @@ func (in *incident) gatherErroredFiles() error {
 	}
 	return nil
 }
+
+func (in *incident) erroredPath() string { return filepath.Join(in.tf.Dir(), "errored.tfstate") }
 
 func readErrored(path string) (*stateCopy, error) {
 	info, err := os.Stat(path)

@@ -29,7 +29,10 @@ type recoveryStep struct {
 
 func newRecoveryStep(a *app, cmd *cobra.Command) *recoveryStep {
 	s, flags := &recoveryStep{app: a}, cmd.Flags()
-	s.groups = registerAll(flags, &variableFlags{}, &lockFlags{}, &s.probes)
+	// The other lock flags are about applies.
+	lock := pflag.NewFlagSet("lock", pflag.ContinueOnError)
+	s.groups = append(registerAll(lock, &lockFlags{}), registerAll(flags, &variableFlags{}, &s.probes)...)
+	flags.AddFlag(lock.Lookup("lock-timeout"))
 	flags.StringArrayVar(&s.opts.Logs, "log", nil, "the saved log of an apply that tfsafe did not run, plain or -json, as a `file` (repeatable)")
 	flags.StringVar(&s.verifier, "verifier", "", "ask `PROGRAM` whether each object exists: JSON in, JSON out")
 	flags.StringVar(&s.since, "since", "", "look back to this `time`, such as 2030-01-31T09:00:00Z, or this far, such as 3h (default: the held apply's start)")
