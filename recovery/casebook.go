@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 var casebookFormat = record.Format[casebook]{Kind: "recovery-casebook", Version: 1}
@@ -23,7 +24,7 @@ type ruling struct {
 	Address string    `json:"address"`
 	ID      string    `json:"id"`
 	Time    time.Time `json:"time"`
-	// Creators are the writers whose creates it covers. It says nothing of a later one.
+	// Creators are the writers who were known to have tried to make it.
 	Creators []string `json:"creators,omitempty"`
 
 	// Grounds is how an absence was confirmed.
@@ -44,8 +45,12 @@ func rulingOn(o *Object) ruling {
 
 func (r ruling) key() objectKey { return objectKey{r.Address, r.ID} }
 
+// covers is false if o may have been made since the ruling.
 func (r ruling) covers(o *Object) bool {
-	return o != nil && !slices.ContainsFunc(o.creators(), func(writer string) bool { return !slices.Contains(r.Creators, writer) })
+	return o != nil && !slices.ContainsFunc(o.History, func(work Work) bool {
+		isEarlier := work.Result == Completed && !work.Time.IsZero() && work.Time.Before(r.Time)
+		return work.Action == safeapply.ActionCreate && !isEarlier && !slices.Contains(r.Creators, work.Writer)
+	})
 }
 
 // dropBefore forgets earlier incidents.

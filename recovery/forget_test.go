@@ -13,9 +13,7 @@ func TestForgetNeedsConfirmedAbsence(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, object("old"), `resource "terraform_data" "many" { count = 2 }`)
 	s.Terraform("apply", "-auto-approve")
-	var id string
-	for id = range s.existing() {
-	}
+	id := must(os.ReadDir(s.cloud))(t)[0].Name()
 	s.crash(ledger.Entry{Step: ledger.Started, Address: "terraform_data.old", Action: "delete", ID: id})
 	unchecked, checked := s.reconciler(recovery.Options{By: "on-call"}), s.reconciler(recovery.Options{By: "on-call", Verifier: s})
 	old := recovery.ForgetRequest{Address: "terraform_data.old"}
@@ -35,6 +33,10 @@ func TestForgetNeedsConfirmedAbsence(t *testing.T) {
 	expect(t, "an entry being removed", must(checked.Forget(t.Context(), old))(t).InState, true)
 	expect(t, "the objects in state", len(s.managed()), 2)
 	expectRows(t, unchecked, "many[0] managed none", "many[1] managed none", "old removed none")
+
+	// A log that turns up later shows it being made, but before it was found absent.
+	log := s.saveLog("2020-01-31T09:00:00Z terraform_data.old: Creation complete after 1s [id=" + id + "]\n")
+	expectRows(t, s.reconciler(recovery.Options{Logs: []string{log}}), "many[0] managed none", "many[1] managed none", "old removed none")
 }
 
 func TestAttestationSettlesOnlyTheCreateThatItWasAbout(t *testing.T) {

@@ -83,7 +83,7 @@ func (in *incident) pushableState() (*stateCopy, error) {
 
 func (in *incident) isAtBase(run *ledger.Run) bool {
 	base := statefile.File{Lineage: run.Base.Lineage, Serial: run.Base.Serial}
-	if base.Serial == 0 { // before the first write, the lineage is made up afresh for each reader
+	if base.Serial == 0 { // a first apply, whose plan has no lineage to compare
 		return in.current.Serial == 0 && len(in.current.Entries) == 0
 	}
 	// With two writers, one serial can stand for two states.

@@ -25,6 +25,7 @@ type Log struct {
 
 var (
 	errNoApply = errors.New("it holds no output of a Terraform apply; give the job's raw log as text, not an archive or a web page")
+	errJoined  = errors.New("several -json messages share this line; give them one to a line, as Terraform printed them")
 	errBroken  = errors.New("this line is wrapped or cut short, so an ID may be wrong; give the job's raw log")
 )
 

@@ -197,8 +197,9 @@ func TestOnlyTerraformEndsALog(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                  "no output of a Terraform apply",
-		"PK\x03\x04 a zip of logs, hunter2": "no output of a Terraform apply",
+		"": "no output of a Terraform apply",
+		`[{"@level":"info","type":"version"},{"@level":"info","type":"log"}]`:                             "line 1: several -json messages",
+		"PK\x03\x04 a zip of logs, hunter2":                                                               "no output of a Terraform apply",
 		"aws_x.a: Creation complete after 1s [id=hunter2\n-rest]\n":                                       "line 1: this line is wrapped",
 		"aws_x.a: Creating...\n\nApply complete! Resources: 1 imported, 2 added, 0 changed, 0 destroyed.": "line 3: Terraform counts 2",
 	} {

@@ -43,9 +43,13 @@ func (p *parser) readJSON(line string) (isJSON bool, err error) {
 		return false, nil
 	}
 	var m message
-	err = json.NewDecoder(strings.NewReader(line[start:])).Decode(&m)
+	decoder := json.NewDecoder(strings.NewReader(line[start:]))
+	err = decoder.Decode(&m)
 	if _, oddField := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !oddField {
 		return strings.HasPrefix(line[start:], `{"@`), errBroken
+	}
+	if strings.Contains(line[start+int(decoder.InputOffset()):], `{"@`) {
+		return true, errJoined
 	}
 	at := timeOf(cmp.Or(m.Timestamp, m.Time))
 	if wrapped := cmp.Or(m.Message, m.Log); wrapped != "" {
