@@ -41,4 +41,4 @@ SCHEDULES ?= 500
 FIRST_SEED ?= 1
 chaos:
 	@scripts/tool $(BINARY) >/dev/null
-	go test -count=1 -timeout 0 -v -run '^TestCampaign$$' ./internal/chaos -schedules $(SCHEDULES) -first-seed $(FIRST_SEED)
+	go test -count=1 -timeout 0 -parallel 6 -v -run '^TestCampaign$$' ./internal/chaos -schedules $(SCHEDULES) -first-seed $(FIRST_SEED)
