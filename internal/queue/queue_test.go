@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/record/recordtest"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -70,4 +71,9 @@ func TestADroppedTicketGoesToTheBack(t *testing.T) {
 	if ahead(t, first) != 1 || ahead(t, second) != 0 {
 		t.Error("the order did not change")
 	}
+}
+
+// The sample stands for what is in users' stores. Never edit it to make this pass.
+func TestFormat1StillOpens(t *testing.T) {
+	recordtest.OpensWhole(t, format, "testdata/format-1/queue.json")
 }
