@@ -13,6 +13,7 @@ demo:
 
 # A server that cannot be installed skips its suite, and the skips are listed at the end. Under CI it fails.
 test:
+	@go mod download
 	@scripts/tool $(BINARY) >/dev/null
 	@for tool in $(SERVERS); do scripts/tool $$tool >/dev/null || [ -z "$$CI" ] || exit; done
 	@skips=$$(mktemp); \

@@ -5,6 +5,8 @@ package testlab
 import (
 	"bytes"
 	"cmp"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,13 +25,18 @@ func Isolate() {
 		if name == "TFSAFE_TOOLS" || strings.HasPrefix(name, "TFSAFE_TEST_") {
 			continue
 		}
-		for _, prefix := range []string{"TF_", "TFE_", "TFSAFE_", "AWS_", "ARM_", "AZURE_", "GOOGLE_", "KUBE", "CONSUL_", "PG", "GITHUB_", "GITLAB_", "CI_", "RUNNER_"} {
+		for _, prefix := range []string{"http_proxy", "https_proxy", "no_proxy", "TF_", "TFE_", "TFSAFE_", "AWS_", "ARM_", "AZURE_", "GOOGLE_", "KUBE", "CONSUL_", "PG", "GITHUB_", "GITLAB_", "CI_", "RUNNER_"} {
 			if strings.HasPrefix(name, prefix) {
 				_ = os.Unsetenv(name)
 			}
 		}
 	}
+	// A client that ignored its endpoint would turn to the vendor's. It gets no further than this.
+	fence := httptest.NewServer(http.NotFoundHandler())
 	for name, value := range map[string]string{
+		"HTTP_PROXY":                  fence.URL,
+		"HTTPS_PROXY":                 fence.URL,
+		"NO_PROXY":                    "127.0.0.1",
 		"CHECKPOINT_DISABLE":          "1",
 		"TF_CLI_CONFIG_FILE":          os.DevNull,
 		"AWS_EC2_METADATA_DISABLED":   "true",

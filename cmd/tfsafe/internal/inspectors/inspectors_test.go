@@ -21,12 +21,6 @@ import (
 
 func TestMain(m *testing.M) {
 	testlab.Isolate()
-	// A client that ignored its endpoint would turn to the vendor's. It gets no further than this.
-	fence := httptest.NewServer(http.NotFoundHandler())
-	defer fence.Close()
-	for name, value := range map[string]string{"HTTP_PROXY": fence.URL, "HTTPS_PROXY": fence.URL, "NO_PROXY": "127.0.0.1"} {
-		_ = os.Setenv(name, value)
-	}
 	m.Run()
 }
 
