@@ -1,0 +1,80 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/tfsafe/tfsafe/internal/testlab"
+)
+
+// measure runs cmd, and reports its own processor time and peak memory, without Terraform's.
+func measure(b *testing.B, cmd *exec.Cmd) {
+	began := time.Now()
+	p := testlab.Start(b, cmd)
+	own, err := process.NewProcess(int32(cmd.Process.Pid))
+	must(b, err)
+	var cpu float64
+	var peakKB int
+	for !p.Exited() {
+		if times, err := own.Times(); err == nil {
+			cpu = times.User + times.System
+		}
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", own.Pid)) // it may have just ended
+		if _, rest, found := bytes.Cut(status, []byte("VmHWM:")); found {
+			_, _ = fmt.Sscan(string(rest), &peakKB)
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	if p.Wait(b) != 0 || peakKB == 0 {
+		b.Fatalf("%.2000s", p.Output())
+	}
+	report(b, time.Since(began).Seconds(), "wall-s")
+	report(b, cpu, "own-cpu-s")
+	report(b, float64(peakKB)*1024/1e6, "own-peak-MB")
+}
+
+func BenchmarkScale(b *testing.B) {
+	tfsafe := buildCommand(b)
+	for _, n := range []int{100, 1000, 10000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			stack, _ := newStack(b, resources(n))
+			measure(b, tfsafe(stack))
+		})
+	}
+}
+
+// BenchmarkGigabyte passes 1 GB of provisioner output to a reader that keeps
+// up, and to one that reads nothing until the apply is over.
+func BenchmarkGigabyte(b *testing.B) {
+	tfsafe := buildCommand(b)
+	for _, reader := range []string{"prompt", "stalled"} {
+		b.Run(reader, func(b *testing.B) {
+			stack, backend := newStack(b, `resource "terraform_data" "r" {
+  provisioner "local-exec" { command = "yes $(printf %04000d 0) | head -n 250000" }
+}`)
+			output, input := io.Pipe()
+			passed := make(chan int64)
+			go func() {
+				for reader == "stalled" && (backend.State() == nil || backend.LockID() != "") && b.Context().Err() == nil {
+					time.Sleep(100 * time.Millisecond)
+				}
+				n, _ := io.Copy(io.Discard, output) // the count tells
+				passed <- n
+			}()
+			cmd := tfsafe(stack)
+			cmd.Stdout = input
+			measure(b, cmd)
+			must(b, input.Close())
+			if n := <-passed; n < 1e9 {
+				b.Fatalf("only %d bytes arrived", n)
+			}
+		})
+	}
+}
