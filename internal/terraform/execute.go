@@ -147,6 +147,8 @@ func (s *supervision) supervise(ctx context.Context, marker string) Exit {
 	case <-s.done:
 		return exit
 	}
+	// It has no work to abandon yet, and a pause would let it start some.
+	cancelledEarly := ctx.Err() != nil
 	if s.cmd.started != nil {
 		exit.Process, _ = proc.Child(marker)
 		s.cmd.started(exit.Process)
@@ -158,7 +160,7 @@ func (s *supervision) supervise(ctx context.Context, marker string) Exit {
 	}
 
 	exit.Interrupted = true
-	if !errors.Is(context.Cause(ctx), ErrWithdrawn) && s.endsWithin(signalEcho) {
+	if !cancelledEarly && !errors.Is(context.Cause(ctx), ErrWithdrawn) && s.endsWithin(signalEcho) {
 		return exit
 	}
 	if exit.Process.PID == 0 {
