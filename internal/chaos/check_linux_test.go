@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,11 +70,23 @@ func (w *world) lostObjects() (lost []object) {
 		parts := strings.Split(name, ".")
 		key, creator, id := parts[0], parts[1], []byte(parts[2])
 		// What a bare terraform itself failed to save is beyond any promise.
-		if !bytes.Contains(w.backend.State(), id) && (creator != foreigner || bytes.Contains(everSaved, id)) {
+		ours := creator != foreigner || bytes.Contains(everSaved, id)
+		if ours && !bytes.Contains(w.backend.State(), id) && !w.destroyedWhileTainted(string(id)) {
 			lost = append(lost, object{fmt.Sprintf("terraform_data.object[%q]", key), string(id)})
 		}
 	}
 	return lost
+}
+
+// destroyedWhileTainted covers the one destroy that leaves its file: Terraform
+// runs no destroy provisioner for a tainted object.
+func (w *world) destroyedWhileTainted(id string) bool {
+	logs := w.bareLog
+	for _, job := range w.jobs {
+		logs += job.Output()
+	}
+	tainted := regexp.MustCompile(`"status": ?"tainted",[^}]*"id": ?"` + id)
+	return strings.Contains(logs, "Destroying... [id="+id) && slices.ContainsFunc(w.backend.Versions(), tainted.Match)
 }
 
 func (w *world) checkObjects() error {

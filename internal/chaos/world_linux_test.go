@@ -26,8 +26,7 @@ const (
 )
 
 // Each object is a file, named by its ID, so that the checker knows what exists
-// whatever state says. Each plan notes its own start. A stopped provisioner must
-// not taint, since Terraform would then skip the one that removes the file.
+// whatever state says. Each plan notes its own start.
 const config = `
 terraform {
   backend "http" {
@@ -51,8 +50,7 @@ resource "terraform_data" "start" {
 resource "terraform_data" "object" {
   for_each = var.objects
   provisioner "local-exec" {
-    command    = "touch WORLD/created/${self.id} WORLD/objects/${each.key}.$TF_HTTP_USERNAME.${self.id}; sleep WORK"
-    on_failure = continue
+    command = "touch WORLD/created/${self.id} WORLD/objects/${each.key}.$TF_HTTP_USERNAME.${self.id}; sleep WORK"
   }
   provisioner "local-exec" {
     when    = destroy
