@@ -5,12 +5,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 	"testing"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/recovery"
+	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -68,9 +68,9 @@ func TestPushNeverErasesAnotherWrite(t *testing.T) {
 	s.applyWithoutSaving()
 	// Every failed write raises the serial, so it can be any distance ahead.
 	run := must(s.ledger().FinishedRuns(t.Context()))(t)[0]
-	farAhead := regexp.MustCompile(`"serial": \d+`).ReplaceAllString(s.Read("errored.tfstate"), `"serial": 9`)
-	must(s.ledger().SaveSnapshot(t.Context(), ledger.Snapshot{RunID: run.ID, Errored: true, Data: []byte(farAhead)}))(t)
-	theirs := bytes.Replace(s.backend.State(), []byte(`"serial": 1`), []byte(`"serial": 2`), 1)
+	farAhead := must(statefile.WithSerial([]byte(s.Read("errored.tfstate")), 9))(t)
+	must(s.ledger().SaveSnapshot(t.Context(), ledger.Snapshot{RunID: run.ID, Errored: true, Data: farAhead}))(t)
+	theirs := must(statefile.WithSerial(s.backend.State(), 2))(t)
 
 	// They write as the push takes the lock, after every check of ours.
 	var once sync.Once

@@ -3,7 +3,6 @@ package recovery_test
 import (
 	"context"
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
+	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -81,7 +81,7 @@ func TestVerifyLiftsNothingIfThingsChangeMeanwhile(t *testing.T) {
 	}
 	expectError(t, meanwhile(func() { s.crash() }), recovery.ErrUnreconciled, "a new hold appeared")
 	expectError(t, meanwhile(func() {
-		s.backend.SetState([]byte(strings.Replace(string(s.backend.State()), `"serial": 1`, `"serial": 2`, 1)))
+		s.backend.SetState(must(statefile.WithSerial(s.backend.State(), 2))(t))
 	}), recovery.ErrStateMoved)
 	expect(t, "the holds in force", len(must(s.runner().Status(t.Context()))(t).Holds), 2)
 }

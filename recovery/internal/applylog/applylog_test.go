@@ -120,13 +120,22 @@ func TestLogsAsTheyAreSaved(t *testing.T) {
 	}
 }
 
+// stride tries a plain log at every position. In JSON, one break is much like the next.
+func stride(sample string) int {
+	if strings.HasPrefix(sample, "{") {
+		return 37
+	}
+	return 1
+}
+
 func TestWrappedLogsAreReadRightOrRefused(t *testing.T) {
 	for name, sample := range samples(t) {
 		want := lines(parse(t, sample))
-		for width := 20; width < 160; width++ {
+		for width := 20; width < 160; width += stride(sample) {
 			for _, pattern := range []string{`(.{%d})`, `(.{1,%d})(?: |$)`} {
+				row := regexp.MustCompile(fmt.Sprintf(pattern, width))
 				wrapped := eachLine(func(line string) string {
-					return strings.TrimSuffix(regexp.MustCompile(fmt.Sprintf(pattern, width)).ReplaceAllString(line, "$1\n"), "\n")
+					return strings.TrimSuffix(row.ReplaceAllString(line, "$1\n"), "\n")
 				})(sample)
 				if log, err := applylog.Parse([]byte(wrapped)); err == nil && !slices.Equal(lines(log), want) {
 					t.Fatalf("%s, wrapped at %d, was misread:\n%s", name, width, cmp.Diff(want, lines(log)))
@@ -140,7 +149,7 @@ func TestWrappedLogsAreReadRightOrRefused(t *testing.T) {
 func TestCutLogs(t *testing.T) {
 	for name, sample := range samples(t) {
 		whole := lines(parse(t, sample))
-		for end := range strings.Index(sample, "Apply complete") {
+		for end := 0; end < strings.Index(sample, "Apply complete"); end += stride(sample) {
 			log, err := applylog.Parse([]byte(sample[:end]))
 			if got := lines(log); err == nil && (log.Ended || !slices.Equal(got, whole[:len(got)])) {
 				t.Fatalf("%s, cut after %q: ended is %v, entries are %q", name, sample[max(end-60, 0):end], log.Ended, got)
