@@ -20,21 +20,26 @@ var (
 	// ErrRemoteExecution means that the workspace runs its plans in HCP Terraform.
 	ErrRemoteExecution = errors.New("this workspace uses remote execution, which queues and guards its own runs; apply there, or set its execution mode to local")
 
-	// ErrLocked matches a [LockError] for contention, and ErrHolderDead one whose holder is proven dead.
-	ErrLocked     = errors.New("the state is locked")
+	// ErrLocked matches a [LockError] for contention.
+	ErrLocked = errors.New("the state is locked")
+	// ErrHolderDead matches a [LockError] whose holder is proven dead.
 	ErrHolderDead = errors.New("the lock's holder is dead")
 	// ErrLockDenied matches a [LockError] for refused credentials.
 	ErrLockDenied = errors.New("these credentials may not take the state lock")
 
 	// ErrOnHold matches a [HoldError].
 	ErrOnHold = errors.New("applies are on hold")
+)
 
-	// ErrLockLost, ErrStateNotSaved and ErrOutcomeUnknown each match an [IncidentError].
+// Each of these matches an [IncidentError].
+var (
 	ErrLockLost       = errors.New("the lock was taken away during the apply, so state may have been overwritten")
 	ErrStateNotSaved  = errors.New("the apply could not save its state")
 	ErrOutcomeUnknown = errors.New("the apply ended without saving its work, and its outcome is unknown")
+)
 
-	// ErrStateFormat and ErrUnlockFailed each match a [TerraformError].
+// Each of these matches a [TerraformError].
+var (
 	ErrStateFormat  = errors.New("this binary cannot read the state's format; use the release that wrote it, or a later one")
 	ErrUnlockFailed = errors.New("the state lock was not released; see `tfsafe status`")
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/tfsafe/tfsafe/store"
 )
 
-// NoWait, as [Options.LockTimeout], gives up at once if anything is in the way.
+// NoWait is the [Options.LockTimeout] that gives up at once if anything is in the way.
 const NoWait time.Duration = -1
 
 // Options configure a [Runner]. The zero value is ready to use.

@@ -46,7 +46,7 @@ func TestALineHasNoLengthLimit(t *testing.T) {
 func TestABrokenConsumerCannotHarmTheApply(t *testing.T) {
 	t.Parallel()
 	for name, misbehave := range map[string]func(*testing.T) error{
-		"stalled":  func(t *testing.T) error { <-t.Context().Done(); return nil },
+		"stalled":  func(t *testing.T) error { <-t.Context().Done(); return t.Context().Err() },
 		"panicked": func(*testing.T) error { panic("oops") },
 		"broken":   func(*testing.T) error { return errors.New("broken pipe") },
 	} {

@@ -28,8 +28,8 @@ const (
 	markerVar  = "TFSAFE_COMMAND_ID"
 )
 
-// ErrWithdrawn, as the cause of a cancellation, interrupts without the pause
-// that guards against signals.
+// ErrWithdrawn is the cause of a cancellation that no signal is behind. It
+// interrupts without the pause that guards against signals.
 var ErrWithdrawn = errors.New("withdrawn before it had the lock")
 
 // An Exit is how a command ended.
