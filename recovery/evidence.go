@@ -41,24 +41,24 @@ type Evidence struct {
 // An EvidenceFile is one preserved file. Its name comes from its contents, so
 // it is stored once and never replaced by another.
 type EvidenceFile struct {
-	Name   string `json:"name"`
-	Kind   Kind   `json:"kind"`
-	Source string `json:"source"`
-	SHA256 string `json:"sha256"`
+	Name   string       `json:"name"`
+	Kind   EvidenceKind `json:"kind"`
+	Source string       `json:"source"`
+	SHA256 string       `json:"sha256"`
 }
 
-// A Kind is a kind of evidence.
-type Kind string
+// An EvidenceKind says where a preserved file came from.
+type EvidenceKind string
 
 // The kinds of evidence.
 const (
-	CurrentState Kind = "current"
+	CurrentState EvidenceKind = "current"
 	// SavedVersion is a state that a running apply read and kept.
-	SavedVersion  Kind = "saved"
-	BucketVersion Kind = "bucket"
-	ErroredState  Kind = "errored"
-	Journal       Kind = "journal"
-	Log           Kind = "log"
+	SavedVersion  EvidenceKind = "saved"
+	BucketVersion EvidenceKind = "bucket"
+	ErroredState  EvidenceKind = "errored"
+	Journal       EvidenceKind = "journal"
+	Log           EvidenceKind = "log"
 )
 
 // Preserve copies the evidence to a private directory: the current state, the
@@ -99,7 +99,7 @@ func (in *incident) preserve(ctx context.Context) (*Evidence, error) {
 // listEvidence fills in the files, and returns their contents by name.
 func (in *incident) listEvidence(evidence *Evidence) (map[string][]byte, error) {
 	contents := map[string][]byte{}
-	add := func(kind Kind, source, extension string, data []byte) {
+	add := func(kind EvidenceKind, source, extension string, data []byte) {
 		digest := terraform.Digest(data)
 		name := fmt.Sprintf("%s-%.16s.%s", kind, digest, extension)
 		if len(data) > 0 && contents[name] == nil {

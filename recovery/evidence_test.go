@@ -21,7 +21,7 @@ func TestEvidenceIsPrivateAndChecked(t *testing.T) {
 	evidence := must(r.Preserve(t.Context()))(t)
 	dir := filepath.Dir(evidence.Manifest)
 
-	var kinds []recovery.Kind
+	var kinds []recovery.EvidenceKind
 	for _, file := range evidence.Files {
 		kinds = append(kinds, file.Kind)
 		path := filepath.Join(dir, file.Name)
@@ -30,7 +30,7 @@ func TestEvidenceIsPrivateAndChecked(t *testing.T) {
 			expect(t, "the modes", []fs.FileMode{must(os.Stat(dir))(t).Mode().Perm(), must(os.Stat(path))(t).Mode()}, []fs.FileMode{0o700, 0o600})
 		}
 	}
-	expect(t, "the kinds", kinds, []recovery.Kind{recovery.CurrentState, recovery.ErroredState, recovery.Log, recovery.Journal})
+	expect(t, "the kinds", kinds, []recovery.EvidenceKind{recovery.CurrentState, recovery.ErroredState, recovery.Log, recovery.Journal})
 
 	// Once it is overwritten, the preserved state is the only trace of "old".
 	s.backend.SetState([]byte(`{"version": 4, "terraform_version": "1.5.0", "serial": 5, "lineage": "other"}`))

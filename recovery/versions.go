@@ -20,7 +20,7 @@ import (
 // A stateCopy is one version of the state, from wherever it was kept.
 type stateCopy struct {
 	statefile.File
-	kind   Kind
+	kind   EvidenceKind
 	source string
 	time   time.Time
 	// run is the apply that failed to save an [ErroredState], if that is known.

@@ -34,22 +34,22 @@ type Work struct {
 	Address string           `json:"address"`
 	ID      string           `json:"id,omitempty"`
 	Action  safeapply.Action `json:"action"`
-	Result  Result           `json:"result"`
+	Result  WorkResult       `json:"result"`
 	// Time is that of the last thing known about it. A plain log may have none.
 	Time time.Time `json:"time,omitzero"`
 }
 
-// A Result is how far a piece of [Work] is known to have got.
-type Result string
+// A WorkResult is how far a piece of [Work] is known to have got.
+type WorkResult string
 
 // The results.
 const (
 	// Planned work has no trace in a record that breaks off, so it may have started.
-	Planned Result = "planned"
+	Planned WorkResult = "planned"
 	// Started work has no recorded end.
-	Started   Result = "started"
-	Failed    Result = "failed"
-	Completed Result = "completed"
+	Started   WorkResult = "started"
+	Failed    WorkResult = "failed"
+	Completed WorkResult = "completed"
 )
 
 func (in *incident) writers() []Writer {
@@ -142,7 +142,7 @@ func (t *timeline) start(work Work) {
 	open.starts, t.work = append(open.starts, len(t.work)), append(t.work, work)
 }
 
-func (t *timeline) end(work Work, result Result) {
+func (t *timeline) end(work Work, result WorkResult) {
 	key := task{work.Address, work.Action}
 	if t.open[key] == nil {
 		t.start(work)

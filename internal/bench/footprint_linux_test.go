@@ -50,15 +50,20 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-// BenchmarkGigabyte passes 1 GB of provisioner output to a reader that keeps
-// up, and to one that reads nothing until the apply is over.
+// flood prints 1 GB of provisioner output, in Terraform's format, ahead of the
+// real apply. Terraform itself relays only about 1 MB a second, which would strain nothing.
+const flood = `[ "$1" != apply ] ||
+  yes '{"@level":"info","@message":"'$(printf %04000d 0)'","type":"provision_progress"}' | head -n 250000
+exec `
+
+// BenchmarkGigabyte passes a flood to a reader that keeps up, and to one that
+// reads nothing until the apply is over.
 func BenchmarkGigabyte(b *testing.B) {
 	tfsafe := buildCommand(b)
 	for _, reader := range []string{"prompt", "stalled"} {
 		b.Run(reader, func(b *testing.B) {
-			stack, backend := newStack(b, `resource "terraform_data" "r" {
-  provisioner "local-exec" { command = "yes $(printf %04000d 0) | head -n 250000" }
-}`)
+			stack, backend := newStack(b, resources(1))
+			stack.Binary = testlab.Script(b, flood+stack.Binary+` "$@"`)
 			output, input := io.Pipe()
 			passed := make(chan int64)
 			go func() {
