@@ -35,6 +35,7 @@ lint:
 	"$$(scripts/tool golangci-lint)" run --timeout 20m ./...
 
 bench:
+	@go mod download
 	@for tool in $(BINARY) moto_server postgres; do scripts/tool $$tool >/dev/null || exit; done
 	go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 2h ./internal/bench ./recovery
 

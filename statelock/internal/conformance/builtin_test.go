@@ -79,7 +79,7 @@ func TestHTTPRefusalIsNotContention(t *testing.T) {
 
 func TestConsulHasOnlyItsError(t *testing.T) {
 	t.Parallel()
-	c := newCheckout(t, backend{block: block(statelock.Consul, "address = %q\npath = \"team/app\"", testlab.Consul(t))})
+	c := newCheckout(t, backend{block: block(statelock.Consul, "address = %q\npath = \"team/app\"", testlab.Consul(t)), open: statelock.Open})
 	_, err := statelock.Open(t.Context(), c.read(statelock.DefaultWorkspace))
 	wantError(t, "opening an inspector", err, statelock.ErrNoInspector)
 
@@ -91,5 +91,14 @@ func TestConsulHasOnlyItsError(t *testing.T) {
 			t.Errorf("diagnosed %+v, %+v from:\n%s", d, d.Lock, output)
 		}
 	}
+
+	d := newDriver(newCheckout(t, c.backend), statelock.DefaultWorkspace)
+	if status := must(d.Status(t.Context()))(t); !status.Locked || status.Lock.Who != proc.Who() {
+		t.Errorf("status = %+v", status)
+	}
 	holder.finish()
+	d.Release("unwatched")
+	if err := <-d.start("unwatched"); err != nil {
+		t.Errorf("a run ended with %v:\n%s", err, &d.log)
+	}
 }

@@ -77,6 +77,9 @@ func conform(t *testing.T, b backend) {
 	if b.versioned {
 		checkVersions(t, inspector)
 	}
+	driver := newDriver(theirs, first)
+	checkRun(t, ours, driver, first)
+	checkKilledRun(t, b, driver)
 	checkCrash(t, b, ours, last)
 	if b.removals != nil {
 		checkEviction(t, b, ours, theirs, last)
