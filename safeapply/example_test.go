@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 func Example() {
@@ -31,6 +33,41 @@ func Example() {
 	} else {
 		fmt.Println(result.Outcome, result.Plan.Summary)
 	}
+}
+
+func ExampleRunner_Run() {
+	dir, err := os.MkdirTemp("", "example-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	records, storeErr := store.NewDir(filepath.Join(dir, "records"))
+	configErr := os.WriteFile(filepath.Join(dir, "main.tf"), []byte(`resource "terraform_data" "db" {}`), 0o600)
+	runner, err := safeapply.New(dir, &safeapply.Options{
+		Store:  records,
+		Policy: safeapply.Policy{Protected: []string{"terraform_data.db"}},
+		Approve: func(_ context.Context, plan *safeapply.Plan) error {
+			fmt.Println("approving", plan.Summary)
+			return nil
+		},
+	})
+	if err := errors.Join(storeErr, configErr, err); err != nil {
+		fmt.Println(err)
+		return
+	}
+
+	for _, opts := range []*safeapply.PlanOptions{nil, nil, {Destroy: true}} {
+		if result, err := runner.Run(context.Background(), opts); err != nil {
+			fmt.Println(err)
+		} else {
+			fmt.Println(result.Outcome)
+		}
+	}
+	// Output:
+	// approving 1 to add, 0 to change, 0 to destroy
+	// applied
+	// no_changes
+	// plan refused: it would delete terraform_data.db, which is protected; change the configuration or the policy
 }
 
 // One job plans, and another applies what was reviewed.

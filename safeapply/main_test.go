@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	testlab.Isolate()
+	testlab.PutBinaryOnPath()
 	os.Exit(m.Run())
 }
 

@@ -5,6 +5,7 @@ package testlab
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -62,19 +63,34 @@ var toolPaths sync.Map
 // is [Unavailable].
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	path, err := findTool(name)
+	if err != nil {
+		Unavailable(t, err.Error())
+	}
+	return path
+}
+
+// PutBinaryOnPath is [Binary] for examples, which have no test to skip.
+func PutBinaryOnPath() {
+	if path, err := findTool(BinaryName()); err == nil {
+		_ = os.Setenv("PATH", filepath.Dir(path)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	}
+}
+
+func findTool(name string) (string, error) {
 	if path, ok := toolPaths.Load(name); ok {
-		return path.(string)
+		return path.(string), nil
 	}
 	var stderr bytes.Buffer
 	cmd := exec.Command(filepath.Join(Root(), "scripts", "tool"), "--find", name)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		Unavailable(t, cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
+		return "", errors.New(cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
 	}
 	path := strings.TrimSpace(string(out))
 	toolPaths.Store(name, path)
-	return path
+	return path, nil
 }
 
 // Unavailable ends a test that lacks something: a failure under CI, else a
