@@ -15,6 +15,8 @@ const (
 	settle = 20 * time.Millisecond
 	// lockPace is how often a running apply reads its lock.
 	lockPace = 2 * time.Second
+	// doubtAfter is how long Terraform may sit by a lock that could be its own before we say so.
+	doubtAfter = 15 * time.Second
 )
 
 // watchLock follows the lock while Terraform runs: it steps back from a lost
@@ -61,6 +63,7 @@ func (x *execution) canLoseLock() bool {
 // watchRace returns true once Terraform has the lock. If someone else got it
 // first, Terraform is withdrawn: it would notice the release up to 16 s late.
 func (x *execution) watchRace(ctx context.Context) bool {
+	var warned bool
 	for due := time.Now(); sleep(ctx, settle); {
 		contended, lockedBy := x.seen.lockProgress()
 		if !lockedBy.IsZero() {
@@ -71,8 +74,14 @@ func (x *execution) watchRace(ctx context.Context) bool {
 			continue
 		}
 		due = time.Now().Add(lockPace)
-		if lock, _ := x.s.inspect(ctx); lock != nil && x.isForeign(ctx, lock) {
+		switch lock, _ := x.s.inspect(ctx); {
+		case lock == nil:
+		case x.isForeign(ctx, lock):
 			x.withdraw(&lostRaceError{obstacle: obstacle{id: lock.ID, description: "the lock", lock: lock}})
+		case !warned && time.Since(x.spawned) > doubtAfter:
+			warned = true
+			x.s.warn("Terraform has not begun work, and the lock of %s may be its own. If the backend's reply was lost, "+
+				"it is waiting for itself: if this lasts, cancel the run and see `tfsafe status`.", describeLock(lock))
 		}
 	}
 	return false

@@ -123,6 +123,22 @@ func TestALostRaceIsRetriedAndItsWaitIsNotApplyTime(t *testing.T) {
 	s.wantState("a")
 }
 
+func TestTerraformWaitingForItsOwnLockIsNotASilentHang(t *testing.T) {
+	s := newSite(t)
+	c := s.checkout(resources("a"))
+	s.backend.Intercept(func(method string, body []byte) int {
+		if isTerraformLocking(method, body) && s.backend.Lock() == nil {
+			s.backend.SetLock(body)
+			return http.StatusBadGateway // the lock is taken, and the reply is lost
+		}
+		return 0
+	})
+	run := c.start(safeapply.Options{})
+	c.awaitOutput("it is waiting for itself")
+	run.cancel()
+	run.ends("", context.Canceled)
+}
+
 func TestAPlanThatNeverGotTheLockCanBeTriedAgain(t *testing.T) {
 	s := newSite(t)
 	c := s.checkout(resources("a"))

@@ -99,6 +99,6 @@ func TestConsulHasOnlyItsError(t *testing.T) {
 	holder.finish()
 	d.Release("unwatched")
 	if err := <-d.start("unwatched"); err != nil {
-		t.Errorf("a run ended with %v:\n%s", err, &d.log)
+		t.Errorf("a run ended with %v", err)
 	}
 }

@@ -52,6 +52,11 @@ func newDriver(c *checkout, workspace string) *driver {
 		name, value, _ := strings.Cut(entry, "=")
 		opts.Env[name] = value
 	}
+	c.t.Cleanup(func() {
+		if c.t.Failed() {
+			c.t.Logf("the runs printed:\n%s", &d.log)
+		}
+	})
 	d.Runner = must(safeapply.New(c.Dir, opts))(c.t)
 	return d
 }
@@ -70,7 +75,7 @@ func (d *driver) await(what string, result <-chan error, done func() bool) {
 	d.t.Helper()
 	testlab.Eventually(d.t, what, func() bool { return len(result) > 0 || done() })
 	if len(result) > 0 {
-		d.t.Fatalf("before %s, the run ended with %v:\n%s", what, <-result, &d.log)
+		d.t.Fatalf("before %s, the run ended with %v", what, <-result)
 	}
 }
 
@@ -91,7 +96,7 @@ func checkRun(t *testing.T, bare *checkout, d *driver, workspace string) {
 	wantError(t, "unlocking a live run", err, safeapply.ErrHolderAlive)
 	d.Release("watched")
 	if err := <-result; err != nil || strings.Contains(d.log.String(), "WARNING") {
-		t.Fatalf("the run ended with %v:\n%s", err, &d.log)
+		t.Fatalf("the run ended with %v, or warned", err)
 	}
 }
 
