@@ -1,7 +1,7 @@
 # The binary under test: terraform, terraform-1.9, terraform-1.5 or tofu.
 BINARY ?= terraform
 PACKAGES ?= ./...
-SERVERS = moto_server postgres consul etcd kube-apiserver fake-gcs-server azurite-blob aws-provider local-provider actionlint
+TEST_TOOLS = moto_server postgres consul etcd kube-apiserver fake-gcs-server azurite-blob aws-provider local-provider actionlint terraform-1.9
 
 export CHECKPOINT_DISABLE = 1
 export TFSAFE_TEST_BINARY = $(BINARY)
@@ -11,11 +11,11 @@ export TFSAFE_TEST_BINARY = $(BINARY)
 demo:
 	@binary=$$(scripts/tool $(BINARY)) && go run ./examples/quickstart -binary "$$binary"
 
-# A server that cannot be installed skips its suite, and the skips are listed at the end. Under CI it fails.
+# A tool that cannot be installed skips its suite, and the skips are listed at the end. Under CI it fails.
 test:
 	@go mod download
 	@scripts/tool $(BINARY) >/dev/null
-	@for tool in $(SERVERS); do scripts/tool $$tool >/dev/null || [ -z "$$CI" ] || exit; done
+	@for tool in $(TEST_TOOLS); do scripts/tool $$tool >/dev/null || [ -z "$$CI" ] || exit; done
 	@skips=$$(mktemp); \
 	TFSAFE_TEST_SKIPS=$$skips go test -race -count=1 -parallel 4 -timeout 40m $(TESTFLAGS) $(PACKAGES); status=$$?; \
 	sort -u "$$skips"; rm "$$skips"; exit $$status
