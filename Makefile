@@ -16,7 +16,7 @@ export TFSAFE_TEST_BINARY = $(BINARY)
 # Otherwise every process that a test starts from its own binary lingers for a second.
 export GORACE = atexit_sleep_ms=0
 
-.PHONY: demo tools test test-full test-others lint api bench chaos
+.PHONY: demo tools test test-full test-others lint bench chaos
 
 # $(call install,TOOLS). A tool that cannot be installed skips its tests. Under CI it fails.
 install = scripts/tool $(BINARY) >/dev/null && for tool in $(1); do scripts/tool $$tool >/dev/null || [ -z "$$CI" ] || exit; done
@@ -54,9 +54,6 @@ lint:
 	"$$(scripts/tool golangci-lint)" run --timeout 20m ./...
 	go run -exec 'env GOOS=darwin' scripts/vet.go ./...
 	go run -exec 'env GOOS=windows' scripts/vet.go ./...
-
-api:
-	@scripts/api check
 
 bench:
 	@go mod download

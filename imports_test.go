@@ -46,7 +46,7 @@ func TestImportsPointOneWay(t *testing.T) {
 
 // A supervised run is rebuilt in another process, where there is no Runner.
 func TestTheCoresInsidesKnowNoRunner(t *testing.T) {
-	for _, pkg := range []string{"supervise", "wait", "holder", "site", "outcome", "child"} {
+	for _, pkg := range []string{"attempt", "wait", "holder", "session", "outcome"} {
 		if slices.Contains(goList(t, "-deps", "./internal/"+pkg), module+"safeapply") {
 			t.Errorf("%s imports safeapply", pkg)
 		}

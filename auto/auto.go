@@ -7,7 +7,7 @@ import (
 	"github.com/tfsafe/tfsafe/auto/internal/inspectors"
 	"github.com/tfsafe/tfsafe/auto/internal/stores"
 	"github.com/tfsafe/tfsafe/doctor"
-	"github.com/tfsafe/tfsafe/internal/steady"
+	"github.com/tfsafe/tfsafe/internal/ledger/retry"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/store"
@@ -57,7 +57,7 @@ func (w *Wiring) Store() (s store.Store, err error) {
 			return nil, err
 		}
 	}
-	return steady.New(s, steady.Patience, func(error) {}), nil
+	return retry.New(s, retry.Patience, func(error) {}), nil
 }
 
 // Close releases the store's connections. Call it once the last run has returned.

@@ -4,22 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 )
 
 const withdrawTimeout = 10 * time.Second
 
 // Check returns a [*HeldError] if a lock would refuse this apply now. It writes
-// nothing. An empty id is an apply that belongs to no change.
-func (l *Locks) Check(ctx context.Context, id string, t Target) error {
-	return l.CheckFor(ctx, id, t, nil)
-}
-
-// CheckFor is [Locks.Check] for an apply whose addresses are known, as in [Locks.AcquireFor].
-func (l *Locks) CheckFor(ctx context.Context, id string, t Target, addresses []string) error {
+// nothing. An empty id is an apply that belongs to no change. addresses are as for
+// [Locks.Acquire], but without them no lock by resource is in the way.
+func (l *Locks) Check(ctx context.Context, id string, t Target, addresses ...string) error {
 	tb, c, err := l.preview(ctx, id, t)
 	if err != nil {
 		return err
@@ -32,18 +27,15 @@ func (l *Locks) CheckFor(ctx context.Context, id string, t Target, addresses []s
 //
 // Call undo only if the apply cannot have started. It gives back the locks that
 // no other event has needed. Otherwise follow with [Locks.Applied] or [Locks.Failed].
-func (l *Locks) Acquire(ctx context.Context, id string, t Target, planned Generation) (undo func(context.Context) error, err error) {
-	return l.acquire(ctx, id, t, planned, reach{})
-}
-
-// AcquireFor is [Locks.Acquire] for an apply that touches only these addresses,
-// counting both ends of a move. With [ScopeResource] it locks just those, and
-// another change's lock by resource refuses it only where they overlap.
-func (l *Locks) AcquireFor(ctx context.Context, id string, t Target, planned Generation, addresses []string) (undo func(context.Context) error, err error) {
-	return l.acquire(ctx, id, t, planned, l.reachOf(addresses))
-}
-
-func (l *Locks) acquire(ctx context.Context, id string, t Target, planned Generation, r reach) (undo func(context.Context) error, err error) {
+//
+// addresses are all that the apply touches, counting both ends of a move. With
+// [ScopeResource] it locks just those, and another change's lock by resource refuses
+// it only where they overlap. Nil means the whole state, and an empty slice nothing.
+func (l *Locks) Acquire(ctx context.Context, id string, t Target, planned Generation, addresses ...string) (undo func(context.Context) error, err error) {
+	var r reach
+	if addresses != nil {
+		r = l.reachOf(addresses)
+	}
 	// A first look, so that a plain refusal writes nothing.
 	tb, c, err := l.preview(ctx, id, t)
 	if err != nil {
@@ -128,5 +120,5 @@ func (l *Locks) checkRivals(ctx context.Context, tb *table, c change, t Target, 
 	if err != nil {
 		return err
 	}
-	return &HeldError{Lock: e.describe(owner), conflicts: strings.Join(conflicts, "\n")}
+	return &HeldError{Lock: e.describe(owner), conflicts: conflicts}
 }

@@ -3,6 +3,7 @@ package changelock
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,15 +25,14 @@ var (
 // A HeldError refuses an apply because of another change's lock, which may be on
 // any of the targets that the apply would have to take.
 type HeldError struct {
-	Lock Lock
-	// A line each, since a slice would make the error incomparable.
-	conflicts string
+	Lock      Lock
+	conflicts []string
 }
 
 // Conflicts returns the lock's addresses that the apply would touch. There are
 // none if the lock, or the apply, is for the whole state.
 func (e *HeldError) Conflicts() []string {
-	return strings.FieldsFunc(e.conflicts, func(r rune) bool { return r == '\n' })
+	return slices.Clone(e.conflicts)
 }
 
 func (e *HeldError) Error() string {
@@ -46,7 +46,7 @@ func (e *HeldError) Error() string {
 	}
 	var what string
 	switch {
-	case e.conflicts != "":
+	case len(e.conflicts) > 0:
 		what, next = ", for "+nameSome(e.Conflicts()), "leave those out of the plan, or "+next
 	case e.Lock.Resources != nil:
 		what, next = ", for some of its resources", "lock by resource too (`--change-scope resource`), or "+next

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tfsafe/tfsafe/internal/record/recordtest"
+	"github.com/tfsafe/tfsafe/internal/ledger/record/recordtest"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )

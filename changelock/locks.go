@@ -15,7 +15,7 @@ type Options struct {
 	Default Policy
 	// Rules override the default. The last one that matches wins.
 	Rules []Rule
-	// Scope is how much of a target [Locks.AcquireFor] locks. It defaults to [ScopeState].
+	// Scope is how much of a target [Locks.Acquire] locks. It defaults to [ScopeState].
 	Scope Scope
 	// Authorize sees each unlock and the locks that it would remove, and refuses
 	// it by returning an error. Nil allows anyone who gives a name.

@@ -20,7 +20,7 @@ func (r *repo) byResource() *repo {
 }
 
 func (r *repo) startOn(id, dir string, addresses ...string) (undo func(context.Context) error, err error) {
-	return r.AcquireFor(r.t.Context(), id, target(dir), r.plan(id, dir), addresses)
+	return r.Acquire(r.t.Context(), id, target(dir), r.plan(id, dir), append([]string{}, addresses...)...)
 }
 
 func (r *repo) applyOn(id, dir string, addresses ...string) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 )
 
 const tableKey = "changes/locks"

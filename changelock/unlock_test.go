@@ -7,7 +7,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -98,7 +98,7 @@ func TestUnlockRefusesWhileTheApplyIsAlive(t *testing.T) {
 			r.plan("1", "db")
 			r.start("1", dir)
 			book := ledger.New(r.store, target(dir).State)
-			run := ledger.Run{Run: liveness.Run{ID: record.NewID()}, Operation: statelock.OperationApply, Change: "1"}
+			run := ledger.Attempt{Run: liveness.Run{ID: record.NewID()}, Operation: statelock.OperationApply, Change: "1"}
 			recorder, err := book.Open(t.Context(), run, book)
 			r.must(err)
 			err = r.unlock("1")
@@ -106,7 +106,7 @@ func TestUnlockRefusesWhileTheApplyIsAlive(t *testing.T) {
 			r.want(err, changelock.ErrUnlockRefused)
 			r.wantHeld("1:db")
 
-			r.must(book.CloseRun(t.Context(), run))
+			r.must(book.CloseAttempt(t.Context(), run))
 			r.must(r.unlock("1"))
 			r.wantHeld()
 		})

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -56,7 +56,7 @@ func (e *exam) readBackend(files []string) (b *backend) {
 
 // writtenBackend returns the backend that these files declare, or nil, with a finding.
 func (e *exam) writtenBackend(files []string) *backend {
-	block, err := tfconfig.ReadBackendBlock(files, e.product == terraform.OpenTofu)
+	block, err := tfconfig.ReadBackendBlock(files, e.product == tfmsg.OpenTofu)
 	if e.unreadable(err) {
 		return nil
 	}

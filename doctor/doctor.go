@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // Options adjust [Check]. [CheckRepository] uses only Env and CustomStore.
@@ -60,7 +61,7 @@ func Check(ctx context.Context, dir string, opts *Options) (Report, error) {
 		return e.finish(ctx)
 	}
 	e.checkBinary(ctx)
-	if e.cli, err = e.cli.WithBackend(terraform.BackendSettings{Values: e.opts.BackendConfig, Files: e.opts.BackendConfigFiles}); err != nil {
+	if e.cli, err = e.cli.WithBackend(tfcli.BackendSettings{Values: e.opts.BackendConfig, Files: e.opts.BackendConfigFiles}); err != nil {
 		return Report{}, err
 	}
 	if b := e.readBackend(files); b != nil {
@@ -76,10 +77,10 @@ func Check(ctx context.Context, dir string, opts *Options) (Report, error) {
 // An exam is one run of [Check] or [CheckRepository].
 type exam struct {
 	opts Options
-	cli  *terraform.CLI
+	cli  *tfcli.CLI
 	// noBinary is why no binary can be used, or nil. product is empty until the binary has been run.
 	noBinary error
-	product  terraform.Product
+	product  tfmsg.Product
 
 	root        string
 	inCheckout  bool
@@ -95,11 +96,11 @@ type exam struct {
 
 func newExam(ctx context.Context, dir string, opts *Options) (*exam, error) {
 	e := &exam{opts: *cmp.Or(opts, &Options{})}
-	e.cli, e.noBinary = terraform.New(terraform.Config{
+	e.cli, e.noBinary = tfcli.New(tfcli.Config{
 		Dir: dir, Binary: e.opts.Binary, Workspace: e.opts.Workspace, Env: e.opts.Env,
-		Variables: terraform.Variables{Files: e.opts.VarFiles, Values: e.opts.Vars},
+		Variables: tfcli.Variables{Files: e.opts.VarFiles, Values: e.opts.Vars},
 	})
-	if e.noBinary != nil && !errors.Is(e.noBinary, terraform.ErrBinary) {
+	if e.noBinary != nil && !errors.Is(e.noBinary, tfcli.ErrBinary) {
 		return nil, e.noBinary
 	}
 	e.root, e.inCheckout = tfconfig.Checkout(e.cli.Dir())
@@ -168,7 +169,7 @@ func (e *exam) cannotTell(check CheckID, at place, what, why, fix string) {
 
 // quote returns someone else's text, short and without the secrets that we know of.
 func (e *exam) quote(text string) string {
-	return fmt.Sprintf("%.400s", plain.Line(e.cli.Redactor(terraform.Variables{}).Redact(text)))
+	return fmt.Sprintf("%.400s", plain.Line(e.cli.Redactor(tfcli.Variables{}).Redact(text)))
 }
 
 // sortFindings also drops repeats, as when many units include one file.

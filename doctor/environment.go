@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 )
 
@@ -42,7 +42,7 @@ func (e *exam) checkInheritedFlags() {
 		if !strings.HasPrefix(variable, "TF_CLI_ARGS") {
 			continue
 		}
-		flags, err := terraform.InheritedFlags(e.cli.Getenv, strings.TrimPrefix(variable, "TF_CLI_ARGS_"))
+		flags, err := tfcli.InheritedFlags(e.cli.Getenv, strings.TrimPrefix(variable, "TF_CLI_ARGS_"))
 		if err != nil {
 			e.cannotTell(LockFlag, place{}, "whether the environment turns locking off", err.Error(), "correct the variable")
 		}

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record/recordtest"
+	"github.com/tfsafe/tfsafe/internal/ledger/record/recordtest"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -122,13 +122,13 @@ type importError struct{ error }
 func (e importError) Unwrap() error { return e.error }
 
 func (a *adopter) adopt(ctx context.Context, next Import) error {
-	err := a.change(ctx, operationImport, ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.name()}, func(edit *terraform.Edit) error {
+	err := a.change(ctx, operationImport, ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.name()}, func(edit *tfcli.Edit) error {
 		err := a.updateCasebook(ctx, func(c *casebook) { c.Adopting = &adoptProgress{ruling: rulingOn(next.object), Tolerated: a.tolerated} })
 		if err != nil {
 			return err
 		}
 		err = a.tf.ImportObject(ctx, next.Address, next.ID, edit)
-		if _, isLock := errors.AsType[*terraform.LockError](err); err != nil && !isLock {
+		if _, isLock := errors.AsType[*tfcli.LockError](err); err != nil && !isLock {
 			return importError{err}
 		}
 		return err

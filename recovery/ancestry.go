@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/history"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -100,7 +100,7 @@ func (f *family) last(fingerprint string) *history.Version {
 }
 
 // noteStart marks the version that a run began from, if only one has that serial.
-func (f *family) noteStart(run ledger.Run) {
+func (f *family) noteStart(run ledger.Attempt) {
 	starts := slices.DeleteFunc(slices.Clone(f.versions), func(v *history.Version) bool {
 		return v.Unsaved || run.Base == nil || v.Lineage != run.Base.Lineage || v.Serial != run.Base.Serial
 	})
@@ -125,7 +125,7 @@ func (f *family) removals(found history.Fork) map[objectKey]time.Time {
 		if !v.Certain() || f.own[v] {
 			continue
 		}
-		for _, address := range statefile.Differences(v.Parent.File, v.File) {
+		for _, address := range tfstate.Differences(v.Parent.File, v.File) {
 			for _, e := range entriesOf(v.Parent.Instances[address]) {
 				if key := (objectKey{address, e.ID}); !hasObject(v.File, key) {
 					removed[key] = f.copies[v].time
@@ -136,11 +136,11 @@ func (f *family) removals(found history.Fork) map[objectKey]time.Time {
 	return removed
 }
 
-func hasObject(file statefile.File, key objectKey) bool {
-	return slices.ContainsFunc(entriesOf(file.Instances[key.address]), func(e statefile.Entry) bool { return e.ID == key.id })
+func hasObject(file tfstate.File, key objectKey) bool {
+	return slices.ContainsFunc(entriesOf(file.Instances[key.address]), func(e tfstate.Entry) bool { return e.ID == key.id })
 }
 
-func entriesOf(i *statefile.Instance) []statefile.Entry {
+func entriesOf(i *tfstate.Instance) []tfstate.Entry {
 	if i == nil {
 		return nil
 	}
@@ -149,7 +149,7 @@ func entriesOf(i *statefile.Instance) []statefile.Entry {
 
 // basesOf returns the versions at which a fork may have begun. If that may be before any
 // known version, it adds the empty state, so that only what one side added can be merged.
-func (in *incident) basesOf(found history.Fork) (bases []statefile.File) {
+func (in *incident) basesOf(found history.Fork) (bases []tfstate.File) {
 	for _, base := range found.Bases {
 		bases = append(bases, base.File)
 	}
@@ -157,14 +157,14 @@ func (in *incident) basesOf(found history.Fork) (bases []statefile.File) {
 		bases = in.rewind(found)
 	}
 	if found.Open && len(bases) > 0 || found.Echoed() || in.current.isBlank() {
-		bases = append(bases, statefile.File{})
+		bases = append(bases, tfstate.File{})
 	}
 	return bases
 }
 
 // rewind rebuilds a base that nobody kept. If one side has all that a run made, and the
 // other none of it, then the base is that side without the run's work.
-func (in *incident) rewind(found history.Fork) []statefile.File {
+func (in *incident) rewind(found history.Fork) []tfstate.File {
 	for _, w := range in.writers() {
 		if w.Outcome == "" || w.Outcome == safeapply.OutcomeUnknown {
 			continue // its journal may lack something
@@ -175,14 +175,14 @@ func (in *incident) rewind(found history.Fork) []statefile.File {
 		for _, sides := range [][2][]*history.Version{{found.Line, found.Kept}, {found.Kept, found.Line}} {
 			i := slices.IndexFunc(sides[0], func(v *history.Version) bool { return countIn(v.File, made) == len(made) })
 			if i >= 0 && len(made) > 0 && !slices.ContainsFunc(sides[1], func(v *history.Version) bool { return countIn(v.File, made) > 0 }) {
-				return []statefile.File{before(w.Timeline, sides[0][i].File)}
+				return []tfstate.File{before(w.Timeline, sides[0][i].File)}
 			}
 		}
 	}
 	return nil
 }
 
-func countIn(file statefile.File, made []Work) (n int) {
+func countIn(file tfstate.File, made []Work) (n int) {
 	for _, work := range made {
 		if hasObject(file, objectKey{work.Address, work.ID}) {
 			n++
@@ -193,14 +193,14 @@ func countIn(file statefile.File, made []Work) (n int) {
 
 // before takes a run's work out of the state that it wrote. What the run updated or
 // destroyed cannot be restored, so it becomes a placeholder that equals no other entry.
-func before(timeline []Work, file statefile.File) statefile.File {
+func before(timeline []Work, file tfstate.File) tfstate.File {
 	instances := maps.Clone(file.Instances)
 	for _, work := range timeline {
 		delete(instances, work.Address)
 	}
 	for _, work := range timeline {
 		if work.Action != safeapply.ActionCreate {
-			instances[work.Address] = &statefile.Instance{Address: work.Address}
+			instances[work.Address] = &tfstate.Instance{Address: work.Address}
 		}
 	}
 	return file.With(instances)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -47,10 +47,10 @@ func (in *incident) gatherBucketVersions(ctx context.Context) {
 // Parsing and decrypting are slow, and versions that simply follow one another need
 // neither. firstThatMatters skips them by their serials, which are never encrypted.
 func (in *incident) firstThatMatters(versions []statelock.StateVersion, incident int) int {
-	headers := make([]statefile.Header, len(versions))
+	headers := make([]tfstate.Header, len(versions))
 	var serials []uint64
 	for i, v := range versions {
-		headers[i] = statefile.ReadHeader(v.Data)
+		headers[i] = tfstate.ReadHeader(v.Data)
 		if i > 0 && (headers[i].Lineage != headers[i-1].Lineage || headers[i].Serial != headers[i-1].Serial+1) {
 			serials = append(serials, headers[i-1].Serial, headers[i].Serial)
 		}
@@ -65,7 +65,7 @@ func (in *incident) firstThatMatters(versions []statelock.StateVersion, incident
 	first := incident
 	if len(serials) > 0 {
 		lowest := slices.Min(serials)
-		first = min(first, slices.IndexFunc(headers, func(h statefile.Header) bool { return h.Serial >= lowest }))
+		first = min(first, slices.IndexFunc(headers, func(h tfstate.Header) bool { return h.Serial >= lowest }))
 	}
 	if first == len(versions) {
 		return first

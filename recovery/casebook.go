@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/supervise"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/locktimeout"
@@ -33,12 +33,12 @@ func (in *incident) audit(ctx context.Context, entry ledger.AuditEntry) (string,
 }
 
 // change queues like any writer, audits a decision, carries it out, and audits the result.
-func (in *incident) change(ctx context.Context, operation statelock.Operation, decision ledger.AuditEntry, write func(*terraform.Edit) error) error {
+func (in *incident) change(ctx context.Context, operation statelock.Operation, decision ledger.AuditEntry, write func(*tfcli.Edit) error) error {
 	lockTimeout, err := in.lockTimeout(ctx)
 	if err != nil {
 		return err
 	}
-	job := supervise.Job{Site: in.site, Listener: in.out, Origin: *cmp.Or(in.opts.Runner.Origin, new(liveness.DetectOrigin(in.tf.Getenv)))}
+	job := attempt.Job{Session: in.site, Listener: in.out, Origin: *cmp.Or(in.opts.Runner.Origin, new(liveness.DetectOrigin(in.tf.Getenv)))}
 	leave, err := wait.New(wait.Config{Judge: in.judge(), Listener: in.out, PerHolder: lockTimeout, Overall: lockTimeout}).Turn(ctx, "", job.Origin)
 	if err != nil {
 		return classifyLockFailure(err)
@@ -50,7 +50,7 @@ func (in *incident) change(ctx context.Context, operation statelock.Operation, d
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
 	result := ledger.AuditEntry{Action: decision.Action + "_result", Decision: id, Detail: "done"}
-	run, edit := job.NewRecord(operation), &terraform.Edit{LockTimeout: lockTimeout}
+	run, edit := job.NewRecord(operation), &tfcli.Edit{LockTimeout: lockTimeout}
 	if err = in.onRecord(ctx, job, &run, func() error { return write(edit) }); err != nil {
 		result.Detail = "failed, and may or may not have taken effect" // the error may quote a secret
 	}
@@ -65,14 +65,14 @@ func (in *incident) change(ctx context.Context, operation statelock.Operation, d
 }
 
 // onRecord keeps a run record and a heartbeat, by which others see that the lock's holder is alive.
-func (in *incident) onRecord(ctx context.Context, job supervise.Job, run *ledger.Run, write func() error) error {
+func (in *incident) onRecord(ctx context.Context, job attempt.Job, run *ledger.Attempt, write func() error) error {
 	recorder, err := job.Open(ctx, *run)
 	if err != nil {
 		return err
 	}
 	err = write()
 	recorder.Stop()
-	*run = recorder.Run()
+	*run = recorder.Attempt()
 	if run.Finished, run.Outcome = time.Now().UTC(), string(safeapply.Applied); err != nil {
 		run.Outcome = string(safeapply.Failed)
 	}
@@ -82,11 +82,11 @@ func (in *incident) onRecord(ctx context.Context, job supervise.Job, run *ledger
 
 // clearOwnLock removes a lock that the run's Terraform failed to release, so that the next
 // step does not wait for it. It was never released, so nobody else can have taken it.
-func (in *incident) clearOwnLock(ctx context.Context, run ledger.Run) (err error) {
+func (in *incident) clearOwnLock(ctx context.Context, run ledger.Attempt) (err error) {
 	judge := in.judge()
 	var lock *statelock.Lock
-	if judge.Site, err = in.site.OrContending(ctx); err == nil {
-		lock, err = judge.Site.Inspect(ctx)
+	if judge.Session, err = in.site.OrContending(ctx); err == nil {
+		lock, err = judge.Session.Inspect(ctx)
 	}
 	if err == nil && (lock == nil || holder.RulesOut(lock, run) || lock.Created.After(run.Finished)) {
 		in.out.Warn("Terraform said that it could not release its lock, but no lock that is known to be its own is there now.")
@@ -117,7 +117,7 @@ func (in *incident) lockTimeout(ctx context.Context) (time.Duration, error) {
 }
 
 func classifyLockFailure(err error) error {
-	failure, isLock := errors.AsType[*terraform.LockError](err)
+	failure, isLock := errors.AsType[*tfcli.LockError](err)
 	switch _, gaveUp := errors.AsType[*wait.GaveUpError](err); {
 	case gaveUp, isLock && !failure.Diagnosis.Releasing && failure.Diagnosis.Kind == statelock.Contention:
 		return fmt.Errorf("%w: %w. See who is in the way (`tfsafe status`), then run this step again", safeapply.ErrLocked, err)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/queue"
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -25,18 +25,18 @@ func TestWritesTakeATurnAndLeaveARecord(t *testing.T) {
 	expectError(t, err, safeapply.ErrLocked, "the run of")
 	check(t, ahead.Leave(t.Context()))
 
-	var open []ledger.Run
+	var open []ledger.Attempt
 	var once sync.Once
 	records := s.ledger()
 	s.backend.Intercept(func(method string, _ []byte) int {
 		if method == http.MethodPost {
-			once.Do(func() { open, _ = records.OpenRuns(t.Context()) })
+			once.Do(func() { open, _ = records.OpenAttempts(t.Context()) })
 		}
 		return 0
 	})
 	must(s.reconciler(recovery.Options{}).Merge(t.Context(), nil))(t)
 	once.Do(func() {})
-	finished := must(records.FinishedRuns(t.Context()))(t)
+	finished := must(records.FinishedAttempts(t.Context()))(t)
 	last := finished[len(finished)-1]
 	expect(t, "the last run", []string{last.ID, string(last.Operation), last.Outcome}, []string{open[len(open)-1].ID, "state-push", "applied"})
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
 )
 
@@ -83,7 +83,7 @@ func newChoices(opts *MergeOptions) (all choices) {
 	for side, patterns := range map[merge.Side][]string{merge.Current: opts.Keep, merge.Lost: opts.Take} {
 		for _, pattern := range patterns {
 			pattern = strings.TrimSpace(pattern)
-			all = append(all, choice{pattern, address.Matcher(pattern), side})
+			all = append(all, choice{pattern, tfstate.Matcher(pattern), side})
 		}
 	}
 	return all

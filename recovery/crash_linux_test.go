@@ -23,7 +23,7 @@ func TestKilledApply(t *testing.T) {
 	job := testlab.Start(t, cmd)
 	s.AwaitStarted("db")
 	testlab.Eventually(t, "the apply to record its lock and its progress", func() bool {
-		runs := must(s.ledger().OpenRuns(t.Context()))(t)
+		runs := must(s.ledger().OpenAttempts(t.Context()))(t)
 		return runs[0].LockID != "" && slices.ContainsFunc(must(s.ledger().Journal(t.Context(), runs[0].ID))(t), func(e ledger.Entry) bool {
 			return e.Address == "terraform_data.db" && e.Step == ledger.Started
 		})

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -29,12 +29,12 @@ func (in *incident) ruleOutDependents(ctx context.Context, v *inventory) {
 	}
 	instances := map[string][]*Object{}
 	for _, o := range v.objects() {
-		instances[address.InConfiguration(o.Address)] = append(instances[address.InConfiguration(o.Address)], o)
+		instances[tfstate.Address(o.Address).InConfiguration()] = append(instances[tfstate.Address(o.Address).InConfiguration()], o)
 	}
 	for ruledOut := true; ruledOut; {
 		ruledOut = false
 		for _, o := range waiting {
-			dependencies := needs[address.InConfiguration(o.Address)]
+			dependencies := needs[tfstate.Address(o.Address).InConfiguration()]
 			i := slices.IndexFunc(dependencies, func(resource string) bool { return o.waitedFor(instances[resource]) })
 			if i >= 0 && o.Exists == Unknown {
 				o.Exists, o.Grounds, ruledOut = Absent, "it waits for "+dependencies[i]+", which was never made", true
@@ -59,7 +59,7 @@ func (o *Object) neverFinished() bool {
 func (o *Object) waitedFor(instances []*Object) bool {
 	finished := func(i *Object) bool { return !i.neverFinished() || i.History[0].Writer != o.History[0].Writer }
 	inReach := func(i *Object) bool {
-		module := address.Module(i.Address)
+		module := tfstate.Address(i.Address).Module()
 		return !strings.Contains(module, "[") || strings.HasPrefix(o.Address, module)
 	}
 	return slices.ContainsFunc(instances, inReach) && !slices.ContainsFunc(instances, finished)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/record"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -126,11 +126,11 @@ func TestSilentRunOnAnotherMachineBlocks(t *testing.T) {
 	}
 	s := newSite(t)
 	elsewhere := proc.ID{Host: "runner-7", BootID: "another", PID: 7}
-	run := ledger.Run{
+	run := ledger.Attempt{
 		Run:       liveness.Run{ID: record.NewID(), Started: time.Now(), Supervisor: liveness.ProcessID(elsewhere), Terraform: liveness.ProcessID(elsewhere)},
-		Operation: statelock.OperationApply, Who: "ci@runner-7", LockID: "taken-away", Unsettled: true,
+		Operation: statelock.OperationApply, Who: "ci@runner-7", LockID: "taken-away", MayHaveUnsavedWork: true,
 	}
-	must(s.ledger().SaveRun(t.Context(), run, store.Absent))(t)
+	must(s.ledger().SaveAttempt(t.Context(), run, store.Absent))(t)
 	r := s.reconciler(recovery.Options{By: "on-call"})
 	expectError(t, errorOf(r.Verify(t.Context(), nil)), recovery.ErrUnreconciled, "nothing shows that it has ended", "dismiss run-"+run.ID)
 
@@ -138,7 +138,7 @@ func TestSilentRunOnAnotherMachineBlocks(t *testing.T) {
 	gone := proc.Self()
 	gone.StartTicks++
 	run.Supervisor = liveness.ProcessID(gone)
-	must(s.ledger().SaveRun(t.Context(), run, store.Absent))(t)
+	must(s.ledger().SaveAttempt(t.Context(), run, store.Absent))(t)
 	probed := recovery.Options{}
 	probed.Runner.Probes = []liveness.Probe{liveness.ProbeFunc(func(context.Context, liveness.Holder) (liveness.Evidence, error) {
 		return liveness.Evidence{Verdict: liveness.Dead, Summary: "its job has ended"}, nil

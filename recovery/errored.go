@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // gatherErroredFiles adds the directory's errored.tfstate, and the rescued
@@ -73,10 +73,10 @@ func readErrored(path string) (*stateCopy, error) {
 }
 
 // authorOf returns the apply that left an errored file, or nil.
-func (in *incident) authorOf(c *stateCopy) *ledger.Run {
+func (in *incident) authorOf(c *stateCopy) *ledger.Attempt {
 	for i, r := range in.runs {
 		during := c.time.After(r.Run.Started) && (r.Run.Finished.IsZero() || c.time.Before(r.Run.Finished))
-		if during && r.Run.Unsettled && r.explains(c.File) {
+		if during && r.Run.MayHaveUnsavedWork && r.explains(c.File) {
 			return &in.runs[i].Run
 		}
 	}
@@ -85,7 +85,7 @@ func (in *incident) authorOf(c *stateCopy) *ledger.Run {
 
 // explains reports whether the run can have produced file. Only the lineage or,
 // on a first apply, the objects that it made can show that.
-func (r journalledRun) explains(file statefile.File) bool {
+func (r journalledRun) explains(file tfstate.File) bool {
 	switch {
 	case r.Run.Base == nil:
 		return false
@@ -96,5 +96,5 @@ func (r journalledRun) explains(file statefile.File) bool {
 	for _, e := range r.Journal {
 		made[objectKey{e.Address, e.ID}] = e.Step == ledger.Completed
 	}
-	return len(file.Entries) > 0 && !slices.ContainsFunc(file.Entries, func(e statefile.Entry) bool { return !made[objectKey{e.Address, e.ID}] })
+	return len(file.Entries) > 0 && !slices.ContainsFunc(file.Entries, func(e tfstate.Entry) bool { return !made[objectKey{e.Address, e.ID}] })
 }

@@ -14,9 +14,9 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/durable"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/internal/terraform"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -102,7 +102,7 @@ func (in *incident) preserve(ctx context.Context) (*Evidence, error) {
 func (in *incident) listEvidence(ctx context.Context, evidence *Evidence) (map[string][]byte, error) {
 	contents := map[string][]byte{}
 	add := func(kind EvidenceKind, source, extension string, data []byte) {
-		digest := terraform.Digest(data)
+		digest := tfcli.Digest(data)
 		name := fmt.Sprintf("%s-%.16s.%s", kind, digest, extension)
 		if len(data) > 0 && contents[name] == nil {
 			contents[name] = data
@@ -132,10 +132,10 @@ func (in *incident) listEvidence(ctx context.Context, evidence *Evidence) (map[s
 // sealed returns a copy in the form in which it may be stored. OpenTofu returns the
 // current state decrypted, so if the backend's is encrypted, sealed encrypts it again.
 func (in *incident) sealed(ctx context.Context, c *stateCopy) ([]byte, error) {
-	if c.isBlank() || !in.tf.MayEncryptState() || statefile.ReadHeader(c.data).Encrypted() {
+	if c.isBlank() || !in.tf.MayEncryptState() || tfstate.ReadHeader(c.data).Encrypted() {
 		return c.data, nil
 	}
-	lowered, err := statefile.WithSerial(c.data, max(c.Serial, 1)-1) // encrypting raises it
+	lowered, err := tfstate.WithSerial(c.data, max(c.Serial, 1)-1) // encrypting raises it
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func writeEvidence(evidence *Evidence, contents map[string][]byte) error {
 
 func (f EvidenceFile) read(dir string) ([]byte, error) {
 	data, err := os.ReadFile(filepath.Join(dir, filepath.Base(f.Name)))
-	if err == nil && terraform.Digest(data) != f.SHA256 {
+	if err == nil && tfcli.Digest(data) != f.SHA256 {
 		return nil, fmt.Errorf("%s does not match its digest", f.Name)
 	}
 	return data, err
@@ -187,7 +187,7 @@ func (in *incident) gatherPreserved(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("reading the evidence directory: %w", err)
 	}
-	seen := map[string]bool{terraform.Digest(in.current.data): true}
+	seen := map[string]bool{tfcli.Digest(in.current.data): true}
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), manifestPrefix) {
 			continue

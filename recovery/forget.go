@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A ForgetRequest names an object that does not exist.
@@ -40,7 +40,7 @@ type Forgotten struct {
 // Use it also for a create that started and made nothing. Unless the verifier or a named
 // person confirms the absence, it returns [ErrNotAbsent].
 func (r *Reconciler) Forget(ctx context.Context, req ForgetRequest) (*Forgotten, error) {
-	if address.IsPattern(req.Address) {
+	if tfstate.IsPattern(req.Address) {
 		return nil, ErrWhichObject.because("%s is a pattern, which only ForgetAll takes", req.Address)
 	}
 	forgotten, err := r.ForgetAll(ctx, []ForgetRequest{req})
@@ -87,7 +87,7 @@ func (r *Reconciler) ForgetAll(ctx context.Context, requests []ForgetRequest) ([
 }
 
 func (in *incident) objectsToForget(ctx context.Context, v *inventory, requests []ForgetRequest) (objects []*Object, attestations map[*Object]string, err error) {
-	if in.lacksAWriter() && slices.ContainsFunc(requests, func(req ForgetRequest) bool { return address.IsPattern(req.Address) }) {
+	if in.lacksAWriter() && slices.ContainsFunc(requests, func(req ForgetRequest) bool { return tfstate.IsPattern(req.Address) }) {
 		plan, err := in.planWith(ctx, in.runner) // nothing else names what that writer may have made
 		if err != nil {
 			return nil, nil, err
@@ -116,8 +116,8 @@ func (in *incident) objectsToForget(ctx context.Context, v *inventory, requests 
 
 func (in *incident) objectsNamed(v *inventory, req ForgetRequest) ([]*Object, error) {
 	const seeReport = "as the report lists them (`tfsafe recover report`)"
-	if address.IsPattern(req.Address) {
-		matches := address.Matcher(req.Address)
+	if tfstate.IsPattern(req.Address) {
+		matches := tfstate.Matcher(req.Address)
 		objects := slices.DeleteFunc(v.objects(), func(o *Object) bool {
 			inDoubt := !o.InState && (o.Condition == Unfinished || o.Condition == MayHaveStarted)
 			return !matches(o.Address) || !inDoubt && o.Condition != Gone
@@ -136,7 +136,7 @@ func (in *incident) objectsNamed(v *inventory, req ForgetRequest) ([]*Object, er
 	}
 	known := len(v.byAddress[req.Address])
 	switch {
-	case known == 0 && req.ID == "" && address.Type(req.Address) != "" && in.lacksAWriter():
+	case known == 0 && req.ID == "" && tfstate.Address(req.Address).Type() != "" && in.lacksAWriter():
 		return []*Object{v.findOrAdd(objectKey{address: req.Address})}, nil // which that writer may have made
 	case known == 0:
 		return nil, ErrWhichObject.because("there is none at %s. Give the address of one instance, "+seeReport, req.Address)
@@ -177,7 +177,7 @@ func (in *incident) writeOff(ctx context.Context, objects []*Object, forgotten [
 		}
 	}
 	decision := ledger.AuditEntry{Action: "recover_forget", Reason: strings.Join(slices.Compact(grounds), "; "), Detail: strings.Join(names, ", ")}
-	return in.change(ctx, operationPush, decision, func(edit *terraform.Edit) error {
+	return in.change(ctx, operationPush, decision, func(edit *tfcli.Edit) error {
 		// Record the absences first. Otherwise an interruption would leave the objects looking like orphans.
 		err := in.updateCasebook(ctx, func(c *casebook) { c.Absences = append(c.Absences, absences...) })
 		if err != nil || len(remaining) == len(in.current.Instances) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Fork is a version of the state that the current one does not descend from:
@@ -44,19 +44,19 @@ type fork struct {
 	// time is that of the later of the two sides' first writes, when the fork came about.
 	time time.Time
 	// bases is empty if nothing says where the two sides parted.
-	bases []statefile.File
+	bases []tfstate.File
 	// closed is empty until the fork is merged or dismissed.
 	closed Resolution
 	// removals are when either side is known to have taken an object out of state on purpose.
 	removals map[objectKey]time.Time
 }
 
-func forkID(lost statefile.File) string { return "fork-" + lost.Fingerprint() }
+func forkID(lost tfstate.File) string { return "fork-" + lost.Fingerprint() }
 
 // changed reports whether the lost side may have changed an address.
 func (f *fork) changed(address string) bool {
-	return len(f.bases) == 0 || slices.ContainsFunc(f.bases, func(base statefile.File) bool {
-		return !statefile.Same(base.Instances[address], f.lost.Instances[address])
+	return len(f.bases) == 0 || slices.ContainsFunc(f.bases, func(base tfstate.File) bool {
+		return !tfstate.Same(base.Instances[address], f.lost.Instances[address])
 	})
 }
 
@@ -65,7 +65,7 @@ func (f *fork) missing(v *inventory) []string {
 	if f.closed != "" {
 		return []string{}
 	}
-	return slices.DeleteFunc(append([]string{}, statefile.Differences(v.current.File, f.lost.File)...), func(address string) bool {
+	return slices.DeleteFunc(append([]string{}, tfstate.Differences(v.current.File, f.lost.File)...), func(address string) bool {
 		return !f.changed(address) || f.isAccountedFor(address, v)
 	})
 }
@@ -81,7 +81,7 @@ func (f *fork) isAccountedFor(address string, v *inventory) bool {
 		}
 	}
 	current := v.current.Instances[address]
-	return current == nil || !slices.ContainsFunc(f.bases, func(base statefile.File) bool {
+	return current == nil || !slices.ContainsFunc(f.bases, func(base tfstate.File) bool {
 		was := base.Instances[address]
 		return was != nil && was.Identity == current.Identity
 	})

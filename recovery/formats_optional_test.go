@@ -3,7 +3,7 @@ package recovery
 import (
 	"testing"
 
-	"github.com/tfsafe/tfsafe/internal/record/recordtest"
+	"github.com/tfsafe/tfsafe/internal/ledger/record/recordtest"
 )
 
 // These samples set the fields that the others leave out. Never edit them to make this pass.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/store"
 )
 

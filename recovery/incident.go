@@ -11,9 +11,9 @@ import (
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/site"
-	"github.com/tfsafe/tfsafe/internal/terraform"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -22,17 +22,17 @@ import (
 // An incident is all the evidence about one state, as one step found it.
 type incident struct {
 	*Reconciler
-	site *site.Site
+	site *session.Session
 	out  *narrator
 	// These are the site's.
-	tf     *terraform.CLI
+	tf     *tfcli.CLI
 	state  statelock.State
 	store  store.Store
 	ledger *ledger.Ledger
 
 	// holds are the incident's. manualHolds were set by people, and recovery does not lift them.
 	holds, manualHolds []ledger.Hold
-	active             []ledger.Run
+	active             []ledger.Attempt
 	// held is when the first held apply began. since is when the incident began. Either may be zero.
 	held, since time.Time
 
@@ -42,7 +42,7 @@ type incident struct {
 	current  *stateCopy
 	// copies are the other versions of the state.
 	copies    []*stateCopy
-	decrypted map[string]statefile.File
+	decrypted map[string]tfstate.File
 
 	reconciled reconciled
 	// forks and unlocks are those that are neither verified nor dismissed.
@@ -58,7 +58,7 @@ type incident struct {
 }
 
 type journalledRun struct {
-	Run     ledger.Run     `json:"run"`
+	Run     ledger.Attempt `json:"run"`
 	Journal []ledger.Entry `json:"journal"`
 }
 
@@ -84,10 +84,10 @@ func (r *Reconciler) identifyAnd(ctx context.Context, gather func(*incident) err
 		return nil, err
 	}
 	out := &narrator{output: r.opts.Runner.Output, redactor: r.terraform.Redactor(r.variables)}
-	s := site.Open(ctx, site.Config{
+	s := session.Open(ctx, session.Config{
 		Terraform: r.terraform, Backend: backend, Inspector: r.opts.Runner.Inspector, Store: r.opts.Runner.Store, StorePatience: storePatience, Warn: out.Warn,
 	})
-	in := &incident{Reconciler: r, site: s, out: out, tf: s.Terraform, state: s.State, store: s.Store, ledger: s.Ledger, decrypted: map[string]statefile.File{}}
+	in := &incident{Reconciler: r, site: s, out: out, tf: s.Terraform, state: s.State, store: s.Store, ledger: s.Ledger, decrypted: map[string]tfstate.File{}}
 	// Reading the state of a mistyped workspace would create it.
 	if err = s.CheckWorkspace(ctx); err == nil {
 		err = gather(in)
@@ -118,7 +118,7 @@ func (in *incident) gather(ctx context.Context) error {
 }
 
 // gatherHolds finds when the incident began, and returns every apply on record.
-func (in *incident) gatherHolds(ctx context.Context) ([]ledger.Run, error) {
+func (in *incident) gatherHolds(ctx context.Context) ([]ledger.Attempt, error) {
 	found, err := holder.ReadBlocks(ctx, in.ledger, "")
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (in *incident) gatherHolds(ctx context.Context) ([]ledger.Run, error) {
 			continue
 		}
 		in.holds, in.held = append(in.holds, hold), earlier(in.held, hold.Since)
-		if i := slices.IndexFunc(runs, func(run ledger.Run) bool { return run.ID == hold.RunID }); i >= 0 {
+		if i := slices.IndexFunc(runs, func(run ledger.Attempt) bool { return run.ID == hold.RunID }); i >= 0 {
 			in.held = earlier(in.held, runs[i].Started)
 		}
 	}
@@ -144,24 +144,24 @@ func (in *incident) gatherHolds(ctx context.Context) ([]ledger.Run, error) {
 	return runs, nil
 }
 
-func (in *incident) applies(ctx context.Context) ([]ledger.Run, error) {
+func (in *incident) applies(ctx context.Context) ([]ledger.Attempt, error) {
 	// In this order, a run that closes meanwhile is read twice rather than never.
-	open, err := in.ledger.OpenRuns(ctx)
+	open, err := in.ledger.OpenAttempts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	runs, err := in.ledger.FinishedRuns(ctx)
+	runs, err := in.ledger.FinishedAttempts(ctx)
 	for _, run := range open {
-		if !slices.ContainsFunc(runs, func(r ledger.Run) bool { return r.ID == run.ID }) {
+		if !slices.ContainsFunc(runs, func(r ledger.Attempt) bool { return r.ID == run.ID }) {
 			runs = append(runs, run)
 		}
 	}
-	runs = slices.DeleteFunc(runs, func(run ledger.Run) bool { return run.Operation != statelock.OperationApply })
-	slices.SortFunc(runs, func(a, b ledger.Run) int { return a.Started.Compare(b.Started) })
+	runs = slices.DeleteFunc(runs, func(run ledger.Attempt) bool { return run.Operation != statelock.OperationApply })
+	slices.SortFunc(runs, func(a, b ledger.Attempt) int { return a.Started.Compare(b.Started) })
 	return runs, err
 }
 
-func (in *incident) gatherJournals(ctx context.Context, runs []ledger.Run) error {
+func (in *incident) gatherJournals(ctx context.Context, runs []ledger.Attempt) error {
 	for _, run := range runs {
 		if in.since.IsZero() || run.Started.Before(in.since) && run.Finished.Before(in.since) {
 			continue

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -89,7 +88,7 @@ func (v *inventory) findOrAdd(key objectKey) *Object {
 }
 
 func newObject(key objectKey) *Object {
-	return &Object{Address: key.address, Type: address.Type(key.address), ID: key.id, Exists: Unknown, History: []Work{}, key: key}
+	return &Object{Address: key.address, Type: tfstate.Address(key.address).Type(), ID: key.id, Exists: Unknown, History: []Work{}, key: key}
 }
 
 // join folds o into the object that it turns out to be.
@@ -111,7 +110,7 @@ func (v *inventory) addVersions(in *incident) {
 			}
 		}
 		if f.lost.background {
-			v.addEntries(f.lost, slices.DeleteFunc(slices.Clone(f.lost.Entries), func(e statefile.Entry) bool { return !f.changed(e.Address) }))
+			v.addEntries(f.lost, slices.DeleteFunc(slices.Clone(f.lost.Entries), func(e tfstate.Entry) bool { return !f.changed(e.Address) }))
 		}
 	}
 	for _, s := range in.reconciled.Strays {
@@ -121,8 +120,8 @@ func (v *inventory) addVersions(in *incident) {
 	v.addEntries(in.current, in.current.Entries)
 }
 
-func (v *inventory) addEntries(c *stateCopy, entries []statefile.Entry) {
-	byDepth := func(a, b statefile.Entry) int { return cmp.Compare(a.Depth, b.Depth) }
+func (v *inventory) addEntries(c *stateCopy, entries []tfstate.Entry) {
+	byDepth := func(a, b tfstate.Entry) int { return cmp.Compare(a.Depth, b.Depth) }
 	for _, e := range slices.SortedStableFunc(slices.Values(entries), byDepth) {
 		o := v.findOrAdd(objectKey{e.Address, e.ID})
 		o.tainted, o.deposed, o.versions = e.Tainted, e.Deposed, append(o.versions, c)

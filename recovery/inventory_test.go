@@ -12,9 +12,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery/internal/applylog"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 )
 
 // logOf reads "STEP ACTION NAME[=ID] [MINUTE]; ...". A last "end" marks it whole.
@@ -42,7 +42,7 @@ func stateOf(text string) *stateCopy {
 	copy(c.Content[:], text)
 	for word := range strings.FieldsSeq(text) {
 		name, id, _ := strings.Cut(strings.TrimRight(word, "!~"), "=")
-		c.Entries = append(c.Entries, statefile.Entry{Address: "t." + name, ID: id, Tainted: strings.HasSuffix(word, "!"), Deposed: strings.HasSuffix(word, "~")})
+		c.Entries = append(c.Entries, tfstate.Entry{Address: "t." + name, ID: id, Tainted: strings.HasSuffix(word, "!"), Deposed: strings.HasSuffix(word, "~")})
 	}
 	return c
 }
@@ -155,7 +155,7 @@ func (w *world) apply(t *rapid.T, base map[string]string) (journal []ledger.Entr
 	saved = &stateCopy{}
 	for address, id := range state {
 		if id != "" {
-			saved.Entries = append(saved.Entries, statefile.Entry{Address: address, ID: id})
+			saved.Entries = append(saved.Entries, tfstate.Entry{Address: address, ID: id})
 		}
 	}
 	return journal[:rapid.IntRange(intent, len(journal)).Draw(t, "journal kept")], saved

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/recovery/internal/applylog"
 )
 
@@ -51,7 +51,7 @@ func readLog(path string) (givenLog, error) {
 		return givenLog{}, errLogTooLarge
 	}
 	log, err := applylog.Parse(data)
-	return givenLog{Name: filepath.Base(path), Digest: terraform.Digest(data), Log: log, data: data}, err
+	return givenLog{Name: filepath.Base(path), Digest: tfcli.Digest(data), Log: log, data: data}, err
 }
 
 func (l givenLog) writerName() string { return fmt.Sprintf("log %s (%.8s)", l.Name, l.Digest) }

@@ -25,7 +25,7 @@ func (s *site) evict(laptop *testlab.Stack) (finish func()) {
 	}()
 	s.AwaitStarted("db")
 	testlab.Eventually(s.t, "the apply to know its lock", func() bool {
-		return slices.ContainsFunc(must(s.ledger().OpenRuns(s.t.Context()))(s.t), func(run ledger.Run) bool { return run.LockID != "" })
+		return slices.ContainsFunc(must(s.ledger().OpenAttempts(s.t.Context()))(s.t), func(run ledger.Attempt) bool { return run.LockID != "" })
 	})
 	laptop.Terraform("force-unlock", "-force", s.backend.LockID())
 	return func() {

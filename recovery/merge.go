@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 )
 
 // Merged is what [Reconciler.Merge] did, or would do. It holds addresses and
@@ -89,7 +89,7 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 type mergePlan struct {
 	*Merged
 	forks  []*fork
-	state  statefile.File
+	state  tfstate.File
 	strays []stray
 }
 
@@ -119,11 +119,11 @@ func (in *incident) planMerge(v *inventory, choose func(address string) merge.Si
 }
 
 // withoutTheAbsent returns the lost version, without its work on objects that no longer exist.
-func (v *inventory) withoutTheAbsent(f *fork, current statefile.File) statefile.File {
+func (v *inventory) withoutTheAbsent(f *fork, current tfstate.File) tfstate.File {
 	instances := maps.Clone(f.lost.Instances)
-	for _, address := range statefile.Differences(current, f.lost.File) {
+	for _, address := range tfstate.Differences(current, f.lost.File) {
 		entries := entriesOf(instances[address])
-		mayExist := slices.ContainsFunc(entries, func(e statefile.Entry) bool {
+		mayExist := slices.ContainsFunc(entries, func(e tfstate.Entry) bool {
 			o := v.find(objectKey{address, e.ID})
 			return o == nil || o.InState || o.Exists != Absent
 		})
@@ -151,8 +151,8 @@ func (p *mergePlan) noteChoices(result merge.Result, sides merge.Fork) {
 	}
 }
 
-func (p *mergePlan) listChanges(current statefile.File) {
-	for _, address := range statefile.Differences(current, p.state) {
+func (p *mergePlan) listChanges(current tfstate.File) {
+	for _, address := range tfstate.Differences(current, p.state) {
 		change := MergeChange{Address: address, Action: MergeOverwrite, ID: idOf(p.state.Instances[address])}
 		if current.Instances[address] == nil {
 			change.Action = MergeRestore
@@ -163,7 +163,7 @@ func (p *mergePlan) listChanges(current statefile.File) {
 	}
 }
 
-func idOf(i *statefile.Instance) string {
+func idOf(i *tfstate.Instance) string {
 	for _, e := range entriesOf(i) {
 		if !e.Deposed {
 			return e.ID
@@ -197,7 +197,7 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 	if _, err := in.preserve(ctx); err != nil {
 		return err
 	}
-	err = in.change(ctx, operationPush, ledger.AuditEntry{Action: "recover_merge", Detail: plan.describe()}, func(edit *terraform.Edit) error {
+	err = in.change(ctx, operationPush, ledger.AuditEntry{Action: "recover_merge", Detail: plan.describe()}, func(edit *tfcli.Edit) error {
 		// The hold and the record come before the write, so that an interruption cannot leave a
 		// merged state that looks verified.
 		if err := in.holdForMerge(ctx, plan.forks); err != nil {

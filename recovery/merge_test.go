@@ -14,8 +14,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/testlab"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -107,7 +107,7 @@ func (s *site) startApply(guarded bool, env map[string]string, targets ...string
 	go func() { done <- errorOf(runner.Run(s.t.Context(), &safeapply.PlanOptions{Targets: targets})) }()
 	s.AwaitStarted("db")
 	testlab.Eventually(s.t, "the apply to know its lock", func() bool {
-		return slices.ContainsFunc(must(s.ledger().OpenRuns(s.t.Context()))(s.t), func(run ledger.Run) bool { return run.LockID != "" })
+		return slices.ContainsFunc(must(s.ledger().OpenAttempts(s.t.Context()))(s.t), func(run ledger.Attempt) bool { return run.LockID != "" })
 	})
 	return func() { expectError(s.t, <-done, safeapply.ErrLockLost) }
 }
@@ -139,7 +139,7 @@ func TestMergeFromWhatARunSaved(t *testing.T) {
 	var saved []byte
 	s.overlap(func() { applying(s.Stack, "db")(); saved = s.backend.State() }, applying(s.Stack, "hotfix"))
 	s.crash()
-	run := must(s.ledger().OpenRuns(t.Context()))(t)[0]
+	run := must(s.ledger().OpenAttempts(t.Context()))(t)[0]
 	must(s.ledger().SaveSnapshot(t.Context(), ledger.Snapshot{RunID: run.ID, Data: saved}))(t)
 	r := s.reconciler(recovery.Options{})
 	merged, err := r.Merge(t.Context(), nil)
@@ -147,12 +147,12 @@ func TestMergeFromWhatARunSaved(t *testing.T) {
 	expect(t, "the hazard", merged.Conflicts[0].Hazard, "ambiguous_base")
 
 	var journal []ledger.Entry
-	for _, e := range must(statefile.Parse(saved))(t).Entries[1:] {
+	for _, e := range must(tfstate.Parse(saved))(t).Entries[1:] {
 		journal = append(journal, ledger.Entry{Step: ledger.Completed, Address: e.Address, Action: "create", ID: e.ID})
 	}
 	check(t, s.ledger().WriteJournal(t.Context(), run.ID, 1, journal))
 	run.Outcome = string(safeapply.LockLost)
-	check(t, s.ledger().CloseRun(t.Context(), run))
+	check(t, s.ledger().CloseAttempt(t.Context(), run))
 	check(t, s.ledger().PlaceHold(t.Context(), ledger.HoldFor(run, ledger.LockLost, "lost its lock")))
 	expect(t, "the changes", changesOf(must(r.Merge(t.Context(), nil))(t)), []string{"restore terraform_data.db", "restore terraform_data.network"})
 	must(r.Verify(t.Context(), nil))(t)
@@ -207,7 +207,7 @@ func TestConflictNeedsANamedChoice(t *testing.T) {
 	versions := s.keepVersions()
 	applying(s.Stack, "base")()
 	s.overlap(applying(s.Stack, "db", "extra"), applying(s.Stack, "db"))
-	spare, _ := must(statefile.Parse(s.backend.State()))(t).At("terraform_data.db")
+	spare, _ := must(tfstate.Parse(s.backend.State()))(t).At("terraform_data.db")
 	r, writes := s.reconciler(versions.options()), len(versions.versions)
 
 	merged, err := r.Merge(t.Context(), nil)
@@ -286,13 +286,13 @@ func TestPushOverItsOwnCheckpoint(t *testing.T) {
 	s.Write("more.tf", object("network")+object("db", after("network")))
 	s.applyWithoutSaving()
 	// Terraform saves one only after 20 seconds, so this is cut from its last state.
-	run, unsaved := must(s.ledger().FinishedRuns(t.Context()))(t)[0], must(statefile.Parse([]byte(s.Read("errored.tfstate"))))(t)
+	run, unsaved := must(s.ledger().FinishedAttempts(t.Context()))(t)[0], must(tfstate.Parse([]byte(s.Read("errored.tfstate"))))(t)
 	unsaved.Serial = 3
 	must(s.ledger().SaveSnapshot(t.Context(), ledger.Snapshot{RunID: run.ID, Errored: true, Data: must(unsaved.Encode())(t)}))(t)
 	checkpointWithout := func(addresses ...string) {
 		instances := maps.Clone(unsaved.Instances)
-		maps.DeleteFunc(instances, func(address string, _ *statefile.Instance) bool { return slices.Contains(addresses, address) })
-		s.backend.SetState(must(statefile.WithSerial(must(unsaved.With(instances).Encode())(t), 2))(t))
+		maps.DeleteFunc(instances, func(address string, _ *tfstate.Instance) bool { return slices.Contains(addresses, address) })
+		s.backend.SetState(must(tfstate.WithSerial(must(unsaved.With(instances).Encode())(t), 2))(t))
 	}
 	r := s.reconciler(recovery.Options{})
 

@@ -8,7 +8,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/redact"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -17,7 +18,7 @@ type narrator struct {
 	mu sync.Mutex
 	// output may be nil.
 	output   io.Writer
-	redactor *terraform.Redactor
+	redactor *redact.Redactor
 }
 
 func (n *narrator) Notice(format string, args ...any) {
@@ -40,5 +41,5 @@ func (n *narrator) Waiting(_ context.Context, f *holder.Finding) {
 
 // Recovery's writes reclaim no lock, have no stream of messages, and do not watch their lock.
 func (*narrator) Reclaimed(*holder.Finding) {}
-func (*narrator) Relay(*terraform.Message)  {}
+func (*narrator) Relay(*tfmsg.Message)      {}
 func (*narrator) LockLost(*statelock.Lock)  {}

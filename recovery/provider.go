@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // askProviders is the built-in verifier. It lays the objects' entries over a
@@ -17,7 +17,7 @@ func (in *incident) askProviders(ctx context.Context, objects []*Object) map[*Ob
 	var rounds []map[string]*Object
 	for _, o := range objects {
 		switch {
-		case statefile.LivesInState(o.Type):
+		case tfstate.LivesInState(o.Type):
 			findings[o] = Finding{Exists: Unknown, Detail: "its provider has nowhere to look for it"}
 		case o.entry() == nil:
 			findings[o] = Finding{Exists: Unknown, Detail: "no version has an entry for its provider to read"}
@@ -36,7 +36,7 @@ func (in *incident) askProviders(ctx context.Context, objects []*Object) map[*Ob
 }
 
 // entry returns the latest entry that has this object and no other, or nil.
-func (o *Object) entry() *statefile.Instance {
+func (o *Object) entry() *tfstate.Instance {
 	for _, c := range slices.Backward(o.versions) {
 		if i := c.Instances[o.Address]; len(entriesOf(i)) == 1 && !i.Entries[0].Deposed {
 			return i
@@ -46,7 +46,7 @@ func (o *Object) entry() *statefile.Instance {
 }
 
 func (in *incident) refresh(ctx context.Context, objects map[string]*Object) map[*Object]Finding {
-	state, instances := in.current.File, map[string]*statefile.Instance{}
+	state, instances := in.current.File, map[string]*tfstate.Instance{}
 	maps.Copy(instances, state.Instances)
 	for address, o := range objects {
 		if instances[address] = o.entry(); in.current.isBlank() {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // Pushed describes the state that [Reconciler.Push] uploaded, or would.
@@ -48,8 +48,8 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	if _, err := in.preserve(ctx); err != nil {
 		return nil, err
 	}
-	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.source, terraform.Digest(unsaved.data), in.current.Serial)
-	err = in.change(ctx, operationPush, ledger.AuditEntry{Action: "recover_push", Detail: detail}, func(edit *terraform.Edit) error {
+	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.source, tfcli.Digest(unsaved.data), in.current.Serial)
+	err = in.change(ctx, operationPush, ledger.AuditEntry{Action: "recover_push", Detail: detail}, func(edit *tfcli.Edit) error {
 		return in.replaceState(ctx, edit, document, nil)
 	})
 	if err != nil {
@@ -83,8 +83,8 @@ func (in *incident) pushableState() (*stateCopy, error) {
 	return unsaved, nil
 }
 
-func (in *incident) isAtBase(run *ledger.Run) bool {
-	base := statefile.File{Lineage: run.Base.Lineage, Serial: run.Base.Serial}
+func (in *incident) isAtBase(run *ledger.Attempt) bool {
+	base := tfstate.File{Lineage: run.Base.Lineage, Serial: run.Base.Serial}
 	if base.Serial == 0 { // a first apply, whose plan has no lineage to compare
 		return in.current.Serial == 0 && len(in.current.Entries) == 0
 	}
@@ -105,10 +105,10 @@ func (in *incident) isAtCheckpointOf(unsaved *stateCopy) bool {
 	for _, e := range in.runs[slices.IndexFunc(in.runs, func(r journalledRun) bool { return r.Run.ID == unsaved.run.ID })].Journal {
 		if e.Step != ledger.Planned {
 			touched[objectKey{e.Address, e.ID}], touched[objectKey{address: e.Address}] = true, true
-			showsWork = showsWork || e.Step == ledger.Completed && statefile.Same(in.current.Instances[e.Address], unsaved.Instances[e.Address])
+			showsWork = showsWork || e.Step == ledger.Completed && tfstate.Same(in.current.Instances[e.Address], unsaved.Instances[e.Address])
 		}
 	}
-	return showsWork && !slices.ContainsFunc(statefile.Differences(in.current.File, unsaved.File), func(address string) bool {
+	return showsWork && !slices.ContainsFunc(tfstate.Differences(in.current.File, unsaved.File), func(address string) bool {
 		return !touched[objectKey{address, idOf(in.current.Instances[address])}]
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -67,10 +67,10 @@ func TestPushNeverErasesAnotherWrite(t *testing.T) {
 	s.Write("db.tf", object("db"))
 	s.applyWithoutSaving()
 	// Every failed write raises the serial, so it can be any distance ahead.
-	run := must(s.ledger().FinishedRuns(t.Context()))(t)[0]
-	farAhead := must(statefile.WithSerial([]byte(s.Read("errored.tfstate")), 9))(t)
+	run := must(s.ledger().FinishedAttempts(t.Context()))(t)[0]
+	farAhead := must(tfstate.WithSerial([]byte(s.Read("errored.tfstate")), 9))(t)
 	must(s.ledger().SaveSnapshot(t.Context(), ledger.Snapshot{RunID: run.ID, Errored: true, Data: farAhead}))(t)
-	theirs := must(statefile.WithSerial(s.backend.State(), 2))(t)
+	theirs := must(tfstate.WithSerial(s.backend.State(), 2))(t)
 
 	// They write as the push takes the lock, after every check of ours.
 	var once sync.Once

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/store"
@@ -57,8 +57,8 @@ type Options struct {
 type Reconciler struct {
 	opts      Options
 	runner    *safeapply.Runner
-	terraform *terraform.CLI
-	variables terraform.Variables
+	terraform *tfcli.CLI
+	variables tfcli.Variables
 	logs      []givenLog
 }
 
@@ -72,15 +72,15 @@ func New(dir string, opts *Options) (r *Reconciler, err error) {
 		return nil, err
 	}
 	r.opts.By = strings.TrimSpace(r.opts.By)
-	r.variables = terraform.Variables{Files: slices.Clone(o.VarFiles), Values: maps.Clone(o.Vars)}
+	r.variables = tfcli.Variables{Files: slices.Clone(o.VarFiles), Values: maps.Clone(o.Vars)}
 	if r.runner, err = safeapply.New(dir, o); err != nil {
 		return nil, err
 	}
-	r.terraform, err = terraform.New(terraform.Config{
+	r.terraform, err = tfcli.New(tfcli.Config{
 		Dir: dir, Binary: o.Binary, Workspace: o.Workspace, Env: o.Env, CleanEnv: o.CleanEnv, KillAfter: o.KillAfter, Variables: r.variables,
 	})
 	if err == nil {
-		r.terraform, err = r.terraform.WithBackend(terraform.BackendSettings{Values: o.BackendConfig, Files: o.BackendConfigFiles})
+		r.terraform, err = r.terraform.WithBackend(tfcli.BackendSettings{Values: o.BackendConfig, Files: o.BackendConfigFiles})
 	}
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func New(dir string, opts *Options) (r *Reconciler, err error) {
 // withoutInheritedFlags returns o's environment with only the variables left in
 // TF_CLI_ARGS. Imports get the same variables as plans.
 func withoutInheritedFlags(dir string, o *safeapply.Options) (map[string]string, error) {
-	tf, err := terraform.New(terraform.Config{Dir: dir, Binary: o.Binary, Env: o.Env, CleanEnv: o.CleanEnv})
+	tf, err := tfcli.New(tfcli.Config{Dir: dir, Binary: o.Binary, Env: o.Env, CleanEnv: o.CleanEnv})
 	if err != nil {
 		return nil, err
 	}

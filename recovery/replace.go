@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -28,8 +28,8 @@ func (in *incident) refuseIfMoved(ctx context.Context) error {
 //
 // Terraform lets any higher serial win, so the document goes under the very next
 // one. Terraform then refuses, under the lock, if anyone has written since.
-func (in *incident) replaceState(ctx context.Context, edit *terraform.Edit, document []byte, note func(*reconciled)) error {
-	document, err := statefile.WithSerial(document, in.current.Serial+1)
+func (in *incident) replaceState(ctx context.Context, edit *tfcli.Edit, document []byte, note func(*reconciled)) error {
+	document, err := tfstate.WithSerial(document, in.current.Serial+1)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (in *incident) replaceState(ctx context.Context, edit *terraform.Edit, docu
 const confirmTimeout = 2 * time.Minute
 
 func (in *incident) confirmWrite(ctx context.Context, document []byte, began time.Time, note func(*reconciled)) error {
-	written, err := statefile.Parse(document)
+	written, err := tfstate.Parse(document)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (in *incident) confirmWrite(ctx context.Context, document []byte, began tim
 // ours. If the bucket cannot say, the next step names that.
 func (in *incident) overwroteAnother(ctx context.Context, ours *stateCopy, began time.Time) bool {
 	versions, _ := in.versionsSince(ctx, began)
-	i := slices.IndexFunc(versions, func(v statelock.StateVersion) bool { return statefile.ReadHeader(v.Data).Serial == ours.Serial })
+	i := slices.IndexFunc(versions, func(v statelock.StateVersion) bool { return tfstate.ReadHeader(v.Data).Serial == ours.Serial })
 	if i < 1 {
 		return false
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
@@ -119,8 +119,8 @@ func BenchmarkReport(b *testing.B) {
 	stack := testlab.NewStack(b, backend.Block()).Init()
 	stack.Write("apply.log", log.String())
 	book := ledger.New(records, must(statelock.ReadBackend(stack.Dir, nil))(b).State())
-	run := ledger.Run{Run: liveness.Run{ID: record.NewID(), Started: time.Now()}, Operation: statelock.OperationApply, Unsettled: true, Finished: time.Now()}
-	must(book.SaveRun(b.Context(), run, store.Absent))(b)
+	run := ledger.Attempt{Run: liveness.Run{ID: record.NewID(), Started: time.Now()}, Operation: statelock.OperationApply, MayHaveUnsavedWork: true, Finished: time.Now()}
+	must(book.SaveAttempt(b.Context(), run, store.Absent))(b)
 	check(b, book.WriteJournal(b.Context(), run.ID, 0, journal))
 
 	opts := &recovery.Options{Logs: []string{stack.Path("apply.log")}, Runner: safeapply.Options{Binary: stack.Binary, Store: records}}

@@ -29,7 +29,7 @@ func (r *Reconciler) examineAtRest(ctx context.Context) (*incident, error) {
 }
 
 func (in *incident) judge() holder.Judge {
-	return holder.Judge{Site: in.site, Probes: in.opts.Runner.Probes, ProbeTimeout: in.opts.Runner.ProbeTimeout}
+	return holder.Judge{Session: in.site, Probes: in.opts.Runner.Probes, ProbeTimeout: in.opts.Runner.ProbeTimeout}
 }
 
 func (in *incident) refuseIfLocked(ctx context.Context) (err error) {
@@ -37,7 +37,7 @@ func (in *incident) refuseIfLocked(ctx context.Context) (err error) {
 		return err
 	}
 	judge := in.judge()
-	if judge.Site, err = in.site.OrContending(ctx); err != nil {
+	if judge.Session, err = in.site.OrContending(ctx); err != nil {
 		return err
 	}
 	found, err := judge.Current(ctx)
@@ -62,7 +62,7 @@ func (in *incident) endLeftovers(ctx context.Context) error {
 	return err
 }
 
-func refuseIfActive(runs []ledger.Run) error {
+func refuseIfActive(runs []ledger.Attempt) error {
 	if len(runs) == 0 {
 		return nil
 	}

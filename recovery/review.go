@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -30,7 +30,7 @@ func reviewPlan(v *inventory, plan safeapply.Summary, acceptance string) *planRe
 	}
 	if len(objected) > 0 {
 		slices.Sort(objected)
-		r.id = "plan-" + terraform.Digest(fmt.Appendf(nil, "%s %q", v.current.Fingerprint(), objected))[:12]
+		r.id = "plan-" + tfcli.Digest(fmt.Appendf(nil, "%s %q", v.current.Fingerprint(), objected))[:12]
 		r.accepted, r.stale = acceptance == r.id, acceptance != "" && acceptance != r.id
 	}
 	return r

@@ -3,8 +3,8 @@ package recovery_test
 import (
 	"testing"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
 	"github.com/tfsafe/tfsafe/internal/testlab"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // The scratch copy has the real workspace, modules and variables, and never the real state.
@@ -24,7 +24,7 @@ module "m" {
 	stack.Terraform("workspace", "select", "default")
 	current := stack.Read(path)
 
-	tf := must(terraform.New(terraform.Config{Dir: stack.Dir, Binary: stack.Binary, Workspace: "prod", Variables: terraform.Variables{Values: map[string]string{"name": "a"}}}))(t)
+	tf := must(tfcli.New(tfcli.Config{Dir: stack.Dir, Binary: stack.Binary, Workspace: "prod", Variables: tfcli.Variables{Values: map[string]string{"name": "a"}}}))(t)
 	expect(t, "what was found", must(tf.Refresh(t.Context(), []byte(old)))(t), map[string]bool{`module.m.terraform_data.x["prod-a"]`: true})
 	expect(t, "the state", stack.Read(path), current)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/httpbackend"
 	"github.com/tfsafe/tfsafe/liveness"
@@ -112,11 +112,11 @@ func (s *site) ledger() *ledger.Ledger {
 func (s *site) crash(journal ...ledger.Entry) {
 	s.t.Helper()
 	now := time.Now().UTC()
-	run := ledger.Run{
+	run := ledger.Attempt{
 		Run: liveness.Run{ID: record.NewID(), Started: now}, Operation: statelock.OperationApply, Who: "ci@runner",
-		Unsettled: true, Finished: now, Outcome: string(safeapply.OutcomeUnknown),
+		MayHaveUnsavedWork: true, Finished: now, Outcome: string(safeapply.OutcomeUnknown),
 	}
-	must(s.ledger().SaveRun(s.t.Context(), run, store.Absent))(s.t)
+	must(s.ledger().SaveAttempt(s.t.Context(), run, store.Absent))(s.t)
 	check(s.t, s.ledger().WriteJournal(s.t.Context(), run.ID, 0, journal))
 }
 

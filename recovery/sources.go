@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // A Source is one kind of evidence, and what came of looking for it.
@@ -43,7 +43,7 @@ func (in *incident) unread(source, why string) {
 func (in *incident) gap(source string, err error) {
 	why := in.out.redactor.Redact(plain.Line(err.Error()))
 	in.unread(source, why)
-	id := "unread-" + terraform.Digest([]byte(source))[:12]
+	id := "unread-" + tfcli.Digest([]byte(source))[:12]
 	if !in.reconciled.has(id) && !slices.ContainsFunc(in.doubts, func(d Doubt) bool { return d.ID == id }) {
 		in.doubts = append(in.doubts, Doubt{ID: id, Kind: DoubtUnread, Message: fmt.Sprintf("Could not read %s: %s. Mend that and try again.", source, why)})
 	}

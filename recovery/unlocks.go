@@ -12,7 +12,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -20,7 +20,7 @@ import (
 
 // gatherUnlocks finds the writers that nothing accounts for: those whose lock
 // was removed and who kept no journal, and the runs that may not have ended.
-func (in *incident) gatherUnlocks(ctx context.Context, runs []ledger.Run) {
+func (in *incident) gatherUnlocks(ctx context.Context, runs []ledger.Attempt) {
 	trail, err := in.ledger.AuditTrail(ctx)
 	if err != nil {
 		in.gap(sourceUnlocks, err)
@@ -29,7 +29,7 @@ func (in *incident) gatherUnlocks(ctx context.Context, runs []ledger.Run) {
 	for _, unlock := range removals {
 		switch {
 		case !mayMakeObjects(unlock.Lock), in.reconciled.has(unlockID(unlock)):
-		case slices.ContainsFunc(runs, func(run ledger.Run) bool { return wasEvicted(run, unlock) }):
+		case slices.ContainsFunc(runs, func(run ledger.Attempt) bool { return wasEvicted(run, unlock) }):
 			in.journalledUnlocks = append(in.journalledUnlocks, unlock)
 		default:
 			in.unlocks = append(in.unlocks, unlock)
@@ -51,7 +51,7 @@ func (in *incident) gatherUnlocks(ctx context.Context, runs []ledger.Run) {
 func removalsIn(trail []ledger.AuditEntry) (removals []ledger.AuditEntry) {
 	left := map[string]bool{}
 	for _, e := range trail {
-		left[e.Decision] = strings.HasPrefix(e.Detail, "left")
+		left[e.Decision] = e.LeftLock()
 	}
 	for _, e := range trail {
 		if (e.Action == "unlock" || e.Action == "reclaim") && e.Lock != nil && !left[e.ID] {
@@ -62,7 +62,7 @@ func removalsIn(trail []ledger.AuditEntry) (removals []ledger.AuditEntry) {
 }
 
 // wasEvicted reports whether the lock was the run's. A run that died early never learned its lock's ID.
-func wasEvicted(run ledger.Run, unlock ledger.AuditEntry) bool {
+func wasEvicted(run ledger.Attempt, unlock ledger.AuditEntry) bool {
 	if run.LockID != "" {
 		return run.LockID == unlock.Lock.ID
 	}
@@ -77,7 +77,7 @@ func mayMakeObjects(lock *statelock.Lock) bool {
 }
 
 func unlockID(unlock ledger.AuditEntry) string {
-	return "unlock-" + terraform.Digest([]byte(unlock.ID))[:12]
+	return "unlock-" + tfcli.Digest([]byte(unlock.ID))[:12]
 }
 
 // unlockDoubts returns a doubt for each removed lock whose writer is unaccounted for. A
@@ -105,9 +105,9 @@ func (in *incident) unlockDoubts() (doubts []Doubt) {
 
 // mayStillWrite is true of a run that has gone quiet, unless it is proven to
 // have ended, or someone attested to that when they removed its lock.
-func (in *incident) mayStillWrite(ctx context.Context, run ledger.Run, removals []ledger.AuditEntry) bool {
+func (in *incident) mayStillWrite(ctx context.Context, run ledger.Attempt, removals []ledger.AuditEntry) bool {
 	switch {
-	case !run.Unsettled, !run.Finished.IsZero(), proc.ID(run.Terraform).Gone():
+	case !run.MayHaveUnsavedWork, !run.Finished.IsZero(), proc.ID(run.Terraform).Gone():
 		return false
 	case !slices.ContainsFunc(in.holds, func(h ledger.Hold) bool { return h.RunID == run.ID }):
 		return false // it never started, or it is going, which is refused as such

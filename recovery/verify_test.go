@@ -8,9 +8,9 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/testlab"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -81,7 +81,7 @@ func TestVerifyLiftsNothingIfThingsChangeMeanwhile(t *testing.T) {
 	}
 	expectError(t, meanwhile(func() { s.crash() }), recovery.ErrUnreconciled, "a new hold appeared")
 	expectError(t, meanwhile(func() {
-		s.backend.SetState(must(statefile.WithSerial(s.backend.State(), 2))(t))
+		s.backend.SetState(must(tfstate.WithSerial(s.backend.State(), 2))(t))
 	}), recovery.ErrStateMoved)
 	expect(t, "the holds in force", len(must(s.runner().Status(t.Context()))(t).Holds), 2)
 }

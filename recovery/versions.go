@@ -9,18 +9,18 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A stateCopy is one version of the state, from wherever it was kept.
 type stateCopy struct {
-	statefile.File
+	tfstate.File
 	kind   EvidenceKind
 	source string
 	time   time.Time
 	// run is the apply that failed to save an [ErroredState], if that is known.
-	run *ledger.Run
+	run *ledger.Attempt
 	// ignored marks a copy that is preserved, but is unreadable.
 	ignored bool
 	// background marks a version that is read only to trace the others' descent. An object
@@ -56,9 +56,9 @@ func (in *incident) gatherStates(ctx context.Context) (err error) {
 
 func (in *incident) pull(ctx context.Context) (*stateCopy, error) {
 	data, err := in.tf.Impatient().StatePull(ctx)
-	var file statefile.File
+	var file tfstate.File
 	if err == nil {
-		file, err = statefile.Parse(data)
+		file, err = tfstate.Parse(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the %s: %w%s", in.state, err, digestAdvice(err))
@@ -88,19 +88,19 @@ func (in *incident) addCopy(ctx context.Context, c *stateCopy) {
 
 // open parses a state document. OpenTofu decrypts one that needs it, which takes
 // a second or more, so that is done once.
-func (in *incident) open(ctx context.Context, data []byte) (statefile.File, error) {
-	file, err := statefile.Parse(data)
-	if err == nil || !statefile.ReadHeader(data).Encrypted() {
+func (in *incident) open(ctx context.Context, data []byte) (tfstate.File, error) {
+	file, err := tfstate.Parse(data)
+	if err == nil || !tfstate.ReadHeader(data).Encrypted() {
 		return file, err
 	}
-	digest := terraform.Digest(data)
+	digest := tfcli.Digest(data)
 	if file, known := in.decrypted[digest]; known {
 		return file, nil
 	}
 	if data, err = in.tf.Decrypt(ctx, data); err != nil {
-		return statefile.File{}, fmt.Errorf("it is encrypted, and this configuration's keys did not open it: %w", err)
+		return tfstate.File{}, fmt.Errorf("it is encrypted, and this configuration's keys did not open it: %w", err)
 	}
-	if file, err = statefile.Parse(data); err == nil {
+	if file, err = tfstate.Parse(data); err == nil {
 		in.decrypted[digest] = file
 	}
 	return file, err

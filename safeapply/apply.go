@@ -6,10 +6,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/outcome"
-	"github.com/tfsafe/tfsafe/internal/supervise"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // apply waits for the lock and applies a private copy of an approved plan.
@@ -27,14 +28,14 @@ func (c *call) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result
 		}
 		return c.waiter.WhenFree(ctx, true, attempt)
 	}
-	var report supervise.Report
+	var report attempt.Report
 	err = c.installingIfNeeded(ctx, func() (outcome.Ending, error) {
 		err := whenFree(func(lockTimeout time.Duration) (err error) {
 			if err := c.checkAfterWait(ctx, plan); err != nil {
 				return err
 			}
 			order.Args.LockTimeout = lockTimeout
-			report, err = supervise.Apply(ctx, c.job, order)
+			report, err = attempt.Apply(ctx, c.job, order)
 			return err
 		})
 		if report.Kind != outcome.NeverStarted {
@@ -42,7 +43,7 @@ func (c *call) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result
 		}
 		return report.Ending, err
 	})
-	if errors.Is(err, supervise.ErrPlanUsed) {
+	if errors.Is(err, attempt.ErrPlanUsed) {
 		err = cmp.Or(c.checkUnused(ctx, plan), err) // which says by whom
 	}
 	if err != nil {
@@ -51,23 +52,23 @@ func (c *call) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result
 	return resultOf(ctx, plan, report)
 }
 
-func (c *call) orderFor(plan *Plan, file string) supervise.Order {
+func (c *call) orderFor(plan *Plan, file string) attempt.Order {
 	m := &plan.manifest
-	order := supervise.Order{
+	order := attempt.Order{
 		PlanID: m.ID, Private: plan.private, HasChanges: m.Summary.HasChanges, Generation: m.Generation, Touched: m.Summary.touched(),
-		Args:        terraform.ApplyArgs{Plan: file, Parallelism: c.runner.opts.Parallelism},
+		Args:        tfcli.ApplyArgs{Plan: file, Parallelism: c.runner.opts.Parallelism},
 		ChangeLocks: c.changeLocks, History: c.history,
 	}
 	for _, change := range m.Summary.Changes {
-		order.Changes = append(order.Changes, outcome.Change{Address: change.Address, Action: terraform.Action(change.Action)})
+		order.Changes = append(order.Changes, outcome.Change{Address: change.Address, Action: tfmsg.Action(change.Action)})
 	}
-	if lineage, serial, ok := terraform.PlanBase(plan.bytes()); ok {
+	if lineage, serial, ok := tfcli.PlanBase(plan.bytes()); ok {
 		order.Base = &ledger.Revision{Lineage: lineage, Serial: serial}
 	}
 	return order
 }
 
-func resultOf(ctx context.Context, plan *Plan, report supervise.Report) (*Result, error) {
+func resultOf(ctx context.Context, plan *Plan, report attempt.Report) (*Result, error) {
 	if report.Kind == outcome.NeverStarted {
 		return nil, failureToStart(ctx, "apply", report.Ending)
 	}
@@ -88,7 +89,7 @@ func resultOf(ctx context.Context, plan *Plan, report supervise.Report) (*Result
 // applyNothing finishes a run whose plan is empty. For its change, that counts as applied.
 func (c *call) applyNothing(ctx context.Context, plan *Plan) (*Result, error) {
 	if change := c.job.Change; change != "" {
-		if _, err := c.changeLocks.AcquireFor(ctx, change, c.target, plan.manifest.Generation, nil); err != nil {
+		if _, err := c.changeLocks.Acquire(ctx, change, c.target, plan.manifest.Generation, plan.manifest.Summary.touched()...); err != nil {
 			return nil, err
 		}
 		if err := c.changeLocks.Applied(ctx, change, c.target); err != nil {

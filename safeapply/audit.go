@@ -23,6 +23,9 @@ type AuditEntry struct {
 	By     string `json:"by"`
 	Reason string `json:"reason,omitempty"`
 	Detail string `json:"detail,omitempty"`
+	// Result is a code for how a decision ended: a write's [Outcome] or, for a lock,
+	// "removed", "already_gone", "left" or "may_remain".
+	Result string `json:"result,omitempty"`
 	// Decision is the ID of the entry that this one is the result of.
 	Decision string              `json:"decision,omitempty"`
 	Change   string              `json:"change,omitempty"`
@@ -39,7 +42,10 @@ func (r *Runner) Audit(ctx context.Context) ([]AuditEntry, error) {
 	}
 	entries := make([]AuditEntry, len(stored))
 	for i, e := range stored {
-		entries[i] = AuditEntry(e)
+		entries[i] = AuditEntry{
+			ID: e.ID, Time: e.Time, From: e.From, State: e.State, Action: e.Action, By: e.By, Reason: e.Reason, Detail: e.Detail,
+			Result: string(e.Result), Decision: e.Decision, Change: e.Change, Lock: e.Lock, Verdict: e.Verdict, Evidence: e.Evidence,
+		}
 	}
 	return entries, nil
 }

@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/site"
-	"github.com/tfsafe/tfsafe/internal/supervise"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -26,7 +26,7 @@ var ErrNoCheckout = errors.New("this needs the Terraform configuration; use its 
 // A view is one call's access to its state. It never waits behind a run.
 type view struct {
 	*reporter
-	site  *site.Site
+	site  *session.Session
 	judge holder.Judge
 	usual locktimeout.Recommendation
 	// notes say what is amiss with the store.
@@ -41,17 +41,17 @@ func (r *Runner) look(ctx context.Context, out *reporter) (*view, error) {
 		return nil, err
 	}
 	out.setState(backend.State())
-	s := site.Open(ctx, site.Config{
+	s := session.Open(ctx, session.Config{
 		Terraform: tf, Backend: backend, Inspector: r.opts.Inspector, Store: r.opts.Store, StorePatience: r.storePatience, Warn: out.Warn,
 	})
 	return &view{
 		reporter: out, site: s, journals: new(ledger.JournalReader),
-		judge: holder.Judge{Site: s, Probes: r.opts.Probes, ProbeTimeout: r.opts.ProbeTimeout},
+		judge: holder.Judge{Session: s, Probes: r.opts.Probes, ProbeTimeout: r.opts.ProbeTimeout},
 	}, nil
 }
 
 // identify reads which state the runner uses. tf is nil if there is no checkout.
-func (r *Runner) identify() (tf *terraform.CLI, backend *statelock.Backend, err error) {
+func (r *Runner) identify() (tf *tfcli.CLI, backend *statelock.Backend, err error) {
 	settings := r.backendSettings()
 	kind := r.opts.Backend
 	if kind == "" {
@@ -91,7 +91,7 @@ type call struct {
 	waiter *wait.Waiter
 	// tracker is nil until the call is listed as a run.
 	tracker     *ledger.Tracker
-	job         supervise.Job
+	job         attempt.Job
 	history     *locktimeout.History
 	changeLocks *changelock.Locks
 	target      changelock.Target
@@ -151,8 +151,8 @@ func (c *call) prepare(ctx context.Context, change string) (err error) {
 		Judge: c.judge, Listener: c.view, Reclaim: opts.Reclaim, WhileAlive: opts.WaitWhileAlive && opts.LockTimeout == 0,
 		PerHolder: cmp.Or(opts.LockTimeout, c.usual.Timeout), Overall: cmp.Or(opts.LockTimeout, opts.MaxWait),
 	})
-	c.job = supervise.Job{
-		Site: c.site, Listener: c.reporter, Origin: r.origin, Change: change, InterruptOnLockLoss: opts.InterruptOnLockLoss,
+	c.job = attempt.Job{
+		Session: c.site, Listener: c.reporter, Origin: r.origin, Change: change, InterruptOnLockLoss: opts.InterruptOnLockLoss,
 		Defend: !opts.NoLockDefence, Typical: c.usual.Typical, Longest: c.usual.Longest,
 	}
 
@@ -179,7 +179,7 @@ func (c *call) announceNewWorkspace(ctx context.Context) {
 }
 
 // announceEnvironment names inherited flags without their values, which may be secret.
-func announceEnvironment(out *reporter, tf *terraform.CLI, commands []string) error {
+func announceEnvironment(out *reporter, tf *tfcli.CLI, commands []string) error {
 	var names []string
 	for _, command := range commands {
 		flags, err := tf.CheckedFlags(command)

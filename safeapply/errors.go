@@ -7,21 +7,21 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/site"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
 var (
 	// ErrBinary means that the binary is missing, or older than Terraform 1.5 or OpenTofu 1.6.
-	ErrBinary = terraform.ErrBinary
+	ErrBinary = tfcli.ErrBinary
 	// ErrUnsafeArgs means that TF_CLI_ARGS* holds a flag, such as -lock=false, that defeats a promise.
-	ErrUnsafeArgs = terraform.ErrUnsafeArgs
+	ErrUnsafeArgs = tfcli.ErrUnsafeArgs
 	// ErrNoWorkspace means that a call that only reads would have had to create its workspace.
-	ErrNoWorkspace = site.ErrNoWorkspace
+	ErrNoWorkspace = session.ErrNoWorkspace
 	// ErrBackendChanged means that the backend block was edited since the directory was initialised.
-	ErrBackendChanged = terraform.ErrBackendChanged
+	ErrBackendChanged = tfcli.ErrBackendChanged
 	// ErrRemoteExecution means that the workspace runs its plans in HCP Terraform.
 	ErrRemoteExecution = errors.New("this workspace uses remote execution, which queues and guards its own runs; apply there, or set its execution mode to local")
 
@@ -149,7 +149,7 @@ type TerraformError struct {
 	causes []error
 }
 
-func newTerraformError(ctx context.Context, command string, exit terraform.Exit, diagnostics []Diagnostic) *TerraformError {
+func newTerraformError(ctx context.Context, command string, exit tfcli.Exit, diagnostics []Diagnostic) *TerraformError {
 	e := &TerraformError{Command: command, ExitCode: exit.Code, Diagnostics: diagnostics, stderr: exit.Stderr()}
 	text := e.stderr
 	for _, d := range diagnostics {

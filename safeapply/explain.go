@@ -5,11 +5,11 @@ import (
 	"errors"
 
 	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/supervise"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -25,12 +25,12 @@ func (v *view) explain(ctx context.Context, err error) error {
 	if failed, ok := errors.AsType[*holder.RemovalError](err); ok {
 		return v.explainRemoval(failed.Finding, failed.Err)
 	}
-	if failed, ok := errors.AsType[*terraform.LockError](err); ok && failed.Diagnosis.Kind == statelock.Permission {
+	if failed, ok := errors.AsType[*tfcli.LockError](err); ok && failed.Diagnosis.Kind == statelock.Permission {
 		return &LockError{Kind: statelock.Permission, detail: failed.Diagnosis.Message}
 	}
 	switch _, explained := errors.AsType[*PlanError](err); {
 	case explained:
-	case errors.Is(err, supervise.ErrPlanUsed):
+	case errors.Is(err, attempt.ErrPlanUsed):
 		return refusePlan(ErrPlanUsed, "%w; plan again", err)
 	case errors.Is(err, changelock.ErrSuperseded):
 		return refusePlan(ErrPlanStale, "%w", err)

@@ -63,7 +63,7 @@ func (f *follower) followStore(ctx context.Context) (*ending, error) {
 	case !c.HasLog:
 		return nil, f.followProgress(ctx)
 	}
-	log := &ledger.LogReader{Ledger: f.view.site.Ledger, CallID: f.id}
+	log := &ledger.LogReader{Ledger: f.view.site.Ledger, RunID: f.id}
 	// A run writes its last event before it records its end. So a log that is read after the end is whole.
 	return f.poll(ctx, func(RunInfo) error {
 		for {

@@ -11,11 +11,11 @@ import (
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/supervise"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -58,7 +58,7 @@ func (r *Runner) Guard(ctx context.Context, req GuardRequest, write func(ctx con
 	}
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // it changes nothing about the write
-	c, err := r.begin(ctx, out, r.opts.Change, terraform.Editors...)
+	c, err := r.begin(ctx, out, r.opts.Change, tfcli.Editors...)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (r *Runner) Guard(ctx context.Context, req GuardRequest, write func(ctx con
 	return guardResultOf(report)
 }
 
-func (c *call) guard(ctx context.Context, req GuardRequest, write func(context.Context, *tfexec.Terraform) error) (report supervise.EditReport, err error) {
+func (c *call) guard(ctx context.Context, req GuardRequest, write func(context.Context, *tfexec.Terraform) error) (report attempt.EditReport, err error) {
 	if err := c.checkWritable(ctx, req.DespiteHolds); err != nil {
 		return report, err
 	}
@@ -82,8 +82,8 @@ func (c *call) guard(ctx context.Context, req GuardRequest, write func(context.C
 		return report, err
 	}
 	defer leave()
-	edit := supervise.Edit{
-		What: plain.Line(c.site.Terraform.Redactor(terraform.Variables{Files: c.runner.opts.VarFiles, Values: c.runner.opts.Vars}).Redact(req.What)),
+	edit := attempt.Edit{
+		What: plain.Line(c.site.Terraform.Redactor(tfcli.Variables{Files: c.runner.opts.VarFiles, Values: c.runner.opts.Vars}).Redact(req.What)),
 		By:   cmp.Or(strings.TrimSpace(req.By), proc.Who()), Reason: req.Reason, Despite: req.DespiteHolds,
 		Do: func(ctx context.Context, tf *tfexec.Terraform) error {
 			c.flush(ctx, briefFlush) // so that its output comes after ours
@@ -94,7 +94,7 @@ func (c *call) guard(ctx context.Context, req GuardRequest, write func(context.C
 		if err := c.checkWritable(ctx, req.DespiteHolds); err != nil {
 			return err
 		}
-		report, err = supervise.Write(ctx, c.job, edit)
+		report, err = attempt.Write(ctx, c.job, edit)
 		return err
 	})
 	return report, err
@@ -109,7 +109,7 @@ func (c *call) checkWritable(ctx context.Context, excused []string) error {
 	if holds = slices.DeleteFunc(holds, func(h ledger.Hold) bool { return slices.Contains(excused, h.ID) }); len(holds) > 0 {
 		return &HoldError{Holds: holdsOf(holds)}
 	}
-	return c.changeLocks.CheckFor(ctx, c.job.Change, c.target, []string{""}) // the empty address means every resource
+	return c.changeLocks.Check(ctx, c.job.Change, c.target, "") // the empty address means every resource
 }
 
 func passingHolds(err error) string {
@@ -122,7 +122,7 @@ func passingHolds(err error) string {
 	return "`TFSAFE_DESPITE_HOLD=" + plain.Word(strings.Join(ids, ",")) + "`"
 }
 
-func guardResultOf(report supervise.EditReport) (*GuardResult, error) {
+func guardResultOf(report attempt.EditReport) (*GuardResult, error) {
 	result := &GuardResult{Outcome: Outcome(report.Kind), RunID: report.RunID, StateCopy: report.StateCopy}
 	var verdict error
 	switch d := report.Acquiring; {

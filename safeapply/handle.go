@@ -13,7 +13,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/detach"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/runlog"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -33,7 +32,7 @@ type Handle struct {
 	// view has no inspector and no listener.
 	view *view
 	// log may not exist, and is empty if this machine has no place for it.
-	log runlog.Log
+	log detach.Log
 	// supervisor is set if this process started it.
 	supervisor *detach.Process
 	silence    time.Duration
@@ -55,7 +54,7 @@ func (r *Runner) Attach(ctx context.Context, id string) (*Handle, error) {
 			return nil, fmt.Errorf("%w: no apply was started in %s; name one from the list (`tfsafe runs`)", ErrNoRun, r.terraform.Dir())
 		}
 	}
-	callID := ledger.CallID(strings.TrimSpace(id))
+	callID := ledger.RunOf(strings.TrimSpace(id))
 	if callID == "" {
 		return nil, fmt.Errorf("%w: %.80q is not a run's ID; copy one whole from the list (`tfsafe runs`)", ErrNoRun, id)
 	}
@@ -125,8 +124,8 @@ func (h *Handle) Wait(ctx context.Context) (*Result, error) {
 	return end.Result, end.Error.err()
 }
 
-func (h *Handle) read(ctx context.Context) (ledger.Call, error) {
-	c, err := h.view.site.Ledger.Call(ctx, h.id)
+func (h *Handle) read(ctx context.Context) (ledger.Run, error) {
+	c, err := h.view.site.Ledger.Run(ctx, h.id)
 	if err == nil && c.ID == "" {
 		err = fmt.Errorf("%w: %s is not on record for %s in %s; check the state and the store, and list the runs (`tfsafe runs`)", ErrNoRun, h.id, h.state, h.store)
 	}
@@ -160,7 +159,7 @@ func (h *Handle) poll(ctx context.Context, see func(RunInfo) error) (*ending, er
 		switch {
 		case err != nil || end != nil:
 			return end, err
-		case !info.LastHeartbeat.Equal(beat), time.Since(began) > ledger.CallBeat: // if our own read was slow, the silence may not be the run's
+		case !info.LastHeartbeat.Equal(beat), time.Since(began) > ledger.RunBeat: // if our own read was slow, the silence may not be the run's
 			beat, heard = info.LastHeartbeat, time.Now()
 		case time.Since(heard) > h.silence:
 			return nil, fmt.Errorf("%w: the last heartbeat of %s was at %s. It may be dead, paused or cut off from the store; check the lock (`tfsafe status`)",

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/record"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -128,7 +128,7 @@ func (r *Runner) LiftHolds(ctx context.Context, req LiftRequest) ([]Hold, error)
 	})
 }
 
-func (v *view) holdsInForce(ctx context.Context) (holds []ledger.Hold, going []ledger.Run, err error) {
+func (v *view) holdsInForce(ctx context.Context) (holds []ledger.Hold, going []ledger.Attempt, err error) {
 	blocks, err := holder.ReadBlocks(ctx, v.site.Ledger, "")
 	var lock *statelock.Lock
 	if err == nil && v.site.Inspector != nil && slices.ContainsFunc(blocks.Holds, func(h ledger.Hold) bool { return h.LockID != "" }) {

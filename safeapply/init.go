@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -26,8 +26,8 @@ func (r *Runner) Init(ctx context.Context, opts *InitOptions) error {
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
 	opts = cmp.Or(opts, &InitOptions{})
-	args := terraform.InitArgs{
-		Backend: terraform.BackendSettings{Values: maps.Clone(opts.BackendConfig), Files: slices.Clone(opts.BackendConfigFiles)},
+	args := tfcli.InitArgs{
+		Backend: tfcli.BackendSettings{Values: maps.Clone(opts.BackendConfig), Files: slices.Clone(opts.BackendConfigFiles)},
 		Upgrade: opts.Upgrade, Reconfigure: opts.Reconfigure,
 	}
 	if args.Backend.Empty() {
@@ -52,7 +52,7 @@ func (r *Runner) Init(ctx context.Context, opts *InitOptions) error {
 	})
 }
 
-func (r *Runner) backendSettings() terraform.BackendSettings { return *r.settings.Load() }
+func (r *Runner) backendSettings() tfcli.BackendSettings { return *r.settings.Load() }
 
 func (r *Runner) initIfNeeded(ctx context.Context, out *reporter) error {
 	tf, err := r.terraform.WithBackend(r.backendSettings())
@@ -67,7 +67,7 @@ func (r *Runner) initIfNeeded(ctx context.Context, out *reporter) error {
 		if needed, err := tf.NeedsInit(); !needed {
 			return err
 		}
-		return runInit(ctx, out, tf, terraform.InitArgs{})
+		return runInit(ctx, out, tf, tfcli.InitArgs{})
 	})
 }
 
@@ -84,8 +84,8 @@ func (r *Runner) claimingInit(ctx context.Context, out *reporter, init func() er
 	return init()
 }
 
-func runInit(ctx context.Context, out *reporter, tf *terraform.CLI, args terraform.InitArgs) error {
-	exit, err := tf.Init(ctx, args, terraform.Watcher{Message: out.Relay, Warn: out.Warn})
+func runInit(ctx context.Context, out *reporter, tf *tfcli.CLI, args tfcli.InitArgs) error {
+	exit, err := tf.Init(ctx, args, tfcli.Watcher{Message: out.Relay, Warn: out.Warn})
 	if err != nil || exit.Code == 0 {
 		return err
 	}

@@ -9,9 +9,10 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/durable"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -51,7 +52,7 @@ func (m *manifest) format() record.Format[sealedManifest] {
 	return format
 }
 
-func (m *manifest) checkVersion(version terraform.Version) error {
+func (m *manifest) checkVersion(version tfmsg.Version) error {
 	if m.Version != version.String() {
 		return refusePlan(ErrOtherVersion, "it was made by %s, and this is %s; use that release, or plan again", plain.Line(m.Version), version)
 	}
@@ -71,7 +72,7 @@ func writeManifest(planPath string, m manifest) error {
 	if err != nil {
 		return err
 	}
-	data, err := m.format().Encode(sealedManifest{Plan: body, Checksum: terraform.Digest(body)})
+	data, err := m.format().Encode(sealedManifest{Plan: body, Checksum: tfcli.Digest(body)})
 	if err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func readManifest(planPath string) (manifest, error) {
 	}
 	var m manifest
 	var body bytes.Buffer
-	if err != nil || json.Compact(&body, sealed.Plan) != nil || terraform.Digest(body.Bytes()) != sealed.Checksum || json.Unmarshal(sealed.Plan, &m) != nil {
+	if err != nil || json.Compact(&body, sealed.Plan) != nil || tfcli.Digest(body.Bytes()) != sealed.Checksum || json.Unmarshal(sealed.Plan, &m) != nil {
 		return manifest{}, refusePlan(ErrPlanAltered, "the manifest %s was edited, damaged or saved in another encoding; copy it again unchanged, or plan again", path)
 	}
 	// A manifest is written in the oldest format that covers it. So a higher number means a check that this release cannot see.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -40,8 +40,8 @@ func TestOnlyAManifestThatBindsMoreIsNewerThanFormat1(t *testing.T) {
 
 func TestASealNeedsThePlanAndTheUpstreamsLineage(t *testing.T) {
 	seals := func(plan, lineage string) map[string]string {
-		pin := terraform.Output{Value: json.RawMessage(`"0000"`), Type: json.RawMessage(`"string"`)}
-		reading := upstreamReading{Published: terraform.Published{Lineage: lineage, Outputs: map[string]terraform.Output{"pin": pin, "same": pin}}}
+		pin := tfcli.Output{Value: json.RawMessage(`"0000"`), Type: json.RawMessage(`"string"`)}
+		reading := upstreamReading{Published: tfcli.Published{Lineage: lineage, Outputs: map[string]tfcli.Output{"pin": pin, "same": pin}}}
 		return reading.bind(sealKeyOf([]byte(plan))).Outputs
 	}
 	got := seals("plan", "lineage")

@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -47,7 +47,7 @@ func (r *Runner) Outputs(ctx context.Context, opts *OutputsOptions) (map[string]
 	return outputs, nil
 }
 
-func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state statelock.State, published terraform.Published, err error) {
+func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state statelock.State, published tfcli.Published, err error) {
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return state, published, err
 	}
@@ -67,8 +67,8 @@ func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state stateloc
 }
 
 // installingIfAdvised runs a command that only reads, and once more after an init if it lacked a provider.
-func (r *Runner) installingIfAdvised(ctx context.Context, out *reporter, tf *terraform.CLI, read func() error) error {
-	if err := read(); err == nil || !terraform.AdvisesInit(err) {
+func (r *Runner) installingIfAdvised(ctx context.Context, out *reporter, tf *tfcli.CLI, read func() error) error {
+	if err := read(); err == nil || !tfcli.AdvisesInit(err) {
 		return err
 	}
 	if err := r.install(ctx, out, tf); err != nil {

@@ -75,14 +75,14 @@ func TestALockIsTiedEvenIfItsRunDiedBeforeReadingIt(t *testing.T) {
 	created, err := time.Parse(time.RFC3339Nano, lock["Created"])
 	must(t, err)
 	run.LockID, run.LockedBy = "", created.Add(10*time.Millisecond)
-	_, err = c.ledger().SaveRun(t.Context(), run, store.Absent)
+	_, err = c.ledger().SaveAttempt(t.Context(), run, store.Absent)
 	must(t, err)
 	// Another test's Terraform may look for a moment as if it could be the holder.
 	testlab.Eventually(t, "proof of death", func() bool { return c.status().Verdict == liveness.Dead })
 
 	// The same, if it died even before its record said so.
 	run.LockedBy = time.Time{}
-	_, err = c.ledger().SaveRun(t.Context(), run, store.Absent)
+	_, err = c.ledger().SaveAttempt(t.Context(), run, store.Absent)
 	witness := filepath.Join(s.storeDir, "witnesses", run.ID)
 	must(t, errors.Join(err, os.MkdirAll(filepath.Dir(witness), 0o700), os.WriteFile(witness, nil, 0o600), os.Chtimes(witness, time.Time{}, created.Add(10*time.Millisecond))))
 	ask := func() *safeapply.Status {

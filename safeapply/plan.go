@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/scratch"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -43,8 +44,8 @@ type Plan struct {
 	// A closure, so that printing a Plan cannot show the secrets in its bytes.
 	bytes func() []byte
 	// tf can render the plan. It is nil until a Runner has seen it.
-	tf       *terraform.CLI
-	redactor *atomic.Pointer[terraform.Redactor]
+	tf       *tfcli.CLI
+	redactor *atomic.Pointer[redact.Redactor]
 	// private marks a plan that only the Run that made it may apply.
 	private bool
 }
@@ -57,7 +58,7 @@ func newPlan(m manifest, path string, data []byte) *Plan {
 		Summary: summarize(m.Summary.HasChanges, m.Summary.Changes, m.Summary.Drifted), // a copy
 		Commit:  m.Commit, Uncommitted: m.Uncommitted != "",
 
-		manifest: m, path: path, bytes: func() []byte { return data }, redactor: new(atomic.Pointer[terraform.Redactor]),
+		manifest: m, path: path, bytes: func() []byte { return data }, redactor: new(atomic.Pointer[redact.Redactor]),
 	}
 	for _, f := range m.Files {
 		p.Bind = append(p.Bind, f.Path)
@@ -88,7 +89,7 @@ func LoadPlan(path string) (*Plan, error) {
 		return nil, refusePlan(ErrNoManifest, "%s has no manifest; save it through tfsafe (`tfsafe plan`), and keep %s beside it", path, filepath.Base(path)+manifestSuffix)
 	case err != nil:
 		return nil, err
-	case m.Digest != terraform.Digest(data):
+	case m.Digest != tfcli.Digest(data):
 		return nil, refusePlan(ErrPlanAltered, "%s is not the file that its manifest describes; copy both again, or plan again", path)
 	}
 	return newPlan(m, path, data), nil

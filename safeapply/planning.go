@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/durable"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/outcome"
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/internal/supervise"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // plan waits for the lock, plans, and saves the plan if opts say where. A plan
@@ -94,7 +94,7 @@ func (c *call) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 	}
 	defer cleanUp()
 	m = manifest{ID: record.NewID(), State: c.site.State, Change: c.job.Change}
-	args := terraform.PlanArgs{
+	args := tfcli.PlanArgs{
 		Out: file, Targets: opts.Targets, Replace: opts.Replace, Destroy: opts.Destroy, RefreshOnly: opts.RefreshOnly, Parallelism: c.runner.opts.Parallelism,
 	}
 	var planned outcome.Plan
@@ -105,7 +105,7 @@ func (c *call) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 				return err
 			}
 			m.Created, args.LockTimeout = time.Now().UTC(), lockTimeout
-			planned, err = supervise.Plan(ctx, c.job, args)
+			planned, err = attempt.Plan(ctx, c.job, args)
 			return err
 		})
 		return planned.Ending, err
@@ -123,7 +123,7 @@ func (c *call) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 	}
 	m.Version = version.String()
 	m.Summary = summarize(planned.HasChanges, changesOf(planned.Changes), changesOf(planned.Drift))
-	m.Digest = terraform.Digest(data)
+	m.Digest = tfcli.Digest(data)
 	m.Dependencies, err = c.site.Terraform.DependencyDigest()
 	return m, data, err
 }
@@ -132,7 +132,7 @@ func (c *call) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 func (c *call) checkPlanned(ctx context.Context, planned outcome.Plan, data []byte, readErr error) error {
 	tf := c.site.Terraform
 	switch {
-	case terraform.IsRemotePlan(data):
+	case tfcli.IsRemotePlan(data):
 		return ErrRemoteExecution
 	case planned.Miscounted && slices.ContainsFunc(changesOf(planned.Changes), isUnknown):
 		return refusePlan(ErrUnknownAction, "it holds an action that this release of tfsafe does not know (%s); upgrade tfsafe", planned.Doubt)
@@ -171,9 +171,9 @@ func (c *call) installingIfNeeded(ctx context.Context, run func() (outcome.Endin
 	return err
 }
 
-func (r *Runner) install(ctx context.Context, out *reporter, tf *terraform.CLI) error {
+func (r *Runner) install(ctx context.Context, out *reporter, tf *tfcli.CLI) error {
 	out.Notice("Modules or providers have changed since the directory was initialised. Initialising it again.")
-	return r.claimingInit(ctx, out, func() error { return runInit(ctx, out, tf, terraform.InitArgs{}) })
+	return r.claimingInit(ctx, out, func() error { return runInit(ctx, out, tf, tfcli.InitArgs{}) })
 }
 
 func (c *call) showDiff(ctx context.Context, plan *Plan) error {
@@ -181,7 +181,7 @@ func (c *call) showDiff(ctx context.Context, plan *Plan) error {
 		return nil
 	}
 	// This run has the variables, so it need not look for secrets in the plan.
-	diff, err := show(ctx, plan, (*terraform.CLI).ShowText)
+	diff, err := show(ctx, plan, (*tfcli.CLI).ShowText)
 	if err == nil {
 		c.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
 	}

@@ -3,13 +3,12 @@ package safeapply
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Policy limits which plans are applied. The zero value allows all.
@@ -79,7 +78,7 @@ func (p *Policy) checkAge(m *manifest) error {
 }
 
 func checkActions(changes []ResourceChange, patterns []string) error {
-	protected := addressMatcher(patterns)
+	protected := tfstate.Covering(patterns)
 	protectsKeys := slices.ContainsFunc(patterns, func(pattern string) bool { return strings.Contains(pattern, `["`) })
 	for _, c := range changes {
 		address := plain.Line(c.Address)
@@ -96,15 +95,4 @@ func checkActions(changes []ResourceChange, patterns []string) error {
 		}
 	}
 	return nil
-}
-
-func addressMatcher(patterns []string) func(address string) bool {
-	const instanceKey = `(\[("(\\.|[^"\\])*"|\d+)\])?`
-	widen := strings.NewReplacer(`\*`, `.*`, `\.`, instanceKey+`\.`)
-	var alternatives []string
-	for _, pattern := range patterns {
-		alternatives = append(alternatives, widen.Replace(regexp.QuoteMeta(strings.ToValidUTF8(strings.TrimSpace(pattern), "*"))))
-	}
-	matcher := regexp.MustCompile(fmt.Sprintf(`^(%s)($|[.\[])`, strings.Join(alternatives, "|")))
-	return func(address string) bool { return address != "" && matcher.MatchString(address) }
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/spool"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -161,7 +161,7 @@ func (p *reporter) enter(next Phase) {
 	if p.phase, p.phaseBegan = next, now; next != "" {
 		p.sendLocked(Event{Type: EventPhaseStarted, Time: now})
 	}
-	p.listing.Update(func(c *ledger.Call) {
+	p.listing.Update(func(c *ledger.Run) {
 		if c.Phase = string(next); ended != "" {
 			c.Phases[string(ended)] += took
 		}
@@ -194,22 +194,22 @@ func (p *reporter) Warn(format string, args ...any) {
 	p.announce(Event{Type: EventWarning}, "WARNING: "+fmt.Sprintf(format, args...))
 }
 
-var eventTypes = map[terraform.MessageType]EventType{
-	terraform.TypeDiagnostic:     EventDiagnostic,
-	terraform.TypeDrift:          EventResourceDrifted,
-	terraform.TypePlannedChange:  EventResourcePlanned,
-	terraform.TypeApplyStart:     EventResourceStarted,
-	terraform.TypeApplyProgress:  EventResourceProgress,
-	terraform.TypeApplyComplete:  EventResourceDone,
-	terraform.TypeApplyErrored:   EventResourceFailed,
-	terraform.TypePlannedAction:  EventResourcePlanned,
-	terraform.TypeActionStart:    EventResourceStarted,
-	terraform.TypeActionComplete: EventResourceDone,
-	terraform.TypeActionErrored:  EventResourceFailed,
+var eventTypes = map[tfmsg.MessageType]EventType{
+	tfmsg.TypeDiagnostic:     EventDiagnostic,
+	tfmsg.TypeDrift:          EventResourceDrifted,
+	tfmsg.TypePlannedChange:  EventResourcePlanned,
+	tfmsg.TypeApplyStart:     EventResourceStarted,
+	tfmsg.TypeApplyProgress:  EventResourceProgress,
+	tfmsg.TypeApplyComplete:  EventResourceDone,
+	tfmsg.TypeApplyErrored:   EventResourceFailed,
+	tfmsg.TypePlannedAction:  EventResourcePlanned,
+	tfmsg.TypeActionStart:    EventResourceStarted,
+	tfmsg.TypeActionComplete: EventResourceDone,
+	tfmsg.TypeActionErrored:  EventResourceFailed,
 }
 
 // Relay sends a line of Terraform's.
-func (p *reporter) Relay(m *terraform.Message) {
+func (p *reporter) Relay(m *tfmsg.Message) {
 	if m.Diagnostic != nil && p.hushInitAdvice.Load() && outcome.RefusalIn(*m.Diagnostic) == outcome.NotInstalled {
 		return
 	}
@@ -221,7 +221,7 @@ func (p *reporter) Relay(m *terraform.Message) {
 		e.Diagnostic = new(diagnosticOf(m.Diagnostic))
 	}
 	switch {
-	case m.Type == terraform.TypeVersion:
+	case m.Type == tfmsg.TypeVersion:
 		if !p.sawVersion.Swap(true) {
 			p.sendOpening(e)
 		}
@@ -230,7 +230,7 @@ func (p *reporter) Relay(m *terraform.Message) {
 	}
 }
 
-func diagnosticOf(d *terraform.Diagnostic) Diagnostic {
+func diagnosticOf(d *tfmsg.Diagnostic) Diagnostic {
 	return Diagnostic{IsError: d.IsError, Summary: d.Summary, Detail: d.Detail, Address: d.Address, File: d.File, Line: d.Line}
 }
 

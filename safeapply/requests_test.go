@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/queue"
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )

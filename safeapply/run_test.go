@@ -34,7 +34,7 @@ func TestRunAppliesThenFindsNothingToDo(t *testing.T) {
 	if status := c.status(); status.Locked || len(status.Holds)+len(status.Queue) > 0 || status.Longest == 0 {
 		t.Errorf("status = %+v", status)
 	}
-	if open, err := c.ledger().OpenRuns(t.Context()); len(open) > 0 || err != nil {
+	if open, err := c.ledger().OpenAttempts(t.Context()); len(open) > 0 || err != nil {
 		t.Errorf("open runs = %+v, %v", open, err)
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/steady"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/ledger/retry"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -28,8 +28,8 @@ import (
 // read never wait for them, and nor do runners with another backend or workspace.
 type Runner struct {
 	opts         Options
-	terraform    *terraform.CLI
-	settings     atomic.Pointer[terraform.BackendSettings]
+	terraform    *tfcli.CLI
+	settings     atomic.Pointer[tfcli.BackendSettings]
 	origin       liveness.Origin
 	defaultStore bool
 	// storePatience is how long a store outage is ridden out.
@@ -54,7 +54,7 @@ func New(dir string, opts *Options) (r *Runner, err error) {
 	o.MaxWait = cmp.Or(o.MaxWait, 12*time.Hour)
 	o.OutputTimeout = cmp.Or(o.OutputTimeout, 10*time.Second)
 	o.Env, o.Labels, o.Vars, o.VarFiles = maps.Clone(o.Env), maps.Clone(o.Labels), maps.Clone(o.Vars), slices.Clone(o.VarFiles)
-	r = &Runner{defaultStore: o.Store == nil, storePatience: steady.Patience, environ: os.Environ()}
+	r = &Runner{defaultStore: o.Store == nil, storePatience: retry.Patience, environ: os.Environ()}
 	if r.defaultStore {
 		if o.Store, err = store.Default(); err != nil {
 			return nil, err
@@ -65,14 +65,14 @@ func New(dir string, opts *Options) (r *Runner, err error) {
 	if err := cmp.Or(o.Policy.validate(), o.checkLabels(), timeoutsErr, rulesErr); err != nil {
 		return nil, err
 	}
-	r.terraform, err = terraform.New(terraform.Config{
+	r.terraform, err = tfcli.New(tfcli.Config{
 		Dir: dir, Binary: o.Binary, Workspace: o.Workspace, Env: o.Env, CleanEnv: o.CleanEnv, KillAfter: o.KillAfter,
-		Variables: terraform.Variables{Files: o.VarFiles, Values: o.Vars},
+		Variables: tfcli.Variables{Files: o.VarFiles, Values: o.Vars},
 	})
 	if err != nil && (o.Backend == "" || !errors.Is(err, ErrBinary)) {
 		return nil, err
 	}
-	r.settings.Store(&terraform.BackendSettings{Values: maps.Clone(o.BackendConfig), Files: slices.Clone(o.BackendConfigFiles)})
+	r.settings.Store(&tfcli.BackendSettings{Values: maps.Clone(o.BackendConfig), Files: slices.Clone(o.BackendConfigFiles)})
 	r.opts = o
 	if r.origin = liveness.DetectOrigin(r.getenv); o.Origin != nil {
 		r.origin = *o.Origin

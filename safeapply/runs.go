@@ -62,7 +62,7 @@ type RunInfo struct {
 // 100 applies and 100 plans. It sees every machine that shares the store.
 func (r *Runner) Runs(ctx context.Context) ([]RunInfo, error) {
 	return reading(ctx, r, func(v *view) ([]RunInfo, error) {
-		calls, err := v.site.Ledger.Calls(ctx)
+		calls, err := v.site.Ledger.Runs(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -78,13 +78,13 @@ func (r *Runner) Runs(ctx context.Context) ([]RunInfo, error) {
 
 // silence is how long a run may go unheard before nobody waits for it. It covers
 // a heartbeat and the longest outage of the store that a run rides out.
-const silence = 6 * ledger.CallBeat
+const silence = 6 * ledger.RunBeat
 
 // describe also returns the run's ending, or nil while it is open. gone is true if its process is known to have ended.
-func (v *view) describe(ctx context.Context, c ledger.Call, gone bool) (RunInfo, *ending, error) {
+func (v *view) describe(ctx context.Context, c ledger.Run, gone bool) (RunInfo, *ending, error) {
 	if gone = gone || c.Process.Gone(); gone && c.Ending == nil {
 		// It may have finished since its record was read.
-		switch latest, err := v.site.Ledger.Call(ctx, c.ID); {
+		switch latest, err := v.site.Ledger.Run(ctx, c.ID); {
 		case err != nil:
 			return RunInfo{}, nil, err
 		case latest.ID != "":
@@ -123,7 +123,7 @@ func (v *view) describe(ctx context.Context, c ledger.Call, gone bool) (RunInfo,
 }
 
 // endOf falls back on the record of the apply itself, if the run may never report its end.
-func (v *view) endOf(ctx context.Context, c ledger.Call, gone bool) (*ending, error) {
+func (v *view) endOf(ctx context.Context, c ledger.Run, gone bool) (*ending, error) {
 	if c.Ending != nil {
 		if end, ok := decodeEnding(c.Ending); ok {
 			return end, nil
@@ -133,7 +133,7 @@ func (v *view) endOf(ctx context.Context, c ledger.Call, gone bool) (*ending, er
 	if !gone && time.Since(c.Beat) <= silence {
 		return nil, nil
 	}
-	run, isOpen, err := v.site.Ledger.FindRun(ctx, c.ID)
+	run, isOpen, err := v.site.Ledger.FindAttempt(ctx, c.ID)
 	switch {
 	case err != nil:
 		return nil, err

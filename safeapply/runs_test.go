@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -219,7 +219,7 @@ func TestARunThatDoesNotAnswerIsNeitherEndedNorCancelled(t *testing.T) {
 	state, err := s.elsewhere().State(t.Context())
 	must(t, err)
 	records, id := ledger.New(s.store, state), record.NewID()
-	must(t, records.NewTracker(ledger.Call{ID: id, Purpose: ledger.ToApply, Phase: "applying"}).Open(t.Context(), records)) // on a machine that has gone
+	must(t, records.NewTracker(ledger.Run{ID: id, Purpose: ledger.ToApply, Phase: "applying"}).Open(t.Context(), records)) // on a machine that has gone
 	h := s.attach(id)
 	safeapply.SetSilence(h, 100*time.Millisecond)
 

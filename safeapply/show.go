@@ -7,7 +7,8 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/redact"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // LoadPlan is [LoadPlan] for a plan that is to be shown. That takes the plan's
@@ -55,18 +56,18 @@ func (p *Plan) Diff(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	diff, err := show(ctx, p, (*terraform.CLI).ShowText)
+	diff, err := show(ctx, p, (*tfcli.CLI).ShowText)
 	return plain.Text(secrets.Redact(diff)), err
 }
 
 // JSON returns the plan in full. It holds sensitive values in clear: never log
 // it. It works where [Plan.Diff] does.
 func (p *Plan) JSON(ctx context.Context) (*tfjson.Plan, error) {
-	return show(ctx, p, (*terraform.CLI).ShowJSON)
+	return show(ctx, p, (*tfcli.CLI).ShowJSON)
 }
 
 // secrets returns a redactor that knows the plan's own. It costs a command only once.
-func (p *Plan) secrets(ctx context.Context) (*terraform.Redactor, error) {
+func (p *Plan) secrets(ctx context.Context) (*redact.Redactor, error) {
 	if p.tf == nil {
 		return nil, errNoDirectory
 	}
@@ -83,7 +84,7 @@ func (p *Plan) secrets(ctx context.Context) (*terraform.Redactor, error) {
 
 var errNoDirectory = errors.New("a loaded plan has no directory to be shown in; load it with Runner.LoadPlan")
 
-func show[T any](ctx context.Context, p *Plan, render func(*terraform.CLI, context.Context, string) (T, error)) (T, error) {
+func show[T any](ctx context.Context, p *Plan, render func(*tfcli.CLI, context.Context, string) (T, error)) (T, error) {
 	if p.tf == nil {
 		return *new(T), errNoDirectory
 	}

@@ -139,10 +139,10 @@ func (c *checkout) state() statelock.State {
 func (c *checkout) ledger() *ledger.Ledger { return ledger.New(c.site.store.Store, c.state()) }
 
 // awaitBoundRun waits until a run has learned which lock is its own.
-func (c *checkout) awaitBoundRun() (bound ledger.Run) {
+func (c *checkout) awaitBoundRun() (bound ledger.Attempt) {
 	c.t.Helper()
 	testlab.Eventually(c.t, "a run to learn its lock", func() bool {
-		runs, err := c.ledger().OpenRuns(c.t.Context())
+		runs, err := c.ledger().OpenAttempts(c.t.Context())
 		must(c.t, err)
 		for _, bound = range runs {
 			if bound.LockID != "" && bound.LockID == c.site.backend.LockID() {
@@ -293,7 +293,7 @@ func (c *checkout) wrapper(body string) string {
 }
 
 // awaitBoundRunInFlight is awaitBoundRun for the apply of a gated resource, not its plan.
-func (c *checkout) awaitBoundRunInFlight(name string) ledger.Run {
+func (c *checkout) awaitBoundRunInFlight(name string) ledger.Attempt {
 	c.t.Helper()
 	c.AwaitStarted(name)
 	return c.awaitBoundRun()

@@ -132,7 +132,7 @@ tail -n +1 -s 0.05 --pid=$! -f log`)
 	// An earlier release would have recorded a process that is now gone.
 	earlier := run
 	earlier.Terraform, earlier.ProcessGroup, earlier.Beat = run.Supervisor, 0, time.Time{}
-	_, err = c.ledger().SaveRun(t.Context(), earlier, store.Absent)
+	_, err = c.ledger().SaveAttempt(t.Context(), earlier, store.Absent)
 	if must(t, err); c.status().Verdict != liveness.Alive {
 		t.Errorf("by an earlier release's record: %+v", c.status().Evidence)
 	}

@@ -13,8 +13,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/detach"
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/internal/runlog"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -91,7 +90,7 @@ type order struct {
 	ID      string
 	Dir     string
 	State   statelock.State
-	Log     runlog.Log
+	Log     detach.Log
 	Options portableOptions
 	// StoreDir is set if the store is a directory that the caller chose.
 	StoreDir     string

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/queue"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -128,7 +128,7 @@ func (r *Runner) judgeCurrent(ctx context.Context, v *view) (_ *holder.Finding, 
 	if err := v.site.Backend.CheckLocking(); err != nil {
 		return nil, err
 	}
-	if v.judge.Site, err = v.site.OrContending(ctx); err != nil {
+	if v.judge.Session, err = v.site.OrContending(ctx); err != nil {
 		return nil, err
 	}
 	history, err := locktimeout.New(v.site.Store, &r.opts.Timeouts)
@@ -208,7 +208,7 @@ func (r *Runner) doubtsAboutStore(ctx context.Context, v *view) (doubts []string
 	if v.usual.Samples > 0 {
 		return doubts
 	}
-	if used, err := v.site.Ledger.HasRuns(ctx); err == nil && !used {
+	if used, err := v.site.Ledger.HasAttempts(ctx); err == nil && !used {
 		doubts = append(doubts, plain.Line(fmt.Sprintf("%s has no record of any run on %s. Check the store, the directory and the workspace.", v.site.StoreName(), v.site.State)))
 	}
 	return doubts

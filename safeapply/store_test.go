@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -59,12 +59,12 @@ func TestThrottlingIsRiddenOut(t *testing.T) {
 }
 
 // elsewhere records an apply on another machine, whose heartbeat stands still.
-func (c *checkout) elsewhere() ledger.Run {
-	run := ledger.Run{
+func (c *checkout) elsewhere() ledger.Attempt {
+	run := ledger.Attempt{
 		Run:       liveness.Run{ID: record.NewID(), Started: time.Now(), Supervisor: liveness.ProcessID{Host: "runner-7", PID: 7}},
-		Operation: statelock.OperationApply, Who: "ci@runner-7", Unsettled: true,
+		Operation: statelock.OperationApply, Who: "ci@runner-7", MayHaveUnsavedWork: true,
 	}
-	_, err := c.ledger().SaveRun(c.t.Context(), run, store.Absent)
+	_, err := c.ledger().SaveAttempt(c.t.Context(), run, store.Absent)
 	must(c.t, err)
 	return run
 }
@@ -77,7 +77,7 @@ func TestARunThatStartedNothingBlocksNobody(t *testing.T) {
 	c.elsewhere() // and then its store died, before it could journal its plan
 	_, err := c.loadAndApply(safeapply.Options{})
 	must(t, err)
-	if open, err := c.ledger().OpenRuns(t.Context()); len(open) > 0 || err != nil {
+	if open, err := c.ledger().OpenAttempts(t.Context()); len(open) > 0 || err != nil {
 		t.Errorf("still open: %+v, %v", open, err)
 	}
 }
@@ -95,8 +95,8 @@ func TestAWaiterOutlastsTheHoldersOutageButNotItsDeath(t *testing.T) {
 
 	run := c.start(safeapply.Options{})
 	c.awaitOutput("which has gone silent")
-	silent.Unsettled, silent.Outcome = false, "applied"
-	must(t, c.ledger().CloseRun(t.Context(), silent))
+	silent.MayHaveUnsavedWork, silent.Outcome = false, "applied"
+	must(t, c.ledger().CloseAttempt(t.Context(), silent))
 	run.ends(safeapply.Applied, nil)
 }
 
@@ -113,8 +113,8 @@ func TestStatusAnswersAndNamesACorruptRecord(t *testing.T) {
 func TestPruningHoldsNobodyUp(t *testing.T) {
 	s := newSite(t)
 	c := s.checkout(resources("a"))
-	leftOpen := ledger.Run{Run: liveness.Run{ID: record.NewID()}, Operation: statelock.OperationPlan, Finished: time.Now()}
-	_, err := c.ledger().SaveRun(t.Context(), leftOpen, store.Absent) // so that the run prunes
+	leftOpen := ledger.Attempt{Run: liveness.Run{ID: record.NewID()}, Operation: statelock.OperationPlan, Finished: time.Now()}
+	_, err := c.ledger().SaveAttempt(t.Context(), leftOpen, store.Absent) // so that the run prunes
 	must(t, err)
 	var queued atomic.Int32
 	queued.Store(-1)

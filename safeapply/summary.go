@@ -93,7 +93,8 @@ func summarize(hasChanges bool, changes, drift []ResourceChange) Summary {
 }
 
 // touched returns the addresses that an apply alters, with both ends of each move.
-func (s Summary) touched() (addresses []string) {
+func (s Summary) touched() []string {
+	addresses := []string{} // to a change lock, nil means every resource
 	for _, c := range s.Changes {
 		if c.Action != ActionRead && c.Action != ActionOpen {
 			addresses = append(addresses, c.Address)

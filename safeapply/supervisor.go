@@ -10,7 +10,6 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/detach"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/runlog"
 	"github.com/tfsafe/tfsafe/internal/spool"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -58,7 +57,7 @@ type handover struct {
 	line  *detach.Line
 	id    string
 	state statelock.State
-	log   *runlog.Writer
+	log   *detach.LogWriter
 	// confirmed is true once the caller has let go of the run.
 	confirmed bool
 }

@@ -10,14 +10,14 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/background"
+	"github.com/tfsafe/tfsafe/internal/detach"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/internal/runlog"
-	"github.com/tfsafe/tfsafe/internal/site"
-	"github.com/tfsafe/tfsafe/internal/supervise"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -54,7 +54,7 @@ func (r *Runner) perform(ctx context.Context, purpose ledger.Purpose, change str
 	out.enter("")
 	err = c.explain(ctx, err)
 	c.tracker.Stop()
-	if by := c.tracker.Call().CancelledBy; by != "" && errors.Is(err, context.Canceled) {
+	if by := c.tracker.Run().CancelledBy; by != "" && errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("cancelled by %s: %w", plain.Line(by), err)
 	}
 	if ledger.IsInPassing(ctx) {
@@ -83,7 +83,7 @@ func (r *Runner) newRunReporter() *reporter {
 // supervised run, which nobody could find otherwise, is refused without it.
 func (c *call) open(ctx context.Context, purpose ledger.Purpose) error {
 	r := c.runner
-	entry := ledger.Call{
+	entry := ledger.Run{
 		ID: c.runID, Purpose: purpose, Actor: r.actor(), Who: proc.Who(), Labels: r.opts.Labels, Change: c.job.Change,
 		Process: proc.Self(), Supervised: r.handover != nil, HasLog: r.opts.StoreLog, Started: time.Now().UTC(), Phases: map[string]time.Duration{},
 	}
@@ -92,7 +92,7 @@ func (c *call) open(ctx context.Context, purpose ledger.Purpose) error {
 	}
 	c.tracker = c.site.HastyLedger(func(error) {}).NewTracker(entry) // the run's other writes report an outage
 	c.reportTo(c.tracker)
-	c.job.Call = &supervise.Call{ID: c.runID, Attempting: c.attempting, Beaten: func() { c.enter(PhaseWaiting) }}
+	c.job.Call = &attempt.Call{ID: c.runID, Attempting: c.attempting, Beaten: func() { c.enter(PhaseWaiting) }}
 	if purpose == ledger.ToApply {
 		r.noteLatest(c.site.State, c.runID)
 	}
@@ -122,7 +122,7 @@ func (c *call) attempting(operation statelock.Operation) {
 // notePlan tells those who list runs what this one is about to do.
 func (c *call) notePlan(plan *Plan) {
 	if data, err := json.Marshal(plan); err == nil {
-		c.tracker.Update(func(entry *ledger.Call) { entry.Plan = data })
+		c.tracker.Update(func(entry *ledger.Run) { entry.Plan = data })
 	}
 }
 
@@ -160,7 +160,7 @@ func (c *call) prune(ctx context.Context, result *Result) {
 	if result != nil && result.Outcome == Applied {
 		_ = records.Prune(ctx, result.started)
 	}
-	_ = records.PruneCalls(ctx, c.tracker.Call().Purpose)
+	_ = records.PruneRuns(ctx, c.tracker.Run().Purpose)
 }
 
 func (r *Runner) actor() string {
@@ -182,10 +182,10 @@ func (r *Runner) noteLatest(state statelock.State, runID string) {
 }
 
 // localLog returns where this machine would keep a supervised run's events.
-func localLog(s *site.Site, runID string) (runlog.Log, error) {
+func localLog(s *session.Session, runID string) (detach.Log, error) {
 	dir, err := s.LocalDir()
 	if err != nil {
 		return "", err
 	}
-	return runlog.Log(filepath.Join(dir, "output", s.State.Key(), runID)), nil
+	return detach.Log(filepath.Join(dir, "output", s.State.Key(), runID)), nil
 }

@@ -46,7 +46,7 @@ func (c *checkout) wantAudit(actions ...string) []safeapply.AuditEntry {
 	return entries
 }
 
-func awaitEmptyGroup(t *testing.T, run ledger.Run) {
+func awaitEmptyGroup(t *testing.T, run ledger.Attempt) {
 	testlab.Eventually(t, "the process group to empty", func() bool {
 		members, err := proc.ID(run.Terraform).Group()
 		return err == nil && len(members) == 0
@@ -54,7 +54,7 @@ func awaitEmptyGroup(t *testing.T, run ledger.Run) {
 }
 
 // crashApply kills a job, and with it all of Terraform, while slow is in flight.
-func (c *checkout) crashApply() ledger.Run {
+func (c *checkout) crashApply() ledger.Attempt {
 	job := c.job().start(c.t)
 	run := c.awaitBoundRunInFlight("slow")
 	job.Kill()

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -28,7 +28,7 @@ func (b boundUpstream) upstream() Upstream { return Upstream{Dir: b.Dir, Workspa
 
 // An upstreamReading holds outputs in clear, and so stays in memory.
 type upstreamReading struct {
-	terraform.Published
+	tfcli.Published
 	dir   string
 	state statelock.State
 }

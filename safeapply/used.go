@@ -35,6 +35,6 @@ func (e *PlanUsedError) Error() string {
 
 // refuseUsed explains a plan's use. The refusal stands even if the run cannot be read.
 func (c *call) refuseUsed(ctx context.Context, use ledger.PlanUse) error {
-	run, _, _ := c.site.Ledger.FindRun(ctx, use.RunID)
+	run, _, _ := c.site.Ledger.FindAttempt(ctx, use.RunID)
 	return refusePlan(ErrPlanUsed, "%w", &PlanUsedError{RunID: use.RunID, Began: use.Time, Outcome: Outcome(run.Outcome)})
 }

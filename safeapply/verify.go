@@ -10,7 +10,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // verify refuses a plan that was made for anything but this call. Whether it
@@ -72,12 +72,12 @@ func (c *call) checkUnused(ctx context.Context, plan *Plan) error {
 }
 
 // rehearse refuses a wrapper that garbles an apply's output, while that costs nothing.
-func rehearse(ctx context.Context, tf *terraform.CLI) error {
+func rehearse(ctx context.Context, tf *tfcli.CLI) error {
 	if tf.IsDirect() {
 		return nil
 	}
 	var fold outcome.Fold
-	if _, err := tf.Rehearse(ctx, terraform.Watcher{Message: fold.Add, Warn: func(string, ...any) {}}); err != nil || fold.Readable() {
+	if _, err := tf.Rehearse(ctx, tfcli.Watcher{Message: fold.Add, Warn: func(string, ...any) {}}); err != nil || fold.Readable() {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
@@ -131,7 +131,7 @@ func (c *call) approve(ctx context.Context, plan *Plan) error {
 	}
 	// A lock by resource can be checked only once there is a plan. Do so before anyone is asked to approve it.
 	if opts.ChangeLocks.Scope == changelock.ScopeResource {
-		if err := c.changeLocks.CheckFor(ctx, c.job.Change, c.target, plan.manifest.Summary.touched()); err != nil {
+		if err := c.changeLocks.Check(ctx, c.job.Change, c.target, plan.manifest.Summary.touched()...); err != nil {
 			return err
 		}
 	}

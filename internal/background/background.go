@@ -6,7 +6,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/child"
+	"github.com/tfsafe/tfsafe/internal/tfcli/process"
 )
 
 // Start runs work until stop, which cancels it and waits for it.
@@ -18,7 +18,7 @@ func Start(ctx context.Context, work func(context.Context)) (stop func()) {
 		work(ctx)
 	}()
 	return func() {
-		cancel(child.ErrWithdrawn) // no signal is behind this
+		cancel(process.ErrWithdrawn) // no signal is behind this
 		<-done
 	}
 }

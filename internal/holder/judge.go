@@ -11,7 +11,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/site"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -21,7 +21,7 @@ var ErrLockMoved = errors.New("the lock changed hands while its holder was judge
 
 // A Judge asks about the holders of one state's lock.
 type Judge struct {
-	Site *site.Site
+	Session *session.Session
 	// Probes are asked besides the process and heartbeat probes.
 	Probes       []liveness.Probe
 	ProbeTimeout time.Duration
@@ -32,8 +32,8 @@ type Finding struct {
 	// Lock is nil if the state is not locked.
 	Lock *statelock.Lock
 	// Run is known to have taken the lock. Suspects are that run, or else those that might have.
-	Run      *ledger.Run
-	Suspects []ledger.Run
+	Run      *ledger.Attempt
+	Suspects []ledger.Attempt
 	// The process probe's evidence comes first.
 	liveness.Report
 }
@@ -61,7 +61,7 @@ func (f *Finding) Holder(state statelock.State) liveness.Holder {
 // Current reads the lock and judges its holder.
 func (j Judge) Current(ctx context.Context) (*Finding, error) {
 	for {
-		lock, err := j.Site.Inspect(ctx)
+		lock, err := j.Session.Inspect(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -90,7 +90,7 @@ func (j Judge) Holder(ctx context.Context, lock *statelock.Lock) (*Finding, erro
 			f.Run = nil
 		}
 	} else {
-		f.Suspects = slices.DeleteFunc(open, func(run ledger.Run) bool { return run.LockID != "" || RulesOut(lock, run) })
+		f.Suspects = slices.DeleteFunc(open, func(run ledger.Attempt) bool { return run.LockID != "" || RulesOut(lock, run) })
 		if len(f.Suspects) == 1 && j.fitsExactly(lock, f.Suspects[0]) && !j.anotherMayHold(ctx, lock) {
 			f.Run = &f.Suspects[0]
 		} else {
@@ -99,13 +99,13 @@ func (j Judge) Holder(ctx context.Context, lock *statelock.Lock) (*Finding, erro
 			}
 		}
 	}
-	f.Report = liveness.Check(ctx, f.Holder(j.Site.State), probes, &liveness.CheckOptions{Timeout: j.ProbeTimeout})
+	f.Report = liveness.Check(ctx, f.Holder(j.Session.State), probes, &liveness.CheckOptions{Timeout: j.ProbeTimeout})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if f.Verdict == liveness.Dead && j.Site.Inspector != nil {
+	if f.Verdict == liveness.Dead && j.Session.Inspector != nil {
 		// A holder that unlocked and exited since we read its lock looks dead too.
-		now, err := j.Site.Inspect(ctx)
+		now, err := j.Session.Inspect(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -116,14 +116,14 @@ func (j Judge) Holder(ctx context.Context, lock *statelock.Lock) (*Finding, erro
 	return f, nil
 }
 
-func took(lock *statelock.Lock) func(ledger.Run) bool {
-	return func(run ledger.Run) bool { return run.LockID != "" && run.LockID == lock.ID }
+func took(lock *statelock.Lock) func(ledger.Attempt) bool {
+	return func(run ledger.Attempt) bool { return run.LockID != "" && run.LockID == lock.ID }
 }
 
 // runsAround returns the state's open runs, or those under its former identity if one of them took the lock.
-func (j Judge) runsAround(ctx context.Context, lock *statelock.Lock) (records *ledger.Ledger, open []ledger.Run, err error) {
-	for _, records = range slices.Backward(j.Site.Ledger.Identities()) {
-		if open, err = records.OpenRuns(ctx); err != nil || slices.ContainsFunc(open, took(lock)) {
+func (j Judge) runsAround(ctx context.Context, lock *statelock.Lock) (records *ledger.Ledger, open []ledger.Attempt, err error) {
+	for _, records = range slices.Backward(j.Session.Ledger.Identities()) {
+		if open, err = records.OpenAttempts(ctx); err != nil || slices.ContainsFunc(open, took(lock)) {
 			break
 		}
 	}
@@ -134,10 +134,10 @@ func (j Judge) runsAround(ctx context.Context, lock *statelock.Lock) (records *l
 // a run has noted a time by which its Terraform had the lock, without having waited for it, and never
 // saw Terraform near its end. So a lock that was created just before that time, under the run's name
 // and for its operation, is the run's.
-func (j Judge) fitsExactly(lock *statelock.Lock, run ledger.Run) bool {
+func (j Judge) fitsExactly(lock *statelock.Lock, run ledger.Attempt) bool {
 	const window = 2 * time.Second
 	if run.LockedBy.IsZero() {
-		run.LockedBy = WitnessOf(j.Site, run.ID).noted()
+		run.LockedBy = WitnessOf(j.Session, run.ID).noted()
 	}
 	return lock.Who == run.Who && lock.Operation == run.Operation && proc.ID(run.Terraform).Fate() == proc.Exited &&
 		lock.Created.After(run.Started) && lock.Created.After(run.LockedBy.Add(-window)) && !lock.Created.Truncate(time.Microsecond).After(run.LockedBy)
@@ -145,20 +145,20 @@ func (j Judge) fitsExactly(lock *statelock.Lock, run ledger.Run) bool {
 
 // anotherMayHold looks on this machine for a live Terraform that fits the lock.
 func (j Judge) anotherMayHold(ctx context.Context, lock *statelock.Lock) bool {
-	e, err := liveness.ProcessProbe().Probe(ctx, liveness.Holder{State: j.Site.State, Lock: *lock})
+	e, err := liveness.ProcessProbe().Probe(ctx, liveness.Holder{State: j.Session.State, Lock: *lock})
 	return err != nil || e.Verdict == liveness.Alive
 }
 
 // suspectProbe asks about a run that never learned its lock's ID. Such a run can
 // show that the holder may be alive, but never that it is dead.
-func (j Judge) suspectProbe(run ledger.Run) liveness.Probe {
+func (j Judge) suspectProbe(run ledger.Attempt) liveness.Probe {
 	return liveness.ProbeFunc(func(ctx context.Context, _ liveness.Holder) (liveness.Evidence, error) {
 		e := liveness.Evidence{Probe: "run record", Subject: liveness.Process}
 		e.Summary = fmt.Sprintf("run %s by %s may have taken this lock, and shows no sign of life", run.ID, run.Who)
 		if run.Job != nil {
 			e.URL = run.Job.URL
 		}
-		life, err := LifeOf(ctx, j.Site.Ledger, run)
+		life, err := LifeOf(ctx, j.Session.Ledger, run)
 		if life == Going && err == nil {
 			e.Verdict, e.Summary = liveness.Alive, fmt.Sprintf("run %s by %s is under way, and may hold this lock", run.ID, run.Who)
 		}

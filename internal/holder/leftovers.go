@@ -18,7 +18,7 @@ var ErrLeftovers = errors.New("provider plugins of a dead run are still there, a
 // Leftovers returns the provider plugins on this machine that outlived the runs'
 // Terraform. A plugin never notices that, and stays for ever. It cannot write
 // state, but it can finish a create that it was given.
-func Leftovers(runs ...ledger.Run) (found []proc.Member) {
+func Leftovers(runs ...ledger.Attempt) (found []proc.Member) {
 	for _, run := range runs {
 		terraform := proc.ID(run.Terraform)
 		if terraform.Fate() != proc.Exited {
@@ -35,7 +35,7 @@ func Leftovers(runs ...ledger.Run) (found []proc.Member) {
 
 // EndLeftovers ends the [Leftovers] of every open run, or returns [ErrLeftovers].
 func (j Judge) EndLeftovers(ctx context.Context) error {
-	runs, err := j.Site.Ledger.OpenRuns(ctx)
+	runs, err := j.Session.Ledger.OpenAttempts(ctx)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ const (
 )
 
 // LifeOf judges an open run. For one on another machine, that takes a few seconds.
-func LifeOf(ctx context.Context, records *ledger.Ledger, run ledger.Run) (Life, error) {
+func LifeOf(ctx context.Context, records *ledger.Ledger, run ledger.Attempt) (Life, error) {
 	supervisor := proc.ID(run.Supervisor)
 	switch {
 	case proc.ID(run.Terraform).Exists():
@@ -60,7 +60,7 @@ func LifeOf(ctx context.Context, records *ledger.Ledger, run ledger.Run) (Life, 
 
 // ApplyIsGoing reports whether an apply for this change is [Going].
 func ApplyIsGoing(ctx context.Context, records *ledger.Ledger, change string) (bool, error) {
-	runs, err := records.OpenRuns(ctx)
+	runs, err := records.OpenAttempts(ctx)
 	for _, run := range runs {
 		if run.Operation != statelock.OperationApply || run.Change != change {
 			continue
@@ -78,9 +78,9 @@ type Blocks struct {
 	// have work outside state and is not [Going].
 	Holds []ledger.Hold
 	// Going and Silent are the applies with those lives.
-	Going, Silent []ledger.Run
+	Going, Silent []ledger.Attempt
 	// Open are all the open runs, apart from the caller's own.
-	Open []ledger.Run
+	Open []ledger.Attempt
 }
 
 // ReadBlocks reads the holds, and judges each open run that may have work outside state. It leaves out
@@ -109,9 +109,9 @@ func ReadBlocks(ctx context.Context, records *ledger.Ledger, self string) (b Blo
 // addRuns adds the open runs to b. An apply that stopped without reporting its end could place no
 // hold, so it returns one for each of those.
 func (b *Blocks) addRuns(ctx context.Context, records *ledger.Ledger, self string) (implied []ledger.Hold, err error) {
-	runs, err := records.OtherOpenRuns(ctx, self)
+	runs, err := records.OtherOpenAttempts(ctx, self)
 	b.Open = append(b.Open, runs...)
-	for _, run := range slices.DeleteFunc(runs, func(run ledger.Run) bool { return !run.Unsettled }) {
+	for _, run := range slices.DeleteFunc(runs, func(run ledger.Attempt) bool { return !run.MayHaveUnsavedWork }) {
 		life, err := LifeOf(ctx, records, run)
 		var harmless bool
 		if err == nil && life != Going {
@@ -136,7 +136,7 @@ func (b *Blocks) addRuns(ctx context.Context, records *ledger.Ledger, self strin
 // OnlySilence reports whether there are holds, and each stands only for a [Silent] run.
 func (b Blocks) OnlySilence() bool {
 	return len(b.Holds) > 0 && !slices.ContainsFunc(b.Holds, func(h ledger.Hold) bool {
-		return !h.Implied || !slices.ContainsFunc(b.Silent, func(run ledger.Run) bool { return run.ID == h.RunID })
+		return !h.Implied || !slices.ContainsFunc(b.Silent, func(run ledger.Attempt) bool { return run.ID == h.RunID })
 	})
 }
 
@@ -152,7 +152,7 @@ type HeldError struct{ Holds []ledger.Hold }
 func (e *HeldError) Error() string { return fmt.Sprintf("%d holds stop applies", len(e.Holds)) }
 
 // RulesOut reports whether the record shows that run did not take lock.
-func RulesOut(lock *statelock.Lock, run ledger.Run) bool {
+func RulesOut(lock *statelock.Lock, run ledger.Attempt) bool {
 	switch {
 	case lock.Operation == "":
 		return false // not Terraform's own record, so its other fields may mean anything

@@ -3,11 +3,11 @@ package holder
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // Progress is how far an apply has got.
@@ -17,17 +17,15 @@ type Progress struct {
 	Working []ledger.Entry
 }
 
-var instanceKey = regexp.MustCompile(`\["(\\.|[^"\\])*"\]`)
-
 // ProgressIn reads a journal.
 func ProgressIn(journal []ledger.Entry) (p Progress) {
 	// A replacement is planned as one change, and done as two.
 	remaining, working := map[string]int{}, map[string]ledger.Entry{}
 	for _, e := range journal {
-		switch action := terraform.Action(e.Action); {
-		case e.Step == ledger.Planned && action == terraform.Replace:
+		switch action := tfmsg.Action(e.Action); {
+		case e.Step == ledger.Planned && action == tfmsg.Replace:
 			remaining[e.Address] += 2
-		case e.Step == ledger.Planned && slices.Contains([]terraform.Action{terraform.Create, terraform.Update, terraform.Delete, terraform.Invoke}, action):
+		case e.Step == ledger.Planned && slices.Contains([]tfmsg.Action{tfmsg.Create, tfmsg.Update, tfmsg.Delete, tfmsg.Invoke}, action):
 			remaining[e.Address]++
 		case e.Step == ledger.Started:
 			working[e.Address] = e
@@ -46,7 +44,7 @@ func ProgressIn(journal []ledger.Entry) (p Progress) {
 	for e := range maps.Values(working) {
 		// The plan's addresses have their secrets masked, so one that differs may hold a secret.
 		if _, planned := remaining[e.Address]; !planned {
-			e.Address = instanceKey.ReplaceAllString(e.Address, `["(redacted)"]`)
+			e.Address = tfstate.Address(e.Address).MapKeys(func(string) string { return "(redacted)" })
 		}
 		p.Working = append(p.Working, e)
 	}

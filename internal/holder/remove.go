@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/record"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -81,7 +81,7 @@ func (j Judge) remove(ctx context.Context, f *Finding, action string, r Removal)
 	if err := End(ctx, Leftovers(f.Suspects...)); err != nil {
 		return Removed{}, err
 	}
-	records := j.Site.Ledger
+	records := j.Session.Ledger
 	decision, err := records.Audit(ctx, ledger.AuditEntry{
 		Action: action, By: r.By, Reason: r.Attestation, Detail: detail, Lock: f.Lock, Verdict: f.Verdict, Evidence: f.Evidence,
 	})
@@ -96,7 +96,7 @@ func (j Judge) remove(ctx context.Context, f *Finding, action string, r Removal)
 		j.giveNotice(ctx, f.Lock)
 	}
 	if err == nil {
-		err = j.Site.Inspector.Remove(ctx, f.Lock.ID)
+		err = j.Session.Inspector.Remove(ctx, f.Lock.ID)
 	}
 
 	removed := Removed{ByUs: err == nil, Holds: holds}
@@ -113,7 +113,7 @@ func (j Judge) remove(ctx context.Context, f *Finding, action string, r Removal)
 		// The error itself may quote an address with credentials in it.
 		result.Detail, err = "failed, and may or may not have been removed", fmt.Errorf("removing the lock (check its status to see whether it is gone): %w", err)
 	}
-	j.Site.Persist(ctx, "record the result in the audit trail", func(ctx context.Context) error {
+	j.Session.Persist(ctx, "record the result in the audit trail", func(ctx context.Context) error {
 		_, err := records.Audit(ctx, result)
 		return err
 	})
@@ -122,7 +122,7 @@ func (j Judge) remove(ctx context.Context, f *Finding, action string, r Removal)
 
 func holdsBefore(f *Finding, r Removal) (holds []ledger.Hold) {
 	for _, run := range f.Suspects {
-		if run.Unsettled {
+		if run.MayHaveUnsavedWork {
 			holds = append(holds, ledger.HoldFor(run, ledger.Unfinished, "ended without saving its work, and its lock was removed"))
 		}
 	}

@@ -50,7 +50,7 @@ func (j Judge) OtherStore(f *Finding) string {
 	if f.Lock == nil || f.Run != nil {
 		return ""
 	}
-	if named := signedStore.FindStringSubmatch(f.Lock.Info); named != nil && len(named[1]) <= maxStoreName && named[1] != j.Site.StoreName() {
+	if named := signedStore.FindStringSubmatch(f.Lock.Info); named != nil && len(named[1]) <= maxStoreName && named[1] != j.Session.StoreName() {
 		return plain.Line(named[1])
 	}
 	return ""
@@ -60,7 +60,7 @@ func (j Judge) OtherStore(f *Finding) string {
 // all would otherwise take it back. That holder may use another store, so the lock itself is the only
 // way to reach it.
 func (j Judge) giveNotice(ctx context.Context, lock *statelock.Lock) {
-	defender, ok := j.Site.Inspector.(statelock.Defender)
+	defender, ok := j.Session.Inspector.(statelock.Defender)
 	if !ok || !signed.MatchString(lock.Info) || defender.Sign(ctx, lock.ID, lock.Info+" Being removed by `tfsafe unlock`.") != nil {
 		return
 	}

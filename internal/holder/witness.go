@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/site"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -16,7 +16,7 @@ import (
 type Witness struct{ path string }
 
 // WitnessOf returns the witness of a run, whether or not it has noted anything.
-func WitnessOf(s *site.Site, runID string) Witness {
+func WitnessOf(s *session.Session, runID string) Witness {
 	dir, err := s.LocalDir()
 	if err != nil || store.CheckKey(runID) != nil {
 		return Witness{}

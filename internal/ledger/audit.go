@@ -3,10 +3,11 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/record"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -27,12 +28,31 @@ type AuditEntry struct {
 	By     string `json:"by"`
 	Reason string `json:"reason,omitempty"`
 	Detail string `json:"detail,omitempty"`
+	// Result is a code for how a decision ended.
+	Result Result `json:"result,omitempty"`
 	// Decision is the ID of the entry that this one is the result of.
 	Decision string              `json:"decision,omitempty"`
 	Change   string              `json:"change,omitempty"`
 	Lock     *statelock.Lock     `json:"lock,omitempty"`
 	Verdict  liveness.Verdict    `json:"verdict,omitempty"`
 	Evidence []liveness.Evidence `json:"evidence,omitempty"`
+}
+
+// A Result is how a decision ended. A write's is its outcome, and these are a removal's.
+type Result string
+
+// What became of a lock that was to be removed.
+const (
+	LockRemoved     Result = "removed"
+	LockAlreadyGone Result = "already_gone"
+	LockLeft        Result = "left"
+	LockMayRemain   Result = "may_remain"
+)
+
+// LeftLock reports whether the entry is the result of a removal that left the lock in place.
+func (e AuditEntry) LeftLock() bool {
+	// Stored entries may have no code, and then Detail starts with it.
+	return e.Result == LockLeft || e.Result == "" && strings.HasPrefix(e.Detail, string(LockLeft))
 }
 
 // Audit appends an entry and returns its ID. Entries are never changed or removed.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/tfsafe/tfsafe/internal/record/recordtest"
+	"github.com/tfsafe/tfsafe/internal/ledger/record/recordtest"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -13,8 +13,8 @@ import (
 func TestFormat1StillOpens(t *testing.T) {
 	const samples = "testdata/format-1/"
 	recordtest.OpensWhole(t, auditFormat, samples+"audit/*/*.json")
-	recordtest.OpensWhole(t, runFormat, samples+"open/*/*.json")
-	recordtest.OpensWhole(t, runFormat, samples+"finished/*/*.json")
+	recordtest.OpensWhole(t, attemptFormat, samples+"open/*/*.json")
+	recordtest.OpensWhole(t, attemptFormat, samples+"finished/*/*.json")
 	recordtest.OpensWhole(t, holdsFormat, samples+"holds/*.json")
 	recordtest.OpensWhole(t, journalFormat, samples+"journals/*/*/*.json")
 	recordtest.OpensWhole(t, useFormat, samples+"plans/*/*.json")
@@ -26,8 +26,8 @@ func TestFormat1StillOpens(t *testing.T) {
 	must(t, err)
 	ctx, l := t.Context(), New(dir, statelock.State{Backend: statelock.HTTP, Location: "http://127.0.0.1:38481/state", Workspace: "default"})
 	trail, trailErr := l.AuditTrail(ctx)
-	open, openErr := l.OpenRuns(ctx)
-	finished, finishedErr := l.FinishedRuns(ctx)
+	open, openErr := l.OpenAttempts(ctx)
+	finished, finishedErr := l.FinishedAttempts(ctx)
 	holds, holdsErr := l.Holds(ctx)
 	journal, journalErr := l.Journal(ctx, runID)
 	snapshots, snapshotsErr := l.Snapshots(ctx, runID)

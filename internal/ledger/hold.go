@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 )
 
 var holdsFormat = record.Format[holds]{Kind: "holds", Version: 1}
@@ -88,14 +88,14 @@ func (l *Ledger) updateHolds(ctx context.Context, change func(*holds) error) err
 
 // HoldFor returns a hold because of run. The same run and cause give the same ID, so placing it twice
 // adds one hold.
-func HoldFor(run Run, cause Cause, reason string) Hold {
+func HoldFor(run Attempt, cause Cause, reason string) Hold {
 	return Hold{
 		ID: run.ID + "-" + string(cause), Cause: cause, By: "tfsafe", RunID: run.ID, Since: time.Now().UTC(),
 		Reason: fmt.Sprintf("apply %s by %s %s", run.ID, run.Who, reason),
 	}
 }
 
-// Lift audits and then removes these holds, and no others. An open run that is [Run.Unsettled] would
+// Lift audits and then removes these holds, and no others. An open run that is [Attempt.MayHaveUnsavedWork] would
 // go on blocking applies, so that mark is cleared on each hold's run. The caller has checked that
 // those runs are no longer going.
 func (l *Ledger) Lift(ctx context.Context, blocks []Hold, by, reason string) error {
@@ -123,14 +123,14 @@ func (l *Ledger) Withdraw(ctx context.Context, hold Hold, reason string) error {
 	return l.remove(ctx, hold)
 }
 
-// settle clears [Run.Unsettled]. The record may yet have to prove a lock's holder dead, so it stays
+// settle clears [Attempt.MayHaveUnsavedWork]. The record may yet have to prove a lock's holder dead, so it stays
 // open.
 func (l *Ledger) settle(ctx context.Context, runID string) error {
-	_, err := runFormat.Update(ctx, l.store, l.key("open", runID), func(run *Run) error {
-		if !run.Unsettled {
+	_, err := attemptFormat.Update(ctx, l.store, l.key("open", runID), func(run *Attempt) error {
+		if !run.MayHaveUnsavedWork {
 			return record.ErrUnchanged
 		}
-		run.Unsettled = false
+		run.MayHaveUnsavedWork = false
 		return nil
 	})
 	return err

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -35,7 +35,7 @@ func (l *Ledger) writeLog(ctx context.Context, callID string, part int, events [
 // A LogReader follows one call's stored log.
 type LogReader struct {
 	Ledger *Ledger
-	CallID string
+	RunID  string
 
 	next int
 	// streak is how many parts were found since one was last missing.
@@ -49,7 +49,7 @@ func (r *LogReader) Next(ctx context.Context) ([]json.RawMessage, error) {
 	reads, ctx := errgroup.WithContext(ctx)
 	for i := range parts {
 		reads.Go(func() (err error) {
-			parts[i], _, err = logFormat.Get(ctx, r.Ledger.store, r.Ledger.logKey(r.CallID, r.next+i))
+			parts[i], _, err = logFormat.Get(ctx, r.Ledger.store, r.Ledger.logKey(r.RunID, r.next+i))
 			return err
 		})
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/store"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/record"
 	"github.com/tfsafe/tfsafe/liveness"
 )
 
@@ -29,7 +29,7 @@ const (
 //
 // A run may not be allowed to read saved state versions, so those stay.
 func (l *Ledger) Prune(ctx context.Context, lockedAt time.Time) error {
-	open, err := l.OpenRuns(ctx)
+	open, err := l.OpenAttempts(ctx)
 	if err != nil {
 		return err
 	}
@@ -49,20 +49,20 @@ func (l *Ledger) Prune(ctx context.Context, lockedAt time.Time) error {
 		if err := deleteAll(ctx, l, journalFormat, l.key("journals", path.Base(key))); err != nil {
 			return err
 		}
-		return runFormat.Delete(ctx, l.store, key)
+		return attemptFormat.Delete(ctx, l.store, key)
 	})
 }
 
-// PruneCalls deletes the calls for one purpose that are over and not among the
+// PruneRuns deletes the calls for one purpose that are over and not among the
 // newest [KeptRuns], with their logs.
-func (l *Ledger) PruneCalls(ctx context.Context, purpose Purpose) error {
+func (l *Ledger) PruneRuns(ctx context.Context, purpose Purpose) error {
 	all, err := l.store.List(ctx, l.key("calls", string(purpose)))
 	if err != nil {
 		return err
 	}
 	keys := withoutRequests(all)
 	return forEach(ctx, keys[:max(len(keys)-KeptRuns, 0)], func(ctx context.Context, key string) error {
-		c, version, err := callFormat.Get(ctx, l.store, key)
+		c, version, err := runFormat.Get(ctx, l.store, key)
 		if err != nil || c.ID == "" || c.Finished.IsZero() && !c.Process.Gone() && time.Since(c.Beat) < abandonedAfter {
 			return nil //nolint:nilerr // one that we cannot read is not ours to delete
 		}
@@ -87,23 +87,23 @@ func IsDueToPrune(callID string) bool {
 }
 
 // tidy closes an open run if it is over, and reports whether it has nothing unresolved.
-func (l *Ledger) tidy(ctx context.Context, run Run, lockedAt time.Time) (settled bool, err error) {
-	if !run.Unsettled {
+func (l *Ledger) tidy(ctx context.Context, run Attempt, lockedAt time.Time) (settled bool, err error) {
+	if !run.MayHaveUnsavedWork {
 		if overBefore(run, lockedAt) {
-			err = l.CloseRun(ctx, run)
+			err = l.CloseAttempt(ctx, run)
 		}
 		return true, err
 	}
 	// The caller's apply would not have started beside a run that was going. If this one is, it opens its record again.
 	if settled, err = l.LeftNothing(ctx, run); settled && run.Started.Before(lockedAt) {
-		err = runFormat.Delete(ctx, l.store, l.key("open", run.ID))
+		err = attemptFormat.Delete(ctx, l.store, l.key("open", run.ID))
 	}
 	return settled, err
 }
 
 // overBefore reports whether run ended before t. A wrong answer costs little: a run that is alive
 // writes its record again, and a missing record only makes a verdict Unknown.
-func overBefore(run Run, t time.Time) bool {
+func overBefore(run Attempt, t time.Time) bool {
 	if !run.Finished.IsZero() {
 		return run.Finished.Before(t)
 	}

@@ -24,24 +24,24 @@ func TestPruneKeepsIncidentsAndTheAuditTrail(t *testing.T) {
 	must(t, err)
 	counted := &testlab.TappedStore{Store: dir}
 	l := New(counted, statelock.State{Backend: statelock.HTTP, Location: "here"})
-	apply := func(n int) Run {
-		return Run{Run: liveness.Run{ID: fmt.Sprintf("%04d", n)}, Operation: statelock.OperationApply, Finished: time.Now()}
+	apply := func(n int) Attempt {
+		return Attempt{Run: liveness.Run{ID: fmt.Sprintf("%04d", n)}, Operation: statelock.OperationApply, Finished: time.Now()}
 	}
 	wantFinished := func(when string, want int) {
 		t.Helper()
 		must(t, l.Prune(ctx, time.Now()))
-		if runs, err := l.FinishedRuns(ctx); err != nil || len(runs) != want {
+		if runs, err := l.FinishedAttempts(ctx); err != nil || len(runs) != want {
 			t.Fatalf("%s: %d finished runs, want %d; %v", when, len(runs), want, err)
 		}
 	}
 	for n := range KeptRuns + 5 {
-		must(t, l.CloseRun(ctx, apply(n)))
+		must(t, l.CloseAttempt(ctx, apply(n)))
 	}
 	must(t, l.WriteJournal(ctx, apply(0).ID, 0, []Entry{{Step: Planned}}))
 
 	crashed := apply(999)
-	crashed.Unsettled = true
-	_, err = l.SaveRun(ctx, crashed, store.Absent)
+	crashed.MayHaveUnsavedWork = true
+	_, err = l.SaveAttempt(ctx, crashed, store.Absent)
 	must(t, err)
 	wantFinished("with an unsettled run", KeptRuns+5)
 
@@ -59,7 +59,7 @@ func TestPruneKeepsIncidentsAndTheAuditTrail(t *testing.T) {
 		t.Errorf("audit trail: %v, %v", trail, err)
 	}
 
-	must(t, l.CloseRun(ctx, apply(1000)))
+	must(t, l.CloseAttempt(ctx, apply(1000)))
 	counted.Requests.Store(0)
 	must(t, l.Prune(ctx, time.Now()))
 	if n := counted.Requests.Load(); n > 10 {

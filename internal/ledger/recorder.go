@@ -31,7 +31,7 @@ type Recorder struct {
 	loops                 sync.WaitGroup
 
 	mu      sync.Mutex
-	run     Run
+	run     Attempt
 	entries []Entry
 
 	// intended is true once there may be a journal.
@@ -40,15 +40,15 @@ type Recorder struct {
 	// Owned by the loops until they end.
 	version store.Version
 	// stored is the record in the store, or nil after a write that may or may not have landed.
-	stored *Run
+	stored *Attempt
 	part   int
 	unsent []Entry
 }
 
 // Open writes the run's record, durably, and starts its heartbeat. Later writes go through background,
 // a ledger whose calls must not hang, and are repeated if they fail.
-func (l *Ledger) Open(ctx context.Context, run Run, background *Ledger) (*Recorder, error) {
-	version, err := l.SaveRun(ctx, run, store.Absent)
+func (l *Ledger) Open(ctx context.Context, run Attempt, background *Ledger) (*Recorder, error) {
+	version, err := l.SaveAttempt(ctx, run, store.Absent)
 	if err != nil {
 		_ = l.deleteOpen(ctx, run.ID, store.Absent) // the write may have happened
 		return nil, err
@@ -68,18 +68,18 @@ func (l *Ledger) Open(ctx context.Context, run Run, background *Ledger) (*Record
 // crash that loses the rest of the journal leaves a list of what to look for.
 func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 	r.intended = true
-	return r.ledger.WriteJournal(ctx, r.Run().ID, 0, planned)
+	return r.ledger.WriteJournal(ctx, r.Attempt().ID, 0, planned)
 }
 
-// Run returns the record as it now stands.
-func (r *Recorder) Run() Run {
+// Attempt returns the record as it now stands.
+func (r *Recorder) Attempt() Attempt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.run
 }
 
 // Update changes the record.
-func (r *Recorder) Update(change func(*Run)) {
+func (r *Recorder) Update(change func(*Attempt)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.run)
@@ -87,7 +87,7 @@ func (r *Recorder) Update(change func(*Run)) {
 }
 
 // UpdateSoon is [Recorder.Update] for a change that another is likely to follow or undo at once.
-func (r *Recorder) UpdateSoon(change func(*Run)) {
+func (r *Recorder) UpdateSoon(change func(*Attempt)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.run)
@@ -110,19 +110,19 @@ func (r *Recorder) Stop() {
 }
 
 // Save leaves the record open, as run.
-func (r *Recorder) Save(ctx context.Context, run Run) error {
-	_, err := r.ledger.SaveRun(ctx, run, r.version)
+func (r *Recorder) Save(ctx context.Context, run Attempt) error {
+	_, err := r.ledger.SaveAttempt(ctx, run, r.version)
 	return err
 }
 
-// Close is [Ledger.CloseRun].
-func (r *Recorder) Close(ctx context.Context, run Run) error {
-	return r.ledger.closeRun(ctx, run, r.version)
+// Close is [Ledger.CloseAttempt].
+func (r *Recorder) Close(ctx context.Context, run Attempt) error {
+	return r.ledger.closeAttempt(ctx, run, r.version)
 }
 
 // Discard removes every trace of a run that provably changed nothing.
 func (r *Recorder) Discard(ctx context.Context) error {
-	id := r.Run().ID
+	id := r.Attempt().ID
 	if err := r.ledger.deleteOpen(ctx, id, r.version); err != nil || !r.intended && r.part == 1 && r.unsent == nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (r *Recorder) flush(ctx context.Context, to *Ledger) error {
 		if r.unsent == nil {
 			break
 		}
-		if err := to.WriteJournal(ctx, r.Run().ID, r.part, r.unsent); err != nil {
+		if err := to.WriteJournal(ctx, r.Attempt().ID, r.part, r.unsent); err != nil {
 			return err
 		}
 		if r.part, r.unsent = r.part+1, nil; !retrying {
@@ -164,7 +164,7 @@ func (r *Recorder) keepRecord(ctx context.Context) {
 			return
 		case <-heartbeat.C:
 		case <-r.recordDue:
-			if r.stored != nil && *r.stored == r.Run() {
+			if r.stored != nil && *r.stored == r.Attempt() {
 				continue
 			}
 		}
@@ -180,7 +180,7 @@ func (r *Recorder) beat(ctx context.Context) {
 	run := r.run
 	r.mu.Unlock()
 	r.stored = nil
-	if version, err := r.background.SaveRun(ctx, run, r.version); err == nil { // the store reports an outage
+	if version, err := r.background.SaveAttempt(ctx, run, r.version); err == nil { // the store reports an outage
 		r.version, r.stored = version, &run
 	}
 }

@@ -17,7 +17,7 @@ func recording(t *testing.T, test func(*testing.T, *Recorder, *testlab.TappedSto
 	synctest.Test(t, func(t *testing.T) {
 		l := emptyLedger(t)
 		counted := &testlab.TappedStore{Store: l.store}
-		r, err := l.Open(t.Context(), Run{Run: liveness.Run{ID: "run"}, Operation: statelock.OperationApply}, New(counted, l.state))
+		r, err := l.Open(t.Context(), Attempt{Run: liveness.Run{ID: "run"}, Operation: statelock.OperationApply}, New(counted, l.state))
 		must(t, err)
 		defer r.Stop()
 		test(t, r, counted)
@@ -27,7 +27,7 @@ func recording(t *testing.T, test func(*testing.T, *Recorder, *testlab.TappedSto
 func wantJournal(t *testing.T, r *Recorder, entries int) {
 	t.Helper()
 	synctest.Wait()
-	journal, err := r.ledger.Journal(t.Context(), r.Run().ID)
+	journal, err := r.ledger.Journal(t.Context(), r.Attempt().ID)
 	if err != nil || len(journal) != entries {
 		t.Fatalf("%d entries are stored, want %d; %v", len(journal), entries, err)
 	}
@@ -74,7 +74,7 @@ func TestAJournalPartThatFailedIsSentAgain(t *testing.T) {
 
 func TestAChangeThatIsUndoneIsWrittenOnlyIfItMayBeStored(t *testing.T) {
 	recording(t, func(t *testing.T, r *Recorder, counted *testlab.TappedStore) {
-		set, undo := func(run *Run) { run.LockedBy = time.Now().UTC() }, func(run *Run) { run.LockedBy = time.Time{} }
+		set, undo := func(run *Attempt) { run.LockedBy = time.Now().UTC() }, func(run *Attempt) { run.LockedBy = time.Time{} }
 		wantWrites := func(n int64) {
 			t.Helper()
 			time.Sleep(updateDelay)

@@ -2,148 +2,149 @@ package ledger
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/record"
-	"github.com/tfsafe/tfsafe/liveness"
-	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/store"
 )
 
-var runFormat = record.Format[Run]{Kind: "run", Version: 1}
+var (
+	runFormat    = record.Format[Run]{Kind: "call", Version: 1}
+	cancelFormat = record.Format[CancelRequest]{Kind: "cancel-request", Version: 1}
+)
 
-// A Run is the record of one plan or apply. It is open, which means stored under open/, from just
-// before Terraform starts until nobody needs it to judge a lock or to look for missing work.
+const cancelSuffix = "-cancel"
+
+// A Purpose is what a call is for. Each has its own folder and is pruned separately, so that frequent
+// plans do not push applies off the list.
+type Purpose string
+
+// The purposes. A call that plans and then applies is to apply.
+const (
+	ToPlan  Purpose = "plan"
+	ToApply Purpose = "apply"
+)
+
+// A Run is what users know as a run: one request to plan or apply, from before
+// its wait to its end. It may start Terraform several times or never, and each
+// start has a [Attempt]. Nothing that guards the state depends on a Run.
+//
+// Only its owner writes it.
 type Run struct {
-	liveness.Run
-	Operation statelock.Operation `json:"operation"`
-	Who       string              `json:"who"`
-	Change    string              `json:"change,omitempty"`
-	PlanID    string              `json:"plan_id,omitempty"`
-	// LockID is set only when the lock is known to be this run's.
-	LockID string `json:"lock_id,omitempty"`
-	// LockedBy is a time by which Terraform had the lock. It helps to recognise the lock if the run dies
-	// before it learns LockID.
-	LockedBy time.Time `json:"locked_by,omitzero"`
-	// Beat is when the heartbeat last rose, on the run's own clock.
-	Beat time.Time `json:"beat,omitzero"`
-	// OutOfSight is true if Terraform runs behind a wrapper, and has not been found among this machine's
-	// processes.
-	OutOfSight bool `json:"out_of_sight,omitempty"`
-	// Base is the state that an apply started from, unless its plan is encrypted.
-	Base *Revision `json:"base,omitempty"`
-	// Unsettled is true while the run may have done work that is not in state. Such a record blocks other
-	// applies.
-	Unsettled bool `json:"unsettled"`
-	// Finished is when the supervisor stopped looking after the run.
+	ID         string            `json:"id"`
+	Purpose    Purpose           `json:"purpose"`
+	Actor      string            `json:"actor"`
+	Who        string            `json:"who"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	Change     string            `json:"change,omitempty"`
+	JobURL     string            `json:"job_url,omitempty"`
+	Process    proc.ID           `json:"process"`
+	Supervised bool              `json:"supervised,omitempty"`
+	// HasLog is true if its events are in the store.
+	HasLog bool `json:"has_log,omitempty"`
+
+	Started time.Time `json:"started"`
+	// Beat is when the record was last written.
+	Beat time.Time `json:"beat"`
+	// Phase is the one under way, and Phases how long the others took.
+	Phase  string                   `json:"phase,omitempty"`
+	Phases map[string]time.Duration `json:"phases_ns,omitempty"`
+	// Plan is a safeapply.Plan, without its contents.
+	Plan json.RawMessage `json:"plan,omitempty"`
+	// Stopping acknowledges a stop. CancelledBy is set too if a [CancelRequest] was seen.
+	Stopping    bool   `json:"stopping,omitempty"`
+	CancelledBy string `json:"cancelled_by,omitempty"`
+
 	Finished time.Time `json:"finished,omitzero"`
-	// Outcome is a safeapply.Outcome, once an apply has finished.
-	Outcome string `json:"outcome,omitempty"`
+	// Ending is what the call returned, in package safeapply's terms.
+	Ending json.RawMessage `json:"ending,omitempty"`
 }
 
-// LastBeat returns when the heartbeat last rose. Earlier releases did not record that, so for their
-// records it is estimated from the count.
-func (r Run) LastBeat() time.Time {
-	if r.Beat.IsZero() {
-		return r.Started.Add(time.Duration(r.Heartbeat) * liveness.HeartbeatInterval)
+// A CancelRequest asks a call's owner for one graceful stop.
+type CancelRequest struct {
+	By   string    `json:"by"`
+	Time time.Time `json:"time"`
+}
+
+var callIDInRunID = regexp.MustCompile(`^(\d{8}-\d{6}-\d{6}-[0-9a-f]{12})(-[a-z]+-\d+)?$`)
+
+// RunOf returns the ID of the call that a [Attempt] belongs to, or "" if runID is no ID.
+func RunOf(runID string) string {
+	if match := callIDInRunID.FindStringSubmatch(runID); match != nil {
+		return match[1]
 	}
-	return r.Beat
+	return ""
 }
 
-// A Revision names one version of a state. The zero value is "no state yet".
-type Revision struct {
-	Lineage string `json:"lineage"`
-	Serial  uint64 `json:"serial"`
+// AttemptID names the nth start of Terraform in a call.
+func AttemptID(callID string, purpose Purpose, n int) string {
+	return fmt.Sprintf("%s-%s-%d", callID, purpose, n)
 }
 
-// SaveRun writes an open run's record. known is the version that its owner last
-// wrote, which saves a read. The owner always wins: if someone closed the
-// record meanwhile, it opens again.
-func (l *Ledger) SaveRun(ctx context.Context, run Run, known store.Version) (store.Version, error) {
-	return runFormat.Overwrite(ctx, l.store, l.key("open", run.ID), run, known)
-}
+func (l *Ledger) runKey(c Run) string { return l.key("calls", string(c.Purpose), c.ID) }
 
-// CloseRun moves an apply among the finished runs, and forgets a plan.
-func (l *Ledger) CloseRun(ctx context.Context, run Run) error {
-	return l.closeRun(ctx, run, store.Absent)
-}
-
-// CloseEdit moves a run that only edited state, such as an import, among the
-// finished runs. [Ledger.CloseRun] would forget it, as it does a plan.
-func (l *Ledger) CloseEdit(ctx context.Context, run Run) error {
-	if err := l.saveFinished(ctx, run); err != nil {
-		return err
-	}
-	return l.deleteOpen(ctx, run.ID, store.Absent)
-}
-
-func (l *Ledger) closeRun(ctx context.Context, run Run, known store.Version) error {
-	if run.Operation == statelock.OperationApply {
-		if err := l.saveFinished(ctx, run); err != nil {
-			return err
+// Run reads a call. Its ID is empty if there is none.
+func (l *Ledger) Run(ctx context.Context, id string) (c Run, err error) {
+	for _, purpose := range []Purpose{ToApply, ToPlan} {
+		if c, _, err = runFormat.Get(ctx, l.store, l.runKey(Run{ID: id, Purpose: purpose})); c.ID != "" || err != nil {
+			break
 		}
 	}
-	return l.deleteOpen(ctx, run.ID, known)
+	return c, err
 }
 
-func (l *Ledger) saveFinished(ctx context.Context, run Run) error {
-	_, err := runFormat.Overwrite(ctx, l.store, l.key("finished", run.ID), run, store.Absent)
+// Runs returns the calls that are kept, newest first.
+func (l *Ledger) Runs(ctx context.Context) ([]Run, error) {
+	keys, err := l.store.List(ctx, l.key("calls"))
+	if err != nil {
+		return nil, fmt.Errorf("listing the runs in the store: %w", err)
+	}
+	calls, err := runFormat.Each(ctx, l.store, withoutRequests(keys))
+	slices.SortFunc(calls, func(a, b Run) int { return strings.Compare(b.ID, a.ID) })
+	return calls, err
+}
+
+func withoutRequests(keys []string) []string {
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return strings.HasSuffix(key, cancelSuffix) })
+}
+
+// RequestCancel asks a call to stop. The first request stands, for as long as the call is kept.
+func (l *Ledger) RequestCancel(ctx context.Context, c Run, by string) error {
+	_, err := cancelFormat.Put(ctx, l.store, l.runKey(c)+cancelSuffix, CancelRequest{By: by, Time: time.Now().UTC()}, store.Absent)
+	if errors.Is(err, store.ErrConflict) {
+		return nil
+	}
 	return err
 }
 
-func (l *Ledger) deleteOpen(ctx context.Context, id string, known store.Version) error {
-	return runFormat.DeleteFrom(ctx, l.store, l.key("open", id), known)
-}
-
-// OpenRuns returns the open runs, oldest first.
-func (l *Ledger) OpenRuns(ctx context.Context) ([]Run, error) {
-	return runFormat.All(ctx, l.store, l.key("open"))
-}
-
-// OtherOpenRuns is [Ledger.OpenRuns] without the run that has the ID self.
-func (l *Ledger) OtherOpenRuns(ctx context.Context, self string) ([]Run, error) {
-	return runFormat.All(ctx, l.store, l.key("open"), l.key("open", self))
-}
-
-// FinishedRuns returns the finished applies that are still kept, oldest first.
-func (l *Ledger) FinishedRuns(ctx context.Context) ([]Run, error) {
-	return runFormat.All(ctx, l.store, l.key("finished"))
-}
-
-// HasRuns reports whether any run on the state is on record.
-func (l *Ledger) HasRuns(ctx context.Context) (bool, error) {
-	keys, err := l.store.List(ctx, l.key("open"))
-	if err == nil && len(keys) == 0 {
-		keys, err = l.store.List(ctx, l.key("finished"))
+// FindAttempt reads a run, open or finished. Its ID is empty if there is none.
+func (l *Ledger) FindAttempt(ctx context.Context, id string) (run Attempt, isOpen bool, err error) {
+	// In the order in which a record moves, so that it cannot be missed.
+	open, _, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
+	if err != nil || open.Outcome != "" {
+		return open, true, err
 	}
-	return len(keys) > 0, err
+	finished, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", id))
+	if finished.Outcome == "" && open.ID != "" {
+		return open, true, err
+	}
+	return finished, false, err
 }
 
-// Heartbeat reads an open run's heartbeat, for [liveness.HeartbeatProbe].
-func (l *Ledger) Heartbeat(ctx context.Context, id string) (int64, error) {
-	run, version, err := runFormat.Get(ctx, l.store, l.key("open", id))
-	if err == nil && version == store.Absent {
-		err = fmt.Errorf("run %s: %w", id, ErrClosed)
-	}
-	return run.Heartbeat, err
+type passingKey struct{}
+
+// InPassing marks the calls under ctx to be taken off the list when they end. It is for a dry run,
+// which must leave no record.
+func InPassing(ctx context.Context) context.Context {
+	return context.WithValue(ctx, passingKey{}, true)
 }
 
-// ErrClosed means that a run's record is no longer open.
-var ErrClosed = errors.New("it has just finished")
-
-// LeftNothing reports whether an open record that is [Run.Unsettled] can be ignored, because its run
-// either finished or never started Terraform. An apply journals its plan before it starts Terraform,
-// so one with no journal and no process has changed no resource.
-func (l *Ledger) LeftNothing(ctx context.Context, run Run) (bool, error) {
-	// A write that was given up can land after the record has closed.
-	if closed, _, err := runFormat.Get(ctx, l.store, l.key("finished", run.ID)); err != nil || closed.Outcome != "" && run.Outcome == "" {
-		return err == nil, err
-	}
-	if run.Terraform.PID != 0 || !run.Finished.IsZero() || run.LockID != "" {
-		return false, nil
-	}
-	parts, err := l.store.List(ctx, l.key("journals", run.ID))
-	return err == nil && len(parts) == 0, err
-}
+// IsInPassing reports whether ctx comes from [InPassing].
+func IsInPassing(ctx context.Context) bool { return ctx.Value(passingKey{}) != nil }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// CallBeat is the longest that a live call leaves its record unchanged.
-	CallBeat = 10 * time.Second
+	// RunBeat is the longest that a live call leaves its record unchanged.
+	RunBeat = 10 * time.Second
 	// cancelPace is how often a call looks for a request to stop.
 	cancelPace = 2 * time.Second
 	// A call that has been in the queue for longQueued is changing nothing, so it looks every queuedCancelPace.
@@ -23,10 +23,10 @@ const (
 	callPace = 2 * time.Second
 )
 
-// PhaseQueued is the [Call.Phase] of a call that waits behind others in the queue.
+// PhaseQueued is the [Run.Phase] of a call that waits behind others in the queue.
 const PhaseQueued = "queued"
 
-// A Tracker keeps a [Call] and its log up to date, and looks for a request to
+// A Tracker keeps a [Run] and its log up to date, and looks for a request to
 // stop. It works in the background, so a slow or failing store holds nothing up.
 type Tracker struct {
 	// ledger's calls must not hang.
@@ -36,7 +36,7 @@ type Tracker struct {
 	loops  sync.WaitGroup
 
 	mu       sync.Mutex
-	call     Call
+	call     Run
 	changed  bool
 	events   []json.RawMessage
 	logBytes int
@@ -49,7 +49,7 @@ type Tracker struct {
 }
 
 // NewTracker returns a tracker that has written nothing. l's calls must not hang.
-func (l *Ledger) NewTracker(c Call) *Tracker {
+func (l *Ledger) NewTracker(c Run) *Tracker {
 	return &Tracker{ledger: l, call: c, urgent: make(chan struct{}, 1), stop: make(chan struct{})}
 }
 
@@ -58,7 +58,7 @@ func (t *Tracker) Open(ctx context.Context, l *Ledger) error { return t.save(ctx
 
 // Discard takes the call off the list.
 func (t *Tracker) Discard(ctx context.Context) error {
-	return callFormat.DeleteFrom(ctx, t.ledger.store, t.ledger.callKey(t.Call()), t.version)
+	return runFormat.DeleteFrom(ctx, t.ledger.store, t.ledger.runKey(t.Run()), t.version)
 }
 
 // Start begins the background work, which lasts until [Tracker.Stop]. Without an
@@ -72,7 +72,7 @@ func (t *Tracker) Start(ctx context.Context, cancel func(by string)) {
 		if !stopping {
 			return
 		}
-		t.Update(func(c *Call) { c.Stopping, c.CancelledBy = true, by })
+		t.Update(func(c *Run) { c.Stopping, c.CancelledBy = true, by })
 		if by != "" {
 			cancel(by)
 		}
@@ -88,7 +88,7 @@ func (t *Tracker) keepRecord(ctx context.Context) {
 	for pause(t.stop, callPace, t.urgent) {
 		_ = t.flushLog(ctx, t.ledger)
 		t.mu.Lock()
-		due := t.changed || time.Since(t.written) > CallBeat-callPace/2
+		due := t.changed || time.Since(t.written) > RunBeat-callPace/2
 		t.mu.Unlock()
 		if due {
 			_ = t.save(ctx, t.ledger)
@@ -102,7 +102,7 @@ func (t *Tracker) awaitCancel(ctx context.Context) (by string, stopping bool) {
 		if !pause(t.stop, cancelPace/4, ctx.Done()) && ctx.Err() == nil {
 			return "", false
 		}
-		c, pace := t.Call(), cancelPace
+		c, pace := t.Run(), cancelPace
 		if c.Phase == PhaseQueued && time.Since(c.Started) > longQueued {
 			pace = queuedCancelPace
 		}
@@ -110,15 +110,15 @@ func (t *Tracker) awaitCancel(ctx context.Context) (by string, stopping bool) {
 			continue
 		}
 		look, done := context.WithTimeout(context.WithoutCancel(ctx), cancelPace)
-		request, _, _ := cancelFormat.Get(look, t.ledger.store, t.ledger.callKey(c)+cancelSuffix) // the next look may work
+		request, _, _ := cancelFormat.Get(look, t.ledger.store, t.ledger.runKey(c)+cancelSuffix) // the next look may work
 		done()
 		by, looked = request.By, time.Now()
 	}
 	return by, true
 }
 
-// Call returns the record as it now stands.
-func (t *Tracker) Call() Call {
+// Run returns the record as it now stands.
+func (t *Tracker) Run() Run {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := t.call
@@ -127,7 +127,7 @@ func (t *Tracker) Call() Call {
 }
 
 // Update changes the record.
-func (t *Tracker) Update(change func(*Call)) {
+func (t *Tracker) Update(change func(*Run)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.call)
@@ -151,10 +151,10 @@ func (t *Tracker) Stop() {
 	t.loops.Wait()
 }
 
-// Close writes the rest of the log and then the ending, through l as in [Tracker.Open]. Call
+// Close writes the rest of the log and then the ending, through l as in [Tracker.Open]. Run
 // [Tracker.Stop] first.
 func (t *Tracker) Close(ctx context.Context, l *Ledger, ending json.RawMessage) error {
-	t.Update(func(c *Call) { c.Finished, c.Ending = time.Now().UTC(), ending })
+	t.Update(func(c *Run) { c.Finished, c.Ending = time.Now().UTC(), ending })
 	logErr := t.flushLog(ctx, l)
 	return errors.Join(logErr, t.save(ctx, l))
 }
@@ -170,7 +170,7 @@ func (t *Tracker) flushLog(ctx context.Context, to *Ledger) error {
 		if t.unsent == nil {
 			break
 		}
-		if err := to.writeLog(ctx, t.Call().ID, t.part, t.unsent); err != nil {
+		if err := to.writeLog(ctx, t.Run().ID, t.part, t.unsent); err != nil {
 			return err
 		}
 	}
@@ -182,9 +182,9 @@ func (t *Tracker) save(ctx context.Context, to *Ledger) error {
 	t.mu.Lock()
 	t.call.Beat, t.changed = time.Now().UTC(), false
 	t.mu.Unlock()
-	c := t.Call()
+	c := t.Run()
 	t.written = time.Time{}
-	version, err := callFormat.Overwrite(ctx, to.store, to.callKey(c), c, t.version)
+	version, err := runFormat.Overwrite(ctx, to.store, to.runKey(c), c, t.version)
 	if err == nil {
 		t.version, t.written = version, time.Now()
 	}

@@ -8,7 +8,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // A Kind is how an apply ended. Package safeapply documents each.
@@ -32,7 +33,7 @@ func (k Kind) Complete() bool { return k == Applied || k == NoChanges || k == Ap
 
 // Facts are what was learned about an apply outside its stream.
 type Facts struct {
-	Exit terraform.Exit
+	Exit tfcli.Exit
 	// HasChanges is the plan's.
 	HasChanges bool
 	// LostLock is true if its lock was seen, and then seen to be gone.
@@ -117,7 +118,7 @@ func (f *Fold) heardAll(e Ending) bool {
 
 func (f *Fold) neverStarted(e Ending) bool {
 	// Terraform lists the plan once it has the lock, and checks the variables only after that.
-	reachedAResource := len(f.work) > 0 || slices.ContainsFunc(f.errors, func(d terraform.Diagnostic) bool { return d.Address != "" })
+	reachedAResource := len(f.work) > 0 || slices.ContainsFunc(f.errors, func(d tfmsg.Diagnostic) bool { return d.Address != "" })
 	return f.heardAll(e) && !reachedAResource && (f.tenure.Since.IsZero() || e.Refusal == OtherVariables)
 }
 

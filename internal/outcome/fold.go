@@ -11,7 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -20,7 +21,7 @@ const keptErrors = 50
 // A Change is one resource's, or one action block's, part in a plan.
 type Change struct {
 	Address, PreviousAddress string
-	Action                   terraform.Action
+	Action                   tfmsg.Action
 }
 
 // A Fold is what one plan or apply has said so far. The zero value has heard
@@ -33,14 +34,14 @@ type Fold struct {
 
 	changes, drift []Change
 	// planned and begun are what the summaries should add up to.
-	planned, begun terraform.Counts
-	summary        *terraform.Counts
-	outputs        *terraform.Message
+	planned, begun tfmsg.Counts
+	summary        *tfmsg.Counts
+	outputs        *tfmsg.Message
 
 	work       map[string]*work
 	interrupts int
 
-	errors []terraform.Diagnostic
+	errors []tfmsg.Diagnostic
 	// otherErrors counts those that are not about the lock.
 	otherErrors          int
 	acquiring, releasing *statelock.Diagnosis
@@ -49,34 +50,34 @@ type Fold struct {
 }
 
 // Add takes the next line of output.
-func (f *Fold) Add(m *terraform.Message) {
+func (f *Fold) Add(m *tfmsg.Message) {
 	if m.Stderr {
 		return // only crashes and wrappers write there
 	}
 	f.tenure.add(m)
 	switch m.Type {
-	case terraform.TypeVersion:
+	case tfmsg.TypeVersion:
 		f.versions++
 		f.damaged = f.damaged || f.others > 0
 		return
-	case terraform.TypeDamaged:
+	case tfmsg.TypeDamaged:
 		f.damaged = true
-	case terraform.TypeLog:
+	case tfmsg.TypeLog:
 		f.interrupts = max(f.interrupts, m.Interrupts())
 		if len(m.State) > 0 {
 			f.dumpedState = m.State
 		}
 		return // a wrapper may print lines of its own
-	case terraform.TypePlannedChange, terraform.TypePlannedAction:
+	case tfmsg.TypePlannedChange, tfmsg.TypePlannedAction:
 		f.changes = append(f.changes, Change{m.Address, m.PreviousAddress, m.Action})
 		count(&f.planned, m)
-	case terraform.TypeDrift:
+	case tfmsg.TypeDrift:
 		f.drift = append(f.drift, Change{m.Address, m.PreviousAddress, m.Action})
-	case terraform.TypeChangeSummary:
+	case tfmsg.TypeChangeSummary:
 		f.summary = m.Counts
-	case terraform.TypeOutputs:
+	case tfmsg.TypeOutputs:
 		f.outputs = m
-	case terraform.TypeDiagnostic:
+	case tfmsg.TypeDiagnostic:
 		f.addDiagnostic(m)
 	default:
 		f.addWork(m)
@@ -85,23 +86,23 @@ func (f *Fold) Add(m *terraform.Message) {
 }
 
 // count follows Terraform: a replacement is an add and a remove, and moves and reads are not counted.
-func count(c *terraform.Counts, m *terraform.Message) {
+func count(c *tfmsg.Counts, m *tfmsg.Message) {
 	if m.Importing {
 		c.Import++
 	}
 	switch m.Action {
-	case terraform.Create:
+	case tfmsg.Create:
 		c.Add++
-	case terraform.Update:
+	case tfmsg.Update:
 		c.Change++
-	case terraform.Delete:
+	case tfmsg.Delete:
 		c.Remove++
-	case terraform.Replace:
+	case tfmsg.Replace:
 		c.Add++
 		c.Remove++
-	case terraform.Invoke:
+	case tfmsg.Invoke:
 		c.Invoke++
-	case terraform.Forget:
+	case tfmsg.Forget:
 		c.Forget = new(valueOf(c.Forget) + 1)
 	}
 }
@@ -115,7 +116,7 @@ func valueOf(n *int) int {
 
 var saveFailures = []string{"Failed to save state", "Failed to persist state to backend"}
 
-func (f *Fold) addDiagnostic(m *terraform.Message) {
+func (f *Fold) addDiagnostic(m *tfmsg.Message) {
 	d := m.Diagnostic
 	if d == nil || !d.IsError {
 		return
@@ -146,9 +147,9 @@ func (f *Fold) silent() bool { return f.versions+f.others == 0 }
 
 // An Ending is what a plan and an apply have in common, once over.
 type Ending struct {
-	Exit terraform.Exit
+	Exit tfcli.Exit
 	// Errors are the first 50.
-	Errors     []terraform.Diagnostic
+	Errors     []tfmsg.Diagnostic
 	Interrupts int
 	// Acquiring is set if Terraform failed to take the lock, and Refusal if it would not start for a known reason.
 	Acquiring *statelock.Diagnosis
@@ -164,7 +165,7 @@ type Ending struct {
 func (e Ending) MayLeaveLock() bool { return e.Abrupt || e.UnlockFailed }
 
 // ending goes by Terraform's last words: its errors, or else its summary, come after it has saved state.
-func (f *Fold) ending(exit terraform.Exit, finished bool) Ending {
+func (f *Fold) ending(exit tfcli.Exit, finished bool) Ending {
 	explained := len(f.errors) > 0 && (exit.Code == 0 || exit.Code == 1)
 	refusedItsFlags := f.silent() && exit.Direct && exit.Code == 1
 	e := Ending{

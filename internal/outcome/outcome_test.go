@@ -13,7 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/tfsafe/tfsafe/internal/outcome"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // A capture is one command's stream, from testdata/record.sh.
@@ -44,17 +45,17 @@ func captures(t *testing.T, pattern string) (all []capture) {
 func fold(lines ...string) *outcome.Fold {
 	var f outcome.Fold
 	for _, line := range lines {
-		f.Add(new(terraform.ParseMessage([]byte(line), nil)))
+		f.Add(new(tfmsg.Parse([]byte(line), nil)))
 	}
 	return &f
 }
 
 // exits are how the command may seem to have ended: truly, and behind a wrapper that always exits 0.
-func (c capture) exits() []terraform.Exit {
-	return []terraform.Exit{{Code: c.code, Direct: true}, {Code: 0}}
+func (c capture) exits() []tfcli.Exit {
+	return []tfcli.Exit{{Code: c.code, Direct: true}, {Code: 0}}
 }
 
-func change(name string, action terraform.Action) outcome.Change {
+func change(name string, action tfmsg.Action) outcome.Change {
 	return outcome.Change{Address: "terraform_data." + name, Action: action}
 }
 
@@ -106,12 +107,12 @@ func TestCapturedApplies(t *testing.T) {
 
 func TestAnExitCodeCanOnlyMakeAnOutcomeWorse(t *testing.T) {
 	for _, c := range captures(t, "apply-mixed") {
-		if got := fold(c.lines...).Apply(outcome.Facts{Exit: terraform.Exit{Code: 3}, HasChanges: true}); got.Kind != outcome.Failed {
+		if got := fold(c.lines...).Apply(outcome.Facts{Exit: tfcli.Exit{Code: 3}, HasChanges: true}); got.Kind != outcome.Failed {
 			t.Errorf("%s: %+v", c.binary, got)
 		}
 	}
 	for _, c := range captures(t, "plan-empty") {
-		if f := fold(c.lines...); f.Plan(terraform.Exit{Code: 137}, false).Planned || !f.Plan(terraform.Exit{Code: 2}, false).HasChanges {
+		if f := fold(c.lines...); f.Plan(tfcli.Exit{Code: 137}, false).Planned || !f.Plan(tfcli.Exit{Code: 2}, false).HasChanges {
 			t.Errorf("%s: an empty plan outweighed its exit code", c.binary)
 		}
 	}
@@ -153,13 +154,13 @@ func TestACreateNeedsAnEntryOrADefiniteRefusal(t *testing.T) {
 	} {
 		planned := strings.Replace(hook("planned_change", c.planned), "hook", "change", 1)
 		f := fold(version, planned, hook("apply_start", "create"), hook("apply_errored", "create"), failure(address, c.summary))
-		if got := f.Apply(outcome.Facts{Exit: terraform.Exit{Code: 1, Direct: true}, State: c.state}); got.Kind != c.want {
+		if got := f.Apply(outcome.Facts{Exit: tfcli.Exit{Code: 1, Direct: true}, State: c.state}); got.Kind != c.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
 
 	halted := fold(version, hook("apply_start", "create"), `{"@message":"Interrupt received.","type":"log"}`, failure("", "execution halted"))
-	if got := halted.Apply(outcome.Facts{Exit: terraform.Exit{Code: 1, Direct: true}}); got.Kind != outcome.Interrupted {
+	if got := halted.Apply(outcome.Facts{Exit: tfcli.Exit{Code: 1, Direct: true}}); got.Kind != outcome.Interrupted {
 		t.Errorf("a create that was halted before its request: %+v", got)
 	}
 }
@@ -168,7 +169,7 @@ func TestACreateNeedsAnEntryOrADefiniteRefusal(t *testing.T) {
 func TestAChangeWithoutAWordDoesNotAddUp(t *testing.T) {
 	f := fold(version, strings.Replace(hook("planned_change", "noop"), "hook", "change", 1),
 		`{"@message":"","type":"change_summary","changes":{"add":1,"forget":1,"operation":"plan"}}`)
-	if got := f.Plan(terraform.Exit{Code: 2, Direct: true}, false); got.Planned || !got.Miscounted {
+	if got := f.Plan(tfcli.Exit{Code: 2, Direct: true}, false); got.Planned || !got.Miscounted {
 		t.Errorf("%+v", got)
 	}
 }
@@ -176,7 +177,7 @@ func TestAChangeWithoutAWordDoesNotAddUp(t *testing.T) {
 func TestOnlyTheBinaryItselfCanStartNothingInSilence(t *testing.T) {
 	for direct, want := range map[bool]outcome.Kind{true: outcome.NeverStarted, false: outcome.Unknown} {
 		for _, f := range []*outcome.Fold{fold(), fold(version)} {
-			if got := f.Apply(outcome.Facts{Exit: terraform.Exit{Code: -1, Direct: direct}}); got.Kind != want {
+			if got := f.Apply(outcome.Facts{Exit: tfcli.Exit{Code: -1, Direct: direct}}); got.Kind != want {
 				t.Errorf("direct %v: %+v", direct, got)
 			}
 		}

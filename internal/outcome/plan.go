@@ -3,7 +3,8 @@ package outcome
 import (
 	"fmt"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // A Plan is how a plan ended.
@@ -21,7 +22,7 @@ type Plan struct {
 }
 
 // Plan judges a plan that has exited.
-func (f *Fold) Plan(exit terraform.Exit, refreshOnly bool) Plan {
+func (f *Fold) Plan(exit tfcli.Exit, refreshOnly bool) Plan {
 	exitedWell := exit.Code == 0 || exit.Code == 2
 	p := Plan{Ending: f.ending(exit, f.summary != nil && exitedWell)}
 	switch {
@@ -41,13 +42,13 @@ func (f *Fold) Plan(exit terraform.Exit, refreshOnly bool) Plan {
 	return p
 }
 
-func addsUp(listed, summary terraform.Counts) bool {
+func addsUp(listed, summary tfmsg.Counts) bool {
 	forgets := summary.Forget == nil || *summary.Forget == valueOf(listed.Forget)
 	listed.Operation, listed.Forget, summary.Forget = summary.Operation, nil, nil
 	return forgets && listed == summary
 }
 
-func describe(c terraform.Counts) string {
+func describe(c tfmsg.Counts) string {
 	return fmt.Sprintf("%d to add, %d to change, %d to destroy, %d to import, %d to forget and %d to invoke",
 		c.Add, c.Change, c.Remove, c.Import, valueOf(c.Forget), c.Invoke)
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tfsafe/tfsafe/internal/outcome"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 var counted = regexp.MustCompile(`"addr":"(terraform_data\.(?:a|created|deleted|replaced|updated))".*"action":"(?:create|update|delete|replace)"`)
@@ -64,7 +64,7 @@ func TestNoSpoiledStreamGivesAnAllClear(t *testing.T) {
 				if lines == nil {
 					break
 				}
-				exit := terraform.Exit{Code: []int{0, 0, 2, c.code}[random.IntN(4)], Direct: random.IntN(2) == 0}
+				exit := tfcli.Exit{Code: []int{0, 0, 2, c.code}[random.IntN(4)], Direct: random.IntN(2) == 0}
 				f := fold(lines...)
 				plan, apply := f.Plan(exit, false), f.Apply(outcome.Facts{Exit: exit, HasChanges: true})
 				// Behind a wrapper, lines that are missing may have been work.

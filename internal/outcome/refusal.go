@@ -3,7 +3,7 @@ package outcome
 import (
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // A Refusal is a check that Terraform makes before it does any work.
@@ -35,7 +35,7 @@ var refusals = map[string]Refusal{
 }
 
 // RefusalIn recognises a refusal by its summary.
-func RefusalIn(d terraform.Diagnostic) Refusal {
+func RefusalIn(d tfmsg.Diagnostic) Refusal {
 	for summary, refusal := range refusals {
 		if d.IsError && d.Address == "" && strings.HasPrefix(d.Summary, summary) {
 			return refusal

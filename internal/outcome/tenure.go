@@ -3,7 +3,7 @@ package outcome
 import (
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // Tenure returns what the stream shows about the lock so far.
@@ -24,24 +24,24 @@ type Tenure struct {
 	inFlight map[string]int
 }
 
-func (t *Tenure) add(m *terraform.Message) {
+func (t *Tenure) add(m *tfmsg.Message) {
 	switch m.Type {
-	case terraform.TypeApplyStart, terraform.TypeRefreshStart, terraform.TypeActionStart:
+	case tfmsg.TypeApplyStart, tfmsg.TypeRefreshStart, tfmsg.TypeActionStart:
 		if t.Starts++; t.inFlight == nil {
 			t.inFlight = map[string]int{}
 		}
 		t.inFlight[m.Exact.Address] = t.Starts
-	case terraform.TypeApplyComplete, terraform.TypeRefreshComplete, terraform.TypeApplyErrored, terraform.TypeActionComplete, terraform.TypeActionErrored:
+	case tfmsg.TypeApplyComplete, tfmsg.TypeRefreshComplete, tfmsg.TypeApplyErrored, tfmsg.TypeActionComplete, tfmsg.TypeActionErrored:
 		delete(t.inFlight, m.Exact.Address)
-	case terraform.TypePlannedChange, terraform.TypePlannedAction, terraform.TypeDrift, terraform.TypeApplyProgress, terraform.TypeActionProgress:
-	case terraform.TypeChangeSummary:
+	case tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeDrift, tfmsg.TypeApplyProgress, tfmsg.TypeActionProgress:
+	case tfmsg.TypeChangeSummary:
 		t.Closing = true
 		if m.Counts == nil || m.Counts.Operation != "plan" { // an apply has unlocked by now
 			t.Since = firstSet(t.Since, m.Time)
 			return
 		}
 	default:
-		t.Contended = t.Contended || m.Type == terraform.TypeLockWait
+		t.Contended = t.Contended || m.Type == tfmsg.TypeLockWait
 		// Errors come last, and a failed refresh has no other end. After two interrupts it unlocks without waiting.
 		if m.Diagnostic != nil && m.Diagnostic.IsError || m.Interrupts() > 1 {
 			t.Closing = true

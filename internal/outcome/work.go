@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // work is what an apply has done at one address.
@@ -21,30 +21,30 @@ type work struct {
 }
 
 // ChangesObject reports whether a message is about work that changes something.
-func ChangesObject(m *terraform.Message) bool {
-	return m.Action != "" && !slices.Contains([]terraform.Action{"read", "open", "renew", "close", "noop"}, m.Action)
+func ChangesObject(m *tfmsg.Message) bool {
+	return m.Action != "" && !slices.Contains([]tfmsg.Action{"read", "open", "renew", "close", "noop"}, m.Action)
 }
 
-func (f *Fold) addWork(m *terraform.Message) {
+func (f *Fold) addWork(m *tfmsg.Message) {
 	w := f.work[m.Exact.Address]
-	if (m.Type == terraform.TypeApplyStart || m.Type == terraform.TypeActionStart) && ChangesObject(m) {
+	if (m.Type == tfmsg.TypeApplyStart || m.Type == tfmsg.TypeActionStart) && ChangesObject(m) {
 		if w == nil {
 			if w = (&work{address: m.Address}); f.work == nil {
 				f.work = map[string]*work{}
 			}
 			f.work[m.Exact.Address] = w
 		}
-		w.completed, w.creating = false, w.creating || m.Action == terraform.Create || m.Action == terraform.Replace
+		w.completed, w.creating = false, w.creating || m.Action == tfmsg.Create || m.Action == tfmsg.Replace
 		count(&f.begun, m)
 	}
 	switch {
 	case w == nil:
-	case m.Type == terraform.TypeApplyComplete || m.Type == terraform.TypeActionComplete:
-		w.completed, w.made = true, w.made || w.creating && m.Action != terraform.Delete
-		w.deleted = w.deleted || m.Action == terraform.Delete
-	case m.Type == terraform.TypeApplyErrored:
-		w.errored = w.errored || m.Action != terraform.Delete
-	case m.Type == terraform.TypeProvisionStart:
+	case m.Type == tfmsg.TypeApplyComplete || m.Type == tfmsg.TypeActionComplete:
+		w.completed, w.made = true, w.made || w.creating && m.Action != tfmsg.Delete
+		w.deleted = w.deleted || m.Action == tfmsg.Delete
+	case m.Type == tfmsg.TypeApplyErrored:
+		w.errored = w.errored || m.Action != tfmsg.Delete
+	case m.Type == tfmsg.TypeProvisionStart:
 		w.made = w.made || w.creating // provisioners run once the object exists, and it is saved even if they fail
 	}
 }
@@ -55,7 +55,7 @@ var noAnswer = regexp.MustCompile(`(?i)plugin (did not respond|error)|provider (
 	`deadline exceeded|timed? ?out\b[^_]|(timeout|timed out)$|connection (reset|closed|lost)|broken pipe|\bEOF\b|` +
 	`(status ?(code)?|error|HTTP)[:= ]+50[024]\b|bad gateway|internal ?(server ?)?(error|failure)`)
 
-func (w *work) answer(d *terraform.Diagnostic) {
+func (w *work) answer(d *tfmsg.Diagnostic) {
 	if noAnswer.MatchString(d.Summary + ": " + d.Detail) {
 		w.cutOff = true
 	} else {
@@ -90,7 +90,7 @@ func (f *Fold) unrecorded(state []byte) (addresses []string) {
 		w := f.work[key]
 		// If a replacement is created first and leaves nothing, the old entry stays, and that may be tainted too.
 		mayBeTheOld := !w.deleted && !deposed[key] && slices.ContainsFunc(f.changes, func(c Change) bool {
-			return c.Address == w.address && c.Action != terraform.Create
+			return c.Address == w.address && c.Action != tfmsg.Create
 		})
 		if !tainted[key] || mayBeTheOld {
 			addresses = append(addresses, w.address)

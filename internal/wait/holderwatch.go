@@ -62,7 +62,7 @@ func (w *holderWatch) report(ctx context.Context, lock *statelock.Lock, slowest 
 	var said string
 	var saidAt time.Time
 	for pace := time.Second; ; pace = min(2*pace, slowest) {
-		subject, process := liveness.Holder{State: w.judge.Site.State, Lock: *lock}, liveness.Verdict("")
+		subject, process := liveness.Holder{State: w.judge.Session.State, Lock: *lock}, liveness.Verdict("")
 		finding, err := w.judge.Holder(ctx, lock)
 		switch {
 		case ctx.Err() != nil:

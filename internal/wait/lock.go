@@ -33,7 +33,7 @@ func LockObstacle(lock *statelock.Lock) Obstacle {
 }
 
 // RunObstacle describes a wait for another apply.
-func RunObstacle(run ledger.Run) Obstacle {
+func RunObstacle(run ledger.Attempt) Obstacle {
 	return Obstacle{ID: run.ID, Description: plain.Line(fmt.Sprintf("apply %s by %s", run.ID, run.Who))}
 }
 
@@ -56,7 +56,7 @@ func (w *Waiter) whenFree(ctx context.Context, mindHolds, mindHoldsOnRetry bool,
 		backoff.WithInitialInterval(50*time.Millisecond),
 		backoff.WithMaxInterval(time.Second),
 		backoff.WithMaxElapsedTime(0))
-	canInspect := w.Judge.Site.Inspector != nil
+	canInspect := w.Judge.Session.Inspector != nil
 	// Some locks last only a moment, such as an http inspector's. A few spare tries keep those from
 	// failing a call that has no time to wait.
 	for spareTries := 3; ; mindHolds = mindHoldsOnRetry {
@@ -102,7 +102,7 @@ func (w *Waiter) chargeFor(race *LostRaceError, pause time.Duration) {
 
 // untilFree waits until the lock is free and, if the caller minds holds, no other apply is under way.
 func (w *Waiter) untilFree(ctx context.Context, mindHolds bool) error {
-	site := w.Judge.Site
+	site := w.Judge.Session
 	var announced string
 	silentSince := map[string]time.Time{}
 	otherApply := func(ctx context.Context) (*Obstacle, error) {
@@ -165,7 +165,7 @@ const longSilent = 5 * time.Minute
 // else a [holder.HeldError] if anything blocks applies.
 func (w *Waiter) otherApply(ctx context.Context, silentSince map[string]time.Time) (*Obstacle, error) {
 	began := time.Now()
-	blocks, err := holder.ReadBlocks(ctx, w.Judge.Site.Ledger, "")
+	blocks, err := holder.ReadBlocks(ctx, w.Judge.Session.Ledger, "")
 	switch {
 	case err != nil:
 		return nil, err
@@ -185,7 +185,7 @@ func (w *Waiter) otherApply(ctx context.Context, silentSince map[string]time.Tim
 	if _, known := silentSince[run.ID]; !known {
 		silentSince[run.ID] = began
 	}
-	if time.Since(silentSince[run.ID]) > w.Judge.Site.StorePatience()*4/3 || time.Since(run.LastBeat()) > longSilent {
+	if time.Since(silentSince[run.ID]) > w.Judge.Session.StorePatience()*4/3 || time.Since(run.LastBeat()) > longSilent {
 		return nil, held
 	}
 	o := RunObstacle(run)

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/queue"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -30,7 +30,7 @@ func (w *Waiter) Turn(ctx context.Context, change string, origin liveness.Origin
 	if origin.Job != nil {
 		jobURL = origin.Job.URL
 	}
-	site := w.Judge.Site
+	site := w.Judge.Session
 	ticket, err := queue.New(site.Store, site.State).Join(ctx, change, jobURL)
 	if err != nil {
 		return nil, fmt.Errorf("joining the queue: %w", err)
@@ -97,7 +97,7 @@ func (w *Waiter) queuePace(ahead []queue.Entry, peek *lockPeek) time.Duration {
 
 // Claim takes the claims on the directory one after another, waiting for any that another call has.
 // release is never nil.
-func (w *Waiter) Claim(ctx context.Context, claims ...terraform.Claim) (release func(), err error) {
+func (w *Waiter) Claim(ctx context.Context, claims ...tfcli.Claim) (release func(), err error) {
 	var held []func()
 	release = func() {
 		for _, giveBack := range held {
@@ -139,7 +139,7 @@ type lockPeek struct {
 }
 
 func (p *lockPeek) at(ctx context.Context, w *Waiter, pace time.Duration) *statelock.Lock {
-	if site := w.Judge.Site; site != nil && site.Inspector != nil && time.Since(p.read) >= pace {
+	if site := w.Judge.Session; site != nil && site.Inspector != nil && time.Since(p.read) >= pace {
 		lock, _ := site.Inspect(ctx) // unreadable is nothing to report
 		if p.read = time.Now(); lock == nil && p.lock != nil {
 			p.released = p.read

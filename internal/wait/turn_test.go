@@ -12,8 +12,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/queue"
-	"github.com/tfsafe/tfsafe/internal/site"
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -59,7 +59,7 @@ func handOff(t *testing.T, backend statelock.BackendType, held, limit time.Durat
 				t.Error(err)
 			}
 		})
-		judge := holder.Judge{Site: &site.Site{State: state, Ledger: ledger.New(records, state), Inspector: lock}}
+		judge := holder.Judge{Session: &session.Session{State: state, Ledger: ledger.New(records, state), Inspector: lock}}
 		err = New(Config{Judge: judge, Listener: deafListener{}, PerHolder: limit, Overall: limit}).untilFirst(t.Context(), next)
 		late = time.Since(<-left)
 		must(t, next.Leave(t.Context()))
@@ -138,7 +138,7 @@ func TestAWaiterSaysWhenItHasLostItsPlace(t *testing.T) {
 				}
 			})
 			listener := new(noticeListener)
-			judge := holder.Judge{Site: &site.Site{State: state}}
+			judge := holder.Judge{Session: &session.Session{State: state}}
 			must(t, New(Config{Judge: judge, Listener: listener, PerHolder: time.Hour, Overall: time.Hour}).untilFirst(t.Context(), tickets[1]))
 			must(t, tickets[1].Leave(t.Context()))
 			if got := strings.Count(strings.Join(listener.notices, "\n"), "lost its place"); got != want {

@@ -114,7 +114,7 @@ func (w *Waiter) until(ctx context.Context, look look) error {
 }
 
 // inspectingWrites is true for http, which has no way to read a lock but to try to take it.
-func (w *Waiter) inspectingWrites() bool { return w.Judge.Site.State.Backend == statelock.HTTP }
+func (w *Waiter) inspectingWrites() bool { return w.Judge.Session.State.Backend == statelock.HTTP }
 
 // giveUp is called when time is up. It judges the holder once more, so that the error can describe it.
 // It returns nil if the wait should go on after all: the lock is gone or was reclaimed, or its holder
@@ -122,7 +122,7 @@ func (w *Waiter) inspectingWrites() bool { return w.Judge.Site.State.Backend == 
 func (w *Waiter) giveUp(ctx context.Context, o *Obstacle) error {
 	failure := &GaveUpError{Obstacle: *o, Waited: w.patience.inTotal}
 	var err error
-	switch site := w.Judge.Site; {
+	switch site := w.Judge.Session; {
 	case o.orElse != nil:
 		return o.orElse
 	case site != nil && site.Inspector != nil:

@@ -77,8 +77,8 @@ func (s *site) killRun(backend string, operation statelock.Operation, after time
 	state, err := r.State(t.Context())
 	must(t, err)
 	records := ledger.New(s.store, state)
-	open := func() []ledger.Run {
-		runs, err := records.OpenRuns(context.WithoutCancel(t.Context()))
+	open := func() []ledger.Attempt {
+		runs, err := records.OpenAttempts(context.WithoutCancel(t.Context()))
 		must(t, err)
 		return runs
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Log is what one writer's output says.
@@ -74,7 +74,7 @@ func (p *parser) readLine(line string) error {
 
 func (p *parser) add(e ledger.Entry) {
 	p.recognised = true
-	if e.Action == "read" || address.Type(e.Address) == "" {
+	if e.Action == "read" || tfstate.Address(e.Address).Type() == "" {
 		return
 	}
 	if e.Step == ledger.Completed {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A phrase is what Terraform prints after an address.
@@ -51,13 +51,13 @@ var phrases = []phrase{
 const stillGoing ledger.Step = "still going"
 
 var (
-	endsInAddress = address.Compile(`(?:^|[^\pL\pN_."-])(` + address.Pattern + `)(?: \(deposed object \w+\))?$`)
+	endsInAddress = tfstate.Compile(`(?:^|[^\pL\pN_."-])(` + tfstate.AddressSyntax + `)(?: \(deposed object \w+\))?$`)
 	idSuffix      = regexp.MustCompile(`^[^\[]*\[\w+=(.*)\]$`)
 	summary       = regexp.MustCompile(`(?:Apply|Destroy) complete! Resources:(.*)`)
 	summaryCount  = regexp.MustCompile(`(\d+) (?:added|changed|destroyed)`)
-	lastWords     = address.Compile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` + address.Pattern + `,$`)
+	lastWords     = tfstate.Compile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` + tfstate.AddressSyntax + `,$`)
 	alreadyExists = regexp.MustCompile(`(?i)already ?(exists|owned)`)
-	errorAbout    = address.Compile(`(?:^|  )with (` + address.Pattern + `),$`)
+	errorAbout    = tfstate.Compile(`(?:^|  )with (` + tfstate.AddressSyntax + `),$`)
 	wholeIDLine   = regexp.MustCompile(`\S: [A-Z].*\[id=.*\]|│|Error`)
 	addressStart  = regexp.MustCompile(`^(?:# )?module\.\S*(?:\["[^\]]*)?$`)
 	echo          = regexp.MustCompile(`\((?:local|remote)-exec\):|::debug::|##\[debug\]|::set-output `)

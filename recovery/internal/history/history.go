@@ -11,12 +11,12 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Version is one state document, and what is known of its origin.
 type Version struct {
-	statefile.File
+	tfstate.File
 	// Listed versions come from a complete list of writes, and are given in its order.
 	Listed bool
 	// Unsaved marks one that never reached the backend, so that nothing descends from it.
@@ -142,12 +142,12 @@ func (v *Version) resembles(candidates []*Version) *Version {
 
 // prefers reports whether v sides with a, and never with b, where those two differ.
 func (v *Version) prefers(a, b *Version) bool {
-	differences := statefile.Differences(a.File, b.File)
+	differences := tfstate.Differences(a.File, b.File)
 	return len(differences) == 0 || slices.ContainsFunc(differences, v.agreesWith(a)) && !slices.ContainsFunc(differences, v.agreesWith(b))
 }
 
 func (v *Version) agreesWith(other *Version) func(address string) bool {
-	return func(address string) bool { return statefile.Same(v.Instances[address], other.Instances[address]) }
+	return func(address string) bool { return tfstate.Same(v.Instances[address], other.Instances[address]) }
 }
 
 // work returns the addresses that v changed. It is empty if its parent is not known.
@@ -155,7 +155,7 @@ func (v *Version) work() []string {
 	if v.Parent == nil {
 		return nil
 	}
-	return statefile.Differences(v.Parent.File, v.File)
+	return tfstate.Differences(v.Parent.File, v.File)
 }
 
 // ignores reports whether v is as it would be if other had never been written.

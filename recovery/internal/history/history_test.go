@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/tfstate/statetest"
 	"github.com/tfsafe/tfsafe/recovery/internal/history"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile/statetest"
 )
 
 func TestForks(t *testing.T) {

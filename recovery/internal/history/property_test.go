@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/internal/tfstate/statetest"
 	"github.com/tfsafe/tfsafe/recovery/internal/history"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile/statetest"
 )
 
 type writer struct {
@@ -83,14 +83,14 @@ func TestNoObjectIsDroppedInSilence(t *testing.T) {
 	}
 }
 
-func mergeAll(forks []history.Fork, state statefile.File) (_ statefile.File, sound bool) {
+func mergeAll(forks []history.Fork, state tfstate.File) (_ tfstate.File, sound bool) {
 	for _, fork := range forks {
 		sides := merge.Fork{Current: state, Lost: fork.Lost.File}
 		for _, base := range fork.Bases {
 			sides.Bases = append(sides.Bases, base.File)
 		}
 		if fork.Open && len(fork.Bases) > 0 {
-			sides.Bases = append(sides.Bases, statefile.File{})
+			sides.Bases = append(sides.Bases, tfstate.File{})
 		}
 		result := merge.Merge(sides, nil)
 		if state = result.State; len(result.Conflicts) > 0 {
@@ -102,7 +102,7 @@ func mergeAll(forks []history.Fork, state statefile.File) (_ statefile.File, sou
 
 func describe(versions []*history.Version) (text string) {
 	for _, v := range versions {
-		text += fmt.Sprintln(v.Serial, v.Listed, statefile.Differences(v.File, statefile.File{}))
+		text += fmt.Sprintln(v.Serial, v.Listed, tfstate.Differences(v.File, tfstate.File{}))
 	}
 	return text
 }

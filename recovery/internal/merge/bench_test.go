@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
 )
 
 const resources = 10_000
@@ -43,15 +43,15 @@ func BenchmarkMerge(b *testing.B) {
 	documents := [][]byte{largeState(0), largeState(1), largeState(2)}
 	for b.Loop() {
 		runtime.GC() // or the last round would count too
-		var files [3]statefile.File
+		var files [3]tfstate.File
 		for i, document := range documents {
 			var err error
-			if files[i], err = statefile.Parse(document); err != nil {
+			if files[i], err = tfstate.Parse(document); err != nil {
 				b.Fatal(err)
 			}
 		}
 		result := merge.Merge(merge.Fork{Bases: files[:1], Current: files[1], Lost: files[2]}, nil)
-		if _, err := result.State.Encode(); err != nil || len(result.Conflicts) > 0 || len(statefile.Differences(result.State, files[0])) != 1200 {
+		if _, err := result.State.Encode(); err != nil || len(result.Conflicts) > 0 || len(tfstate.Differences(result.State, files[0])) != 1200 {
 			b.Fatal(err, result.Conflicts)
 		}
 	}

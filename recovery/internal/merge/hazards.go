@@ -4,8 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Hazard is a reason why two versions cannot be joined without a person.
@@ -62,7 +61,7 @@ func (m *merger) findHazards() {
 }
 
 // from returns the merged instances that only this side has.
-func (m *merger) from(side Side) (instances []*statefile.Instance) {
+func (m *merger) from(side Side) (instances []*tfstate.Instance) {
 	for _, at := range m.differing {
 		if i := m.merged[at]; i != nil && m.taken[at] == side {
 			instances = append(instances, i)
@@ -72,8 +71,8 @@ func (m *merger) from(side Side) (instances []*statefile.Instance) {
 }
 
 // unvouched is [merger.from] without those that a person chose.
-func (m *merger) unvouched(side Side) []*statefile.Instance {
-	return slices.DeleteFunc(m.from(side), func(i *statefile.Instance) bool { return m.chosen[i.Address] != 0 })
+func (m *merger) unvouched(side Side) []*tfstate.Instance {
+	return slices.DeleteFunc(m.from(side), func(i *tfstate.Instance) bool { return m.chosen[i.Address] != 0 })
 }
 
 // checkDependencies refuses a side's work if an object under it is no longer
@@ -86,9 +85,9 @@ func (m *merger) checkDependencies(side Side) (stale []string) {
 			continue
 		}
 		if seen, now := m.side(side).Instances[at], m.merged[at]; seen != nil && (now == nil || now.Identity != seen.Identity) {
-			gone[address.InConfiguration(at)] = at
+			gone[tfstate.Address(at).InConfiguration()] = at
 		} else {
-			updated[address.InConfiguration(at)] = true
+			updated[tfstate.Address(at).InConfiguration()] = true
 		}
 	}
 	for _, i := range m.unvouched(side) {
@@ -107,7 +106,7 @@ func (m *merger) checkDependencies(side Side) (stale []string) {
 	return stale
 }
 
-func identities(f statefile.File) map[string][]string {
+func identities(f tfstate.File) map[string][]string {
 	addresses := make(map[string][]string, len(f.Instances))
 	for at, i := range f.Instances {
 		if i.Managed() {
@@ -148,7 +147,7 @@ func (m *merger) checkSchemas(side Side) {
 
 // checkIdentities refuses an ID at more addresses than either side has it at.
 func (m *merger) checkIdentities() {
-	current, lost, merged := identities(m.Current), identities(m.Lost), identities(statefile.File{Instances: m.merged})
+	current, lost, merged := identities(m.Current), identities(m.Lost), identities(tfstate.File{Instances: m.merged})
 	for _, i := range m.from(Lost) {
 		if addresses := merged[i.Identity]; len(addresses) > max(len(current[i.Identity]), len(lost[i.Identity])) {
 			m.refuse(TwoAddresses, slices.Sorted(slices.Values(addresses))...)

@@ -10,7 +10,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Side is one of the two versions. The zero value is neither.
@@ -26,13 +26,13 @@ const (
 type Fork struct {
 	// Bases are all the versions that may be the last that both sides saw. An
 	// address is merged only if they agree about it, so with none, nothing is.
-	Bases         []statefile.File
-	Current, Lost statefile.File
+	Bases         []tfstate.File
+	Current, Lost tfstate.File
 }
 
 // A Result is a merged state, which is sound only if there are no Conflicts.
 type Result struct {
-	State     statefile.File
+	State     tfstate.File
 	Conflicts []Conflict
 	// Chosen are the addresses that were in conflict until a side was chosen.
 	Chosen map[string]Side
@@ -44,7 +44,7 @@ const OutputPrefix = "output."
 // Merge brings what the lost side did into the current one. choose, which may
 // be nil, is asked about each address in a conflict, and about no other.
 func Merge(f Fork, choose func(address string) Side) Result {
-	m := merger{Fork: f, differing: statefile.Differences(f.Current, f.Lost), chosen: map[string]Side{}}
+	m := merger{Fork: f, differing: tfstate.Differences(f.Current, f.Lost), chosen: map[string]Side{}}
 	for {
 		result, settled := m.attempt(), len(m.chosen)
 		for _, conflict := range result.Conflicts {
@@ -68,15 +68,15 @@ type merger struct {
 
 	// The rest belongs to one attempt. taken has each differing address that is not in conflict.
 	taken     map[string]Side
-	merged    map[string]*statefile.Instance
+	merged    map[string]*tfstate.Instance
 	conflicts []Conflict
 }
 
 func (m *merger) attempt() Result {
-	m.taken, m.merged, m.conflicts = map[string]Side{}, map[string]*statefile.Instance{}, nil
+	m.taken, m.merged, m.conflicts = map[string]Side{}, map[string]*tfstate.Instance{}, nil
 	maps.Copy(m.merged, m.Current.Instances)
 	for _, address := range m.differing {
-		side := m.decide(address, func(a, b statefile.File) bool { return statefile.Same(a.Instances[address], b.Instances[address]) })
+		side := m.decide(address, func(a, b tfstate.File) bool { return tfstate.Same(a.Instances[address], b.Instances[address]) })
 		if side != 0 {
 			m.taken[address] = side
 		}
@@ -97,7 +97,7 @@ func (m *merger) attempt() Result {
 
 // decide returns the side that changed something, about which the two differ.
 // If that is not one and the same side under every base, it notes a conflict.
-func (m *merger) decide(address string, same func(a, b statefile.File) bool) Side {
+func (m *merger) decide(address string, same func(a, b tfstate.File) bool) Side {
 	if side := m.chosen[address]; side != 0 {
 		return side
 	}
@@ -140,14 +140,14 @@ func (m *merger) take(address string) {
 // mergeTheRest takes what only the lost side changed about data sources, and in
 // its remarks on objects. The next plan works out both afresh, so they never conflict.
 func (m *merger) mergeTheRest() {
-	var base statefile.File
+	var base tfstate.File
 	if len(m.Bases) > 0 {
 		base = m.Bases[0]
 	}
 	for address, lost := range m.Lost.Instances {
 		was, current := base.Instances[address], m.Current.Instances[address]
-		untouched := statefile.Same(was, current) && (was == nil || statefile.SameRemarks(was, current))
-		if untouched && (!lost.Managed() || statefile.Same(lost, current) && !statefile.SameRemarks(lost, current)) {
+		untouched := tfstate.Same(was, current) && (was == nil || tfstate.SameRemarks(was, current))
+		if untouched && (!lost.Managed() || tfstate.Same(lost, current) && !tfstate.SameRemarks(lost, current)) {
 			m.take(address)
 		}
 	}
@@ -158,7 +158,7 @@ func (m *merger) mergeOutputs() map[string]json.RawMessage {
 	maps.Copy(all, m.Lost.Outputs)
 	maps.Copy(all, m.Current.Outputs)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		same := func(a, b statefile.File) bool { return bytes.Equal(a.Outputs[name], b.Outputs[name]) }
+		same := func(a, b tfstate.File) bool { return bytes.Equal(a.Outputs[name], b.Outputs[name]) }
 		if same(m.Current, m.Lost) {
 			continue
 		}
@@ -169,7 +169,7 @@ func (m *merger) mergeOutputs() map[string]json.RawMessage {
 	return all
 }
 
-func (m *merger) side(s Side) statefile.File {
+func (m *merger) side(s Side) tfstate.File {
 	if s == Lost {
 		return m.Lost
 	}

@@ -5,10 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tfsafe/tfsafe/recovery/internal/address"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/internal/tfstate/statetest"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile/statetest"
 )
 
 func TestMerge(t *testing.T) {
@@ -65,9 +64,9 @@ func TestMerge(t *testing.T) {
 			}
 			result := merge.Merge(fork, func(at string) merge.Side {
 				switch {
-				case address.Matcher(test.keep)(at):
+				case tfstate.Matcher(test.keep)(at):
 					return merge.Current
-				case address.Matcher(test.take)(at):
+				case tfstate.Matcher(test.take)(at):
 					return merge.Lost
 				}
 				return 0
@@ -83,7 +82,7 @@ func TestMerge(t *testing.T) {
 }
 
 func TestLineage(t *testing.T) {
-	fork := merge.Fork{Bases: []statefile.File{{}}, Lost: statetest.Parse(t, 1, "a=1")}
+	fork := merge.Fork{Bases: []tfstate.File{{}}, Lost: statetest.Parse(t, 1, "a=1")}
 	if result := merge.Merge(fork, nil); result.Conflicts != nil || result.State.Lineage != "l" || len(result.State.Entries) != 1 {
 		t.Errorf("into no state at all: %+v", result)
 	}
@@ -101,11 +100,11 @@ func conflicts(result merge.Result) string {
 	return strings.Join(lines, "; ")
 }
 
-func reread(t testing.TB, file statefile.File) statefile.File {
+func reread(t testing.TB, file tfstate.File) tfstate.File {
 	t.Helper()
 	data, err := file.Encode()
 	if err == nil {
-		file, err = statefile.Parse(data)
+		file, err = tfstate.Parse(data)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/internal/tfstate/statetest"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile"
-	"github.com/tfsafe/tfsafe/recovery/internal/statefile/statetest"
 )
 
 // A thing is an object in a model of Terraform. built records the IDs and
@@ -76,7 +76,7 @@ func (m model) take(s step) bool {
 	return true
 }
 
-func (m model) state(t testing.TB) statefile.File {
+func (m model) state(t testing.TB) tfstate.File {
 	var words []string
 	for name, thing := range m {
 		word := fmt.Sprintf("%s=%s:v%s%s", name, thing.id, thing.setting, thing.built)
@@ -151,7 +151,7 @@ func TestMergeEqualsTheAppliesInTurnOrIsRefused(t *testing.T) {
 		}
 		first, current := g.run(base)
 		second, lost := g.run(base)
-		result := merge.Merge(merge.Fork{Bases: []statefile.File{base.state(t)}, Current: current.state(t), Lost: lost.state(t)}, nil)
+		result := merge.Merge(merge.Fork{Bases: []tfstate.File{base.state(t)}, Current: current.state(t), Lost: lost.state(t)}, nil)
 		if len(result.Conflicts) > 0 {
 			refused++
 			hazards[result.Conflicts[0].Hazard]++

@@ -11,7 +11,7 @@ import (
 
 	_ "github.com/tfsafe/tfsafe/cmd/tfsafe/internal/deferredgc" // for commands that pass through
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -68,7 +68,7 @@ func (in *Invocation) Run() int {
 // isGuardedAlready is true if another tfsafe ran us as its Terraform. That tfsafe is at
 // the front of the queue and waits for us, so queueing behind it would deadlock.
 func isGuardedAlready(line *commandLine) bool {
-	theirs := os.Getenv(terraform.DirVar)
+	theirs := os.Getenv(tfcli.DirVar)
 	return theirs != "" && sameFile(theirs, line.dir)
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/store"
@@ -46,7 +46,7 @@ func (s *session) runGuarded(ctx context.Context, runner *safeapply.Runner) erro
 			return err
 		}
 		s.view.flush(ctx)
-		failure = s.terraform.RunAttached(ctx, terraform.Attached{
+		failure = s.terraform.RunAttached(ctx, tfcli.Attached{
 			Args: s.line.waitingFor(timeout), Stdin: s.stdin, Stdout: s.view.stdout, Stderr: s.view.stderr, Warn: s.view.warn,
 		})
 		return failure

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/durable"
-	"github.com/tfsafe/tfsafe/internal/record"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/mattn/go-shellwords"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // A commandLine is Terraform's arguments, read as Terraform reads them.
@@ -175,7 +175,7 @@ func (l *commandLine) editsState() bool {
 func (l *commandLine) check() error {
 	for _, f := range l.flags {
 		// Out of place, -out is refused as unknown.
-		if harm := (terraform.Flag{Name: f.name, Value: f.value}).Harm(); harm != "" && f.name != "out" {
+		if harm := (tfcli.Flag{Name: f.name, Value: f.value}).Harm(); harm != "" && f.name != "out" {
 			return fmt.Errorf("%s. Remove it from the command, or from TF_CLI_ARGS", harm)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tfsafe/tfsafe/internal/record/recordtest"
+	"github.com/tfsafe/tfsafe/internal/ledger/record/recordtest"
 )
 
 func TestWhichLinesAreGuarded(t *testing.T) {

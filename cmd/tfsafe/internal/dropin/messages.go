@@ -12,19 +12,19 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // A message is a line of -json output that Terraform had no occasion to print.
 type message struct {
-	Level      string                `json:"@level"`
-	Text       string                `json:"@message"`
-	Module     string                `json:"@module"`
-	Time       string                `json:"@timestamp"`
-	Changes    *changes              `json:"changes,omitempty"`
-	Diagnostic *tfjson.Diagnostic    `json:"diagnostic,omitempty"`
-	Outputs    map[string]output     `json:"outputs,omitzero"`
-	Type       terraform.MessageType `json:"type"`
+	Level      string             `json:"@level"`
+	Text       string             `json:"@message"`
+	Module     string             `json:"@module"`
+	Time       string             `json:"@timestamp"`
+	Changes    *changes           `json:"changes,omitempty"`
+	Diagnostic *tfjson.Diagnostic `json:"diagnostic,omitempty"`
+	Outputs    map[string]output  `json:"outputs,omitzero"`
+	Type       tfmsg.MessageType  `json:"type"`
 }
 
 type changes struct {
@@ -49,22 +49,22 @@ func (m message) line() []byte {
 
 func errorLine(summary, detail string) []byte {
 	return message{
-		Level: "error", Text: "Error: " + summary, Type: terraform.TypeDiagnostic,
+		Level: "error", Text: "Error: " + summary, Type: tfmsg.TypeDiagnostic,
 		Diagnostic: &tfjson.Diagnostic{Severity: tfjson.DiagnosticSeverityError, Summary: summary, Detail: detail},
 	}.line()
 }
 
 // emptyApply returns the last two lines of an apply that had nothing to do.
 func emptyApply(outputs map[string]output) [][]byte {
-	summary := message{Level: "info", Text: "Apply complete! Resources: 0 added, 0 changed, 0 destroyed.", Type: terraform.TypeChangeSummary, Changes: &changes{Operation: "apply"}}
-	return [][]byte{summary.line(), message{Level: "info", Text: fmt.Sprintf("Outputs: %d", len(outputs)), Type: terraform.TypeOutputs, Outputs: outputs}.line()}
+	summary := message{Level: "info", Text: "Apply complete! Resources: 0 added, 0 changed, 0 destroyed.", Type: tfmsg.TypeChangeSummary, Changes: &changes{Operation: "apply"}}
+	return [][]byte{summary.line(), message{Level: "info", Text: fmt.Sprintf("Outputs: %d", len(outputs)), Type: tfmsg.TypeOutputs, Outputs: outputs}.line()}
 }
 
 // asDestroy rewords a summary. Terraform calls any saved plan's run an apply.
-func asDestroy(summary *terraform.Message) *terraform.Message {
+func asDestroy(summary *tfmsg.Message) *tfmsg.Message {
 	removed := summary.Counts.Remove
-	return new(terraform.ParseMessage(message{
-		Level: "info", Text: fmt.Sprintf("Destroy complete! Resources: %d destroyed.", removed), Type: terraform.TypeChangeSummary,
+	return new(tfmsg.Parse(message{
+		Level: "info", Text: fmt.Sprintf("Destroy complete! Resources: %d destroyed.", removed), Type: tfmsg.TypeChangeSummary,
 		Changes: &changes{Remove: removed, Operation: "destroy"},
 	}.line(), nil))
 }

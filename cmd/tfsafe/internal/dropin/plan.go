@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/tap"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -168,9 +169,9 @@ func (s *session) showEmptyApply(ctx context.Context, plan *safeapply.Plan) erro
 			return err
 		}
 	}
-	redactor := s.terraform.Redactor(terraform.Variables{Files: s.options.VarFiles, Values: s.options.Vars})
+	redactor := s.terraform.Redactor(tfcli.Variables{Files: s.options.VarFiles, Values: s.options.Vars})
 	for _, line := range emptyApply(outputs) {
-		m := terraform.ParseMessage(line, redactor)
+		m := tfmsg.Parse(line, redactor)
 		m.Command = "apply"
 		s.view.hear(&m)
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/auto"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -29,7 +29,7 @@ type session struct {
 	// These are set by open.
 	wiring    *auto.Wiring
 	options   safeapply.Options
-	terraform *terraform.CLI
+	terraform *tfcli.CLI
 }
 
 // A command that passes through ignores these settings, so `output` would read another
@@ -61,9 +61,9 @@ func (s *session) open(ctx context.Context) error {
 		return err
 	}
 	s.options = s.wiring.Options
-	s.terraform, err = terraform.New(terraform.Config{
+	s.terraform, err = tfcli.New(tfcli.Config{
 		Dir: s.line.dir, Binary: s.binary, Env: given.Env, KillAfter: s.options.KillAfter,
-		Variables: terraform.Variables{Files: given.VarFiles, Values: given.Vars},
+		Variables: tfcli.Variables{Files: given.VarFiles, Values: given.Vars},
 	})
 	s.warnOfPrivateStore()
 	return err
@@ -86,7 +86,7 @@ func (s *session) environment() map[string]string {
 }
 
 func (s *session) readCommonFlags(options *safeapply.Options) error {
-	var variables terraform.Variables
+	var variables tfcli.Variables
 	for _, f := range s.line.flags {
 		switch f.name {
 		case "var":

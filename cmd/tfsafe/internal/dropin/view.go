@@ -12,7 +12,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/spool"
-	"github.com/tfsafe/tfsafe/internal/terraform"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -34,7 +34,7 @@ type view struct {
 
 	sawVersion, sawPlan, planHasOutputs bool
 	// errors are held back until no retry can follow, and closing until the outcome is known.
-	errors, closing []*terraform.Message
+	errors, closing []*tfmsg.Message
 }
 
 func newView(stdout, stderr io.Writer) *view {
@@ -76,10 +76,10 @@ func (v *view) event(e safeapply.Event) {
 	}
 }
 
-func (v *view) hear(m *terraform.Message) {
+func (v *view) hear(m *tfmsg.Message) {
 	applying := m.Command == "apply"
 	switch {
-	case m.Type == terraform.TypeVersion:
+	case m.Type == tfmsg.TypeVersion:
 		v.errors = nil
 		if !v.sawVersion {
 			v.print(m)
@@ -87,26 +87,26 @@ func (v *view) hear(m *terraform.Message) {
 		v.sawVersion, v.sawPlan = true, v.sawPlan || !applying
 	case m.Diagnostic != nil && m.Diagnostic.IsError:
 		v.errors = append(v.errors, m)
-	case applying && v.sawPlan && (m.Type == terraform.TypePlannedChange || m.Type == terraform.TypePlannedAction):
+	case applying && v.sawPlan && (m.Type == tfmsg.TypePlannedChange || m.Type == tfmsg.TypePlannedAction):
 		// An apply starts by repeating its plan.
-	case applying && (m.Type == terraform.TypeChangeSummary || m.Type == terraform.TypeOutputs):
+	case applying && (m.Type == tfmsg.TypeChangeSummary || m.Type == tfmsg.TypeOutputs):
 		v.closing = append(v.closing, m)
 	default:
-		v.planHasOutputs = v.planHasOutputs || m.Type == terraform.TypeOutputs
+		v.planHasOutputs = v.planHasOutputs || m.Type == tfmsg.TypeOutputs
 		v.print(m)
 	}
 }
 
 var (
 	// Without -json, Terraform leaves these to the diff, or does not print them.
-	unsaid = []terraform.MessageType{
-		terraform.TypeVersion, terraform.TypePlannedChange, terraform.TypePlannedAction, terraform.TypeDrift,
-		terraform.TypeChangeSummary, terraform.TypeOutputs, terraform.TypeRefreshComplete, "provision_complete", "provision_errored",
+	unsaid = []tfmsg.MessageType{
+		tfmsg.TypeVersion, tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeDrift,
+		tfmsg.TypeChangeSummary, tfmsg.TypeOutputs, tfmsg.TypeRefreshComplete, "provision_complete", "provision_errored",
 	}
-	progress = []terraform.MessageType{terraform.TypeRefreshStart, terraform.TypeApplyProgress}
+	progress = []tfmsg.MessageType{tfmsg.TypeRefreshStart, tfmsg.TypeApplyProgress}
 )
 
-func (v *view) print(m *terraform.Message) {
+func (v *view) print(m *tfmsg.Message) {
 	if v.json && !m.Stderr {
 		if line := m.Line(); line != nil {
 			v.say(string(line))
@@ -149,7 +149,7 @@ func (v *view) conclude(command string) {
 		switch {
 		case v.json:
 			v.print(m)
-		case m.Type == terraform.TypeChangeSummary:
+		case m.Type == tfmsg.TypeChangeSummary:
 			v.say("\n" + m.Text)
 		default:
 			if text := formatOutputs(m.Line()); text != "" {

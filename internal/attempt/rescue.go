@@ -1,0 +1,107 @@
+package attempt
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tfsafe/tfsafe/internal/durable"
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+)
+
+// A Rescue says where the state that could not be saved is now.
+type Rescue struct {
+	// Path is a private copy, if there is one.
+	Path string
+	// Report is in sentences.
+	Report string
+}
+
+// unsavedState is the state that Terraform could not write to the backend.
+type unsavedState struct {
+	failed bool
+	// data is nil if Terraform left no copy.
+	data []byte
+}
+
+func (j Job) erroredPath() string { return filepath.Join(j.Session.Terraform.Dir(), "errored.tfstate") }
+
+// setAsideErroredState copies an earlier errored.tfstate, which a failing apply
+// would overwrite. It returns nil if there is none.
+func setAsideErroredState(j Job) (fs.FileInfo, error) {
+	info, err := os.Stat(j.erroredPath())
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, nil //nolint:nilerr // then there is nothing to lose
+	}
+	data, err := os.ReadFile(j.erroredPath())
+	var path string
+	if err == nil {
+		path, err = j.keepCopy(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s may be the only copy of a state, and could not be copied; move it somewhere safe: %w", j.erroredPath(), err)
+	}
+	j.Listener.Warn("%s is left from an earlier apply, whose work may be missing from state. A copy is at %s.", j.erroredPath(), path)
+	return info, nil
+}
+
+func (r *run) unsavedState(earlier fs.FileInfo, base *ledger.Revision) unsavedState {
+	unsaved := unsavedState{failed: r.fold.ReportsUnsavedState(), data: r.fold.DumpedState()}
+	path := r.erroredPath()
+	info, err := os.Stat(path)
+	if unsaved.data != nil || err != nil || !info.Mode().IsRegular() || earlier != nil && info.ModTime().Equal(earlier.ModTime()) {
+		return unsaved
+	}
+	_ = os.Chmod(path, 0o600)    // Terraform leaves it readable by all
+	data, _ := os.ReadFile(path) // rescue reports the lack
+	// Applies on other states can share the directory, so the file may be one of theirs.
+	var written ledger.Revision
+	isOthers := json.Unmarshal(data, &written) == nil && base != nil && base.Lineage != "" && written.Lineage != base.Lineage
+	if isOthers || !unsaved.failed && r.fold.SavedItsState() {
+		return unsaved
+	}
+	return unsavedState{failed: true, data: data}
+}
+
+// rescue copies the state to a file, and to the store, which outlives a runner.
+func (r *run) rescue(ctx context.Context, data []byte) Rescue {
+	if len(data) == 0 {
+		return Rescue{Report: "Terraform left no readable copy of it."}
+	}
+	path, err := r.keepCopy(data)
+	report := fmt.Sprintf("A copy is at %s.", path)
+	if err != nil {
+		report = fmt.Sprintf("No local copy could be made (%v).", err)
+	}
+	stored := r.Session.Persist(ctx, "copy the unsaved state to the store", func(ctx context.Context) error {
+		_, err := r.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: r.record.Attempt().ID, Errored: true, Data: data})
+		return err
+	})
+	if stored {
+		report += " It is also in the store, where recovery finds it (`tfsafe recover push`)."
+	}
+	return Rescue{Path: path, Report: report}
+}
+
+// keepCopy writes a state to a private file outside the checkout. Since it may
+// be the only copy, the temporary directory serves if all else fails.
+func (j Job) keepCopy(data []byte) (string, error) {
+	name := "errored-" + tfcli.Digest(data)[:16] + ".tfstate"
+	dir, err := j.Session.LocalDir()
+	if err == nil {
+		path := filepath.Join(dir, "secrets", "rescued", name)
+		if err = durable.WriteFile(path, data); err == nil {
+			return path, nil
+		}
+	}
+	path := filepath.Join(os.TempDir(), "tfsafe-"+name)
+	if tempErr := durable.WriteFile(path, data); tempErr != nil {
+		return "", errors.Join(err, tempErr)
+	}
+	return path, nil
+}

@@ -1,0 +1,35 @@
+package detach
+
+import (
+	"context"
+	"os"
+	"time"
+)
+
+// A watcher wakes a reader when a file changes. Without events, the reader has to poll.
+type watcher struct{ events *os.File }
+
+func (w watcher) longestPause() time.Duration {
+	if w.events == nil {
+		return 20 * time.Millisecond
+	}
+	return time.Second
+}
+
+// await reports whether it was a change that ended the wait.
+func (w watcher) await(ctx context.Context, limit time.Duration) bool {
+	if w.events == nil || w.events.SetReadDeadline(time.Now().Add(limit)) != nil {
+		time.Sleep(limit)
+		return false
+	}
+	defer context.AfterFunc(ctx, func() { _ = w.events.SetReadDeadline(time.Now()) })()
+	var discarded [1024]byte
+	_, err := w.events.Read(discarded[:])
+	return err == nil
+}
+
+func (w watcher) close() {
+	if w.events != nil {
+		go w.events.Close() // which takes the kernel some milliseconds
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package detach
+
+func watch(string, bool) watcher { return watcher{} }

@@ -1,0 +1,169 @@
+// Package redact masks known secrets in text, however Terraform spells them.
+package redact
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+)
+
+const mask = "(redacted)"
+
+// A Redactor masks the secrets that tfsafe knows of, however Terraform spells
+// them. Terraform and its providers must hide the rest. It is safe for
+// concurrent use.
+type Redactor struct {
+	// Patterns are found by their first two bytes. The bit set says which pairs
+	// have any, so that most of a text costs one test a byte.
+	patterns map[uint16][]pattern
+	starts   [1 << 16 / 64]uint64
+}
+
+// A pattern is one spelling of a secret. Any run of white space in it matches
+// any other, since Terraform wraps and indents what it prints.
+type pattern struct {
+	// before and after must surround the secret, and are not masked.
+	before, secret, after string
+	// wraps is true if a line may end part of the way through the secret.
+	wraps bool
+	// isTail is true for what such a line leaves to the start of the next.
+	isTail bool
+}
+
+// New returns a redactor for these secrets.
+func New(secrets []string) *Redactor {
+	r := &Redactor{patterns: map[uint16][]pattern{}}
+	seen := map[pattern]bool{}
+	for _, secret := range secrets {
+		for _, p := range patternsFor(secret) {
+			if whole := p.before + p.secret + p.after; len(whole) > 1 && !seen[p] {
+				seen[p] = true
+				pair := pairAt(whole, 0)
+				r.patterns[pair] = append(r.patterns[pair], p)
+				r.starts[pair/64] |= 1 << (pair % 64)
+			}
+		}
+	}
+	return r
+}
+
+// Redact masks the secrets in text, which may be one line of many.
+func (r *Redactor) Redact(text string) string { return r.redact(text, true) }
+
+// Address masks the secrets in the instance keys of a resource address. The
+// rest comes from the configuration's source, even if a password matches it.
+func (r *Redactor) Address(address string) string {
+	return tfstate.Address(address).MapKeys(func(key string) string { return r.redact(key, false) })
+}
+
+// Reveals reports whether a secret is anywhere in a JSON value.
+func (r *Redactor) Reveals(value json.RawMessage) bool {
+	holdsSecret := func(text string) bool { return r.redact(text, false) != text }
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	decoder.UseNumber()
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return holdsSecret(string(value))
+		}
+		if text, ok := token.(string); ok && holdsSecret(text) {
+			return true
+		}
+	}
+}
+
+// redact gives secrets that overlap one mask, so that nothing of either is left.
+func (r *Redactor) redact(text string, mayBeWrapped bool) string {
+	var found []span
+	for at := 0; at+1 < len(text); at++ {
+		pair := pairAt(text, at)
+		if r.starts[pair/64]&(1<<(pair%64)) == 0 {
+			continue
+		}
+		for _, p := range r.patterns[pair] {
+			if secret, ok := p.match(text, at, mayBeWrapped); ok {
+				found = append(found, secret)
+			}
+		}
+	}
+	if found == nil {
+		return text
+	}
+	slices.SortFunc(found, func(a, b span) int { return a.start - b.start })
+	var out strings.Builder
+	done := 0
+	for _, secret := range found {
+		if secret.start >= done {
+			out.WriteString(text[done:secret.start])
+			out.WriteString(mask)
+		}
+		done = max(done, secret.end)
+	}
+	return out.String() + text[done:]
+}
+
+type span struct{ start, end int }
+
+func (p pattern) match(text string, at int, mayBeWrapped bool) (span, bool) {
+	start, missing := follow(text, at, p.before)
+	if missing != "" {
+		return span{}, false
+	}
+	end, missing := follow(text, start, p.secret)
+	if missing == "" {
+		_, missing = follow(text, end, p.after)
+	} else if mayBeWrapped && p.wraps && isSpace(missing[0]) && end-start >= minSecretLength && endsLine(text[end:]) {
+		missing = ""
+	}
+	return span{start, end}, missing == "" && (!p.isTail || mayBeWrapped && startsLine(text[:start]))
+}
+
+// follow reads want from text[at:] for as long as they agree. It returns where
+// that ends, and what is left of want.
+func follow(text string, at int, want string) (end int, missing string) {
+	for want != "" && at < len(text) {
+		switch {
+		case isSpace(want[0]) && isSpace(text[at]):
+			next := len(text) - len(strings.TrimLeft(text[at:], margin))
+			rest := strings.TrimLeft(want, margin)
+			if rest != "" && (next == len(text) || text[next] != rest[0]) {
+				return at, want
+			}
+			at, want = next, rest
+		case want[0] == text[at]:
+			at, want = at+1, want[1:]
+		default:
+			return at, want
+		}
+	}
+	return at, want
+}
+
+// margin is white space, and the rule that Terraform draws beside a diagnostic.
+const margin = " \t\r\n│"
+
+func isSpace(b byte) bool { return b == ' ' || b == '\n' || b == '\t' || b == '\r' }
+
+func endsLine(after string) bool {
+	after = strings.TrimLeft(after, " \r")
+	return after == "" || after[0] == '\n'
+}
+
+func startsLine(before string) bool {
+	before = strings.TrimRight(before, " │")
+	return before == "" || before[len(before)-1] == '\n'
+}
+
+func pairAt(text string, at int) uint16 {
+	// Every control character counts as a space, which is enough to find candidates.
+	return uint16(max(text[at], ' '))<<8 | uint16(max(text[at+1], ' '))
+}
+
+// Clean is [Redactor.Redact] for a log: it also drops control characters and the final newlines.
+func (r *Redactor) Clean(text string) string {
+	return strings.TrimRight(plain.Text(r.Redact(text)), "\n")
+}

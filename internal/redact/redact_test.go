@@ -1,0 +1,120 @@
+package redact
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const privateKey = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n-----END PRIVATE KEY-----\n"
+
+func inJSON(text string) string {
+	encoded, _ := json.Marshal(text)
+	return string(encoded)
+}
+
+func wantRedacted(t *testing.T, r *Redactor, cases map[string]string) {
+	t.Helper()
+	for text, want := range cases {
+		if want == "" {
+			want = text
+		}
+		if got := r.Redact(text); got != strings.ReplaceAll(want, "█", mask) {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestASecretIsMaskedHoweverTerraformSpellsIt(t *testing.T) {
+	wantRedacted(t, New([]string{"a&b\"c\\d${x}%{y} é<z>\tq"}), map[string]string{
+		`# a.b["a&b\"c\\d$${x}%%{y} é<z>\tq"] will be created`:       `# a.b["█"] will be created`,
+		`+ input = "a&b\"c\\d${x}%{y} é<z>\tq"`:                      `+ input = "█"`,
+		`"\"a\\u0026b\\\"c\\\\d${x}%{y} é\\u003cz\\u003e\\tq\""`:     `"\"█\""`,
+		`"a.b[\"a\u0026b\\\"c\\\\d$${x}%%{y} é\u003cz\u003e\\tq\"]"`: `"a.b[\"█\"]"`,
+		`?p=a%26b%22c%5Cd%24%7Bx%7D%25%7By%7D+%C3%A9%3Cz%3E%09q&`:    `?p=█&`,
+	})
+}
+
+func TestNoEncodingOfARandomSecretSurvives(t *testing.T) {
+	random, alphabet := rand.New(rand.NewPCG(1, 2)), []rune("abc019&<>\"'\\/%${}+= \n\té😀\x01")
+	for range 200 {
+		secret := "Q"
+		for range 6 + random.IntN(20) {
+			secret += string(alphabet[random.IntN(len(alphabet))])
+		}
+		secret += "Z"
+		r := New([]string{secret})
+		for _, text := range []string{secret, inJSON(secret), inJSON(inJSON(secret)), inJSON(strconv.Quote(inJSON(secret))), url.QueryEscape(secret), url.PathEscape(secret)} {
+			if got := r.Redact(text); strings.Trim(got, `"\`) != mask {
+				t.Fatalf("%q as %s gives %s", secret, text, got)
+			}
+		}
+		inside := base64.StdEncoding.EncodeToString([]byte("user:"[random.IntN(4):] + secret + "\n"))
+		if got := r.Redact(inside); len(got) > len(mask)+13 || !r.Reveals(json.RawMessage(inJSON(inside))) {
+			t.Fatalf("%q as %s gives %s", secret, inside, got)
+		}
+	}
+}
+
+func TestLinesWrappingAndOverlaps(t *testing.T) {
+	wantRedacted(t, New([]string{privateKey, "{\r\n  \"users\": [\r\n    \"alice:wonder\"\r\n  ]\r\n}", "correct horse battery staple", "abcdefgh", "efghijkl", "short"}), map[string]string{
+		"a (local-exec): BKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj": "a (local-exec): █",
+		`a (local-exec):     "alice:wonder"`:               "a (local-exec):     █",
+		"a (local-exec): {":                                "",
+		`"users": [`:                                       "",
+		"-----BEGIN PRIVATE KEY-----":                      "",
+		"│ not correct horse\n│ battery staple.":           "│ not █.",
+		"the value is correct horse\n":                     "the value is █\n",
+		"│ battery staple, which is wrong":                 "│ █, which is wrong",
+		"the correct battery staple is short":              "",
+		"abcdefghijkl":                                     "█",
+	})
+}
+
+func TestAddressMasksOnlyInstanceKeys(t *testing.T) {
+	r := New([]string{"postgres", `a"]b&cdef`})
+	got := r.Address(`module.postgres["x-a\"]b&cdef"].aws_db_instance.postgres["postgres"]`)
+	if want := `module.postgres["x-(redacted)"].aws_db_instance.postgres["(redacted)"]`; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestReveals(t *testing.T) {
+	r := New([]string{"p&ssword", "12345678", "correct horse"})
+	for value, want := range map[string]bool{
+		`{"a":["x p\u0026ssword"]}`: true, `{"\u0070&ssword":1}`: true, `12345678`: true, `"cCZzc3dvcmQ="`: true, `["p&ssword`: true,
+		`"password"`: false, `"correct"`: false, `null`: false, ``: false,
+	} {
+		if got := r.Reveals(json.RawMessage(value)); got != want {
+			t.Errorf("%s: %v", value, got)
+		}
+	}
+}
+
+func manySecrets() []string {
+	secrets := []string{privateKey, "correct horse & battery"}
+	for i := range 50 {
+		secrets = append(secrets, base64.StdEncoding.EncodeToString(fmt.Append(nil, rand.New(rand.NewPCG(1, uint64(i))).Perm(12)))[i%8:])
+	}
+	return secrets
+}
+
+func BenchmarkRedact(b *testing.B) {
+	r, line := New(manySecrets()), `module.network.aws_subnet.private["eu-west-1a"]: Creation complete after 2s [id=subnet-0a1b2c3d4e5f67890]`
+	b.SetBytes(int64(len(line)))
+	for b.Loop() {
+		r.Redact(line)
+	}
+}
+
+func BenchmarkNewRedactor(b *testing.B) {
+	secrets := manySecrets()
+	for b.Loop() {
+		New(secrets)
+	}
+}

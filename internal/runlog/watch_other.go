@@ -1,5 +1,0 @@
-//go:build !linux
-
-package runlog
-
-func watch(string, bool) watcher { return watcher{} }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package terraform
-
-import "syscall"
-
-func childAttributes() *syscall.SysProcAttr { return nil }

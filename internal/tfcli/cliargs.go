@@ -1,0 +1,105 @@
+package tfcli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mattn/go-shellwords"
+)
+
+// ErrUnsafeArgs means that TF_CLI_ARGS* holds a flag that defeats a promise.
+var ErrUnsafeArgs = errors.New("unsafe flag in the environment")
+
+// A Flag is one that Terraform picks up from a TF_CLI_ARGS variable.
+type Flag struct {
+	Variable string
+	// Name has no dashes. Value may be a secret.
+	Name, Value string
+}
+
+// InheritedFlags returns the flags that the environment adds to a command such
+// as "plan", split as Terraform splits them.
+func InheritedFlags(getenv func(string) string, command string) ([]Flag, error) {
+	var flags []Flag
+	for _, variable := range []string{"TF_CLI_ARGS_" + command, "TF_CLI_ARGS"} {
+		words, err := shellwords.Parse(getenv(variable))
+		if err != nil {
+			return nil, fmt.Errorf("%s cannot be split into words; check its quotes", variable)
+		}
+		for i := 0; i < len(words); i++ {
+			if !strings.HasPrefix(words[i], "-") {
+				continue
+			}
+			name, value, joined := strings.Cut(strings.TrimLeft(words[i], "-"), "=")
+			if !joined && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
+				value = words[i+1]
+			}
+			flags = append(flags, Flag{Variable: variable, Name: name, Value: value})
+		}
+	}
+	return flags, nil
+}
+
+// Check returns [ErrUnsafeArgs] if the flag would defeat a promise.
+func (f Flag) Check() error {
+	if harm := f.Harm(); harm != "" {
+		return fmt.Errorf("%w: %s. Remove it from %s", ErrUnsafeArgs, harm, f.Variable)
+	}
+	return nil
+}
+
+// Harm names the flag and says which promise it would defeat. It is empty if none.
+func (f Flag) Harm() string {
+	switch {
+	case f.Name == "lock" && f.isFalse():
+		return "-lock=false turns state locking off"
+	case f.Name == "state" || f.Name == "state-out":
+		return "-" + f.Name + " redirects the state; set the backend's path instead"
+	case f.Name == "out":
+		return "-out competes with the plan file that tfsafe saves"
+	case f.Name == "ignore-remote-version":
+		return "-ignore-remote-version can write a state that others cannot read"
+	}
+	return ""
+}
+
+func (f Flag) isFalse() bool {
+	on, err := strconv.ParseBool(f.Value)
+	return err == nil && !on
+}
+
+// CheckedFlags is [InheritedFlags] for this CLI, refusing unsafe ones.
+func (c *CLI) CheckedFlags(command string) ([]Flag, error) {
+	flags, err := InheritedFlags(c.Getenv, command)
+	for _, flag := range flags {
+		err = errors.Join(err, flag.Check())
+	}
+	return flags, err
+}
+
+// tuning is the inherited settings that terraform-exec would override, because
+// it always passes its own defaults.
+type tuning struct {
+	parallelism int
+	refresh     bool
+}
+
+func (c *CLI) tuning(command string, parallelism int) (tuning, error) {
+	t := tuning{parallelism: 10, refresh: true}
+	flags, err := c.CheckedFlags(command)
+	for _, flag := range slices.Backward(flags) { // the command's own variable wins
+		switch n, numberErr := strconv.Atoi(flag.Value); {
+		case flag.Name == "parallelism" && numberErr == nil:
+			t.parallelism = n
+		case flag.Name == "refresh":
+			t.refresh = !flag.isFalse()
+		}
+	}
+	if parallelism > 0 {
+		t.parallelism = parallelism
+	}
+	return t, err
+}

@@ -1,0 +1,87 @@
+package tfcli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+)
+
+// essentials are the variables that a clean environment keeps. Programs need
+// them to start, and none holds a secret.
+var essentials = []string{
+	"PATH", "HOME", "USER", "TMPDIR", "LANG", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "CHECKPOINT_DISABLE",
+	"SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "TEMP", "TMP",
+}
+
+func environment(config Config) map[string]string {
+	env := map[string]string{}
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); !config.CleanEnv || slices.Contains(essentials, strings.ToUpper(name)) {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, config.Env)
+	return env
+}
+
+// configure gives tf the environment for one command.
+func (c *CLI) configure(ctx context.Context, tf *tfexec.Terraform, cmd command, id string) (cleanUp func(), err error) {
+	// SetEnv rejects TF_VAR_* and TF_CLI_ARGS*, which users rely on. It keeps
+	// the map, though, so they can go in after the check. A test pins this.
+	env := map[string]string{}
+	err = tf.SetEnv(env)
+	maps.Copy(env, c.env)
+	maps.Copy(env, cmd.env)
+	env[markerVar], env[DirVar] = id, c.dir
+	if c.usesOwnDataDir(cmd.name) {
+		env["TF_DATA_DIR"] = c.ownDataDir
+	}
+
+	if runtime.GOOS != "windows" {
+		// The default is a kill 60 s after the interrupt. Zero waits for ever.
+		err = errors.Join(err, tf.SetWaitDelay(max(c.killAfter, 0)))
+	}
+	// terraform-exec takes this variable only from our own environment.
+	userAgent := cmd.userAgent
+	if extra := c.env["TF_APPEND_USER_AGENT"]; extra != os.Getenv("TF_APPEND_USER_AGENT") {
+		userAgent = extra + " " + userAgent
+	}
+	if err := errors.Join(err, tf.SetAppendUserAgent(userAgent)); err != nil {
+		return nil, err
+	}
+	removeVariables, err := c.passEarlyVariables(ctx, cmd.name, env)
+	if err != nil {
+		return nil, err
+	}
+	removeSelection, err := c.passWorkspace(tf, cmd.name, env)
+	if err != nil {
+		removeVariables()
+		return nil, err
+	}
+	return func() { removeSelection(); removeVariables() }, nil
+}
+
+// DropsLogging reports whether the environment asks for Terraform's own log on
+// stderr. That log holds secrets, so it is only ever written to TF_LOG_PATH.
+func (c *CLI) DropsLogging() bool { return c.wantsLog() && c.env["TF_LOG_PATH"] == "" }
+
+func (c *CLI) wantsLog() bool {
+	return slices.ContainsFunc([]string{"TF_LOG", "TF_LOG_CORE", "TF_LOG_PROVIDER"}, func(name string) bool {
+		return c.env[name] != "" && !strings.EqualFold(c.env[name], "off")
+	})
+}
+
+// passLogging restores what terraform-exec blanks.
+func (c *CLI) passLogging(tf *tfexec.Terraform) error {
+	if !c.wantsLog() || c.DropsLogging() {
+		return nil
+	}
+	return errors.Join(tf.SetLog(c.env["TF_LOG"]), tf.SetLogCore(c.env["TF_LOG_CORE"]),
+		tf.SetLogProvider(c.env["TF_LOG_PROVIDER"]), tf.SetLogPath(c.env["TF_LOG_PATH"]))
+}

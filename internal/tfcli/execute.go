@@ -1,0 +1,101 @@
+package tfcli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/redact"
+	"github.com/tfsafe/tfsafe/internal/tfcli/process"
+)
+
+const markerVar = "TFSAFE_COMMAND_ID"
+
+// DirVar names the directory of a command that tfsafe started. If the binary
+// leads back to tfsafe, this tells it that the command is guarded already.
+const DirVar = "TFSAFE_COMMAND_DIR"
+
+// An Exit is how a command ended.
+type Exit struct {
+	// Code is -1 if a signal ended the process. Unless Direct, it is a
+	// wrapper's code, which may hide Terraform's.
+	Code int
+	// Direct is true if the binary is Terraform itself.
+	Direct bool
+	// Interrupted is true if the context ended while it ran, and Killed if the
+	// kill deadline then passed.
+	Interrupted, Killed bool
+
+	command, stderr string
+}
+
+// Stderr returns what a failed command printed there, without known secrets.
+func (e Exit) Stderr() string { return e.stderr }
+
+// Err returns nil if the command succeeded.
+func (e Exit) Err() error {
+	switch {
+	case e.Code == 0:
+		return nil
+	case e.Interrupted:
+		return fmt.Errorf("terraform %s was interrupted: %w", e.command, context.Canceled)
+	}
+	return fmt.Errorf("terraform %s failed with exit code %d: %s", e.command, e.Code, e.stderr)
+}
+
+type command struct {
+	// name is as typed, such as "state pull".
+	name string
+	// Nil functions discard. Neither may block.
+	stdout, stderr func(line []byte)
+	env            map[string]string
+	userAgent      string
+	redactor       *redact.Redactor
+	process        process.Spec
+}
+
+// execute runs call, which starts one process through tf, until that process
+// ends. An error means that it did not start, or that its output made no sense.
+func (c *CLI) execute(ctx context.Context, tf *tfexec.Terraform, cmd command, call func(ctx context.Context, stdout io.Writer) error) (Exit, error) {
+	if err := ctx.Err(); err != nil {
+		return Exit{}, err
+	}
+	id := record.NewID()
+	cleanUp, err := c.configure(ctx, tf, cmd, id)
+	if err != nil {
+		return Exit{}, err
+	}
+	defer cleanUp()
+
+	spec := cmd.process
+	spec.Marker, spec.Direct, spec.KillAfter = markerVar+"="+id, c.IsDirect(), c.killAfter
+	end, err := process.Run(ctx, spec, cmd.stdout, cmd.stderr, func(ctx context.Context, stdout, stderr io.Writer) error {
+		tf.SetStdout(stdout)
+		tf.SetStderr(stderr)
+		return call(ctx, stdout)
+	})
+	exit := Exit{Direct: spec.Direct, Interrupted: end.Interrupted, Killed: end.Killed, command: cmd.name}
+
+	failure, failed := errors.AsType[*exec.ExitError](err)
+	switch {
+	case failed:
+		exit.Code = failure.ExitCode()
+		_, exit.stderr, _ = strings.Cut(err.Error(), "\n")
+		if cmd.redactor == nil {
+			cmd.redactor = c.Redactor(c.variables)
+		}
+		exit.stderr = cmd.redactor.Redact(strings.TrimSpace(plain.Text(exit.stderr)))
+	case end.Abandoned:
+		// It exited 0 all the same. Formatting this error can panic.
+	case err != nil:
+		return exit, fmt.Errorf("running %s %s: %w", c.binary, cmd.name, err)
+	}
+	return exit, nil
+}

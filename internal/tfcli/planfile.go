@@ -1,0 +1,57 @@
+package tfcli
+
+import (
+	"archive/zip"
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// PlanBase returns the lineage and serial of the state that a saved plan was
+// made from. It returns false for a plan that it cannot open, such as an encrypted one.
+func PlanBase(plan []byte) (lineage string, serial uint64, ok bool) {
+	archive, err := zip.NewReader(bytes.NewReader(plan), int64(len(plan)))
+	if err != nil {
+		return "", 0, false
+	}
+	file, err := archive.Open("tfstate")
+	if err != nil {
+		return "", 0, false
+	}
+	defer file.Close()
+	var state struct {
+		Lineage string
+		Serial  uint64
+	}
+	err = json.NewDecoder(file).Decode(&state)
+	return state.Lineage, state.Serial, err == nil
+}
+
+// IsRemotePlan reports whether plan is only a pointer to a run in HCP Terraform.
+func IsRemotePlan(plan []byte) bool {
+	var pointer struct {
+		Format int `json:"remote_plan_format"`
+	}
+	return json.Unmarshal(plan, &pointer) == nil && pointer.Format != 0
+}
+
+// DependencyDigest returns a digest of the dependency lock file, whatever its
+// line endings, or "" if there is none.
+func (c *CLI) DependencyDigest() (string, error) {
+	data, err := os.ReadFile(filepath.Join(c.dir, ".terraform.lock.hcl"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return Digest(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))), err
+}
+
+// Digest returns the SHA-256 of data, as sha256sum prints it.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}

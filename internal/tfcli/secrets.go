@@ -1,0 +1,210 @@
+package tfcli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfsafe/tfsafe/internal/redact"
+	"github.com/tfsafe/tfsafe/internal/tfconfig"
+)
+
+var (
+	secretVariable = regexp.MustCompile(`(?i)(SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_HTTP_AUTH|(ACCESS|API|PRIVATE|SECRET|ENCRYPTION|CUSTOMER)_KEY(_PEM)?)$|^TF_TOKEN_`)
+	// These hold either credentials or the name of a file that does.
+	credentialsVariable = regexp.MustCompile(`(?i)(^|_)(CREDENTIALS|KEYFILE_JSON)$`)
+	fileName            = regexp.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
+)
+
+var secretSettings = []string{
+	"password", "token", "access_token", "secret_key", "access_key", "sas_token", "client_secret", "oidc_token",
+	"credentials", "encryption_key", "sse_customer_key", "client_key", "client_private_key_pem", "http_auth",
+	"client_certificate_password", "oidc_request_token", "customer_provided_key", "web_identity_token",
+	"assume_role_with_web_identity.web_identity_token",
+}
+
+var addressSettings = []string{"address", "lock_address", "unlock_address", "conn_str", "http_proxy", "https_proxy"}
+
+// Redactor returns a redactor for the credentials in the environment and the
+// backend, the values of sensitive variables from v and from wherever else
+// Terraform takes them, and any extra secrets.
+func (c *CLI) Redactor(v Variables, extra ...string) *redact.Redactor {
+	secrets := slices.Concat(extra, c.variableSecrets(v))
+	for name, value := range c.env {
+		secrets = append(secrets, c.namedSecrets(name, value)...)
+	}
+	for _, argument := range c.inheritedValues("backend-config", "init") {
+		if name, value, isSetting := strings.Cut(argument, "="); isSetting {
+			secrets = append(secrets, c.namedSecrets(name, value)...)
+		} else {
+			secrets = append(secrets, c.backendSecrets(nil, []string{argument})...)
+		}
+	}
+	if backend, err := c.Backend(); err == nil {
+		for _, name := range slices.Concat(secretSettings, addressSettings) {
+			secrets = append(secrets, c.namedSecrets(name, backend.Setting(name))...)
+		}
+	}
+	return redact.New(secrets)
+}
+
+// backendSecrets returns the secrets in what `terraform init` is about to be
+// given: these settings and files, and the configuration's own backend block.
+func (c *CLI) backendSecrets(settings map[string]string, files []string) (secrets []string) {
+	for name, value := range settings {
+		secrets = append(secrets, c.namedSecrets(name, value)...)
+	}
+	for _, file := range files {
+		source := c.readFile(file)
+		values, _ := parseAssignments(file, source)
+		for name, value := range values {
+			redact.WalkLeaves(name, value, func(name, text string) { secrets = append(secrets, c.namedSecrets(name, text)...) })
+		}
+		// A misspelt name hides which values are secret, so none is quoted back.
+		secrets = append(secrets, redact.QuotedLines(source)...)
+	}
+	configuration, _ := tfconfig.Files(c.dir) // Terraform reports what is wrong with it
+	if block, _ := tfconfig.ReadBackendBlock(configuration, false); block != nil {
+		for name, argument := range block.Arguments {
+			secrets = append(secrets, c.namedSecrets(name, argument.Text)...)
+		}
+	}
+	return secrets
+}
+
+// namedSecrets returns the secrets in an environment variable or a backend setting.
+func (c *CLI) namedSecrets(name, value string) []string {
+	if value == "" {
+		return nil
+	}
+	secrets := redact.Embedded(value)
+	switch isCredentials := credentialsVariable.MatchString(name); {
+	case isCredentials && fileName.MatchString(value):
+		return append(secrets, redact.Embedded(c.readFile(value))...)
+	case isCredentials, secretVariable.MatchString(name), slices.Contains(secretSettings, name):
+		if _, password, ok := strings.Cut(value, ":"); ok && strings.HasSuffix(strings.ToLower(name), "http_auth") {
+			secrets = append(secrets, password)
+		}
+		return append(secrets, value)
+	case name == "conn_str", name == "PG_CONN_STR":
+		return append(secrets, redact.InConnection(value)...)
+	}
+	return secrets
+}
+
+// variableSecrets returns every value offered for a sensitive variable, even
+// one that another overrides.
+func (c *CLI) variableSecrets(v Variables) (secrets []string) {
+	declared := sync.OnceValue(func() map[string]tfconfig.Variable {
+		module, err := tfconfig.Read(c.dir)
+		if err != nil {
+			return nil // Terraform cannot read it either
+		}
+		return module.Variables
+	})
+	add := func(name string, value cty.Value) {
+		redact.WalkLeaves(name, value, func(_, text string) {
+			if secrets = append(secrets, redact.Embedded(text)...); declared()[name].Secret {
+				secrets = append(secrets, text)
+			}
+		})
+	}
+	for _, assignment := range c.assignments(v) {
+		name, text, _ := strings.Cut(assignment, "=")
+		add(name, cty.StringVal(text))
+		if value, ok := parseValue(text, declared()[name]); ok && declared()[name].Expression {
+			add(name, value)
+		}
+	}
+	for _, file := range slices.Concat(v.Files, c.automaticVarFiles(), c.inheritedValues("var-file", commandsWithVariables...)) {
+		source := c.readFile(file)
+		values, wellFormed := parseAssignments(file, source)
+		for name, value := range values {
+			add(name, value)
+		}
+		if !wellFormed {
+			secrets = append(secrets, redact.QuotedLines(source)...)
+		}
+	}
+	return secrets
+}
+
+var commandsWithVariables = []string{"init", "plan", "apply", "import"}
+
+// assignments returns the variables that are given as text, each as name=value.
+func (c *CLI) assignments(v Variables) []string {
+	all := c.inheritedValues("var", commandsWithVariables...)
+	for name, text := range v.Values {
+		all = append(all, name+"="+text)
+	}
+	for name, text := range c.env {
+		if name, ok := strings.CutPrefix(name, "TF_VAR_"); ok {
+			all = append(all, name+"="+text)
+		}
+	}
+	return all
+}
+
+func (c *CLI) automaticVarFiles() (files []string) {
+	entries, _ := os.ReadDir(c.dir)
+	for _, entry := range entries {
+		if name := strings.TrimSuffix(entry.Name(), ".json"); name == "terraform.tfvars" || strings.HasSuffix(name, ".auto.tfvars") {
+			files = append(files, entry.Name())
+		}
+	}
+	return files
+}
+
+// inheritedValues returns the values that TF_CLI_ARGS* gives a flag of these commands.
+func (c *CLI) inheritedValues(flagName string, commands ...string) (values []string) {
+	for _, command := range commands {
+		flags, _ := InheritedFlags(c.Getenv, command) // that command is refused
+		for _, flag := range flags {
+			if flag.Name == flagName && !slices.Contains(values, flag.Value) {
+				values = append(values, flag.Value)
+			}
+		}
+	}
+	return values
+}
+
+// readFile returns nothing for a pipe, since reading it would leave none for Terraform.
+func (c *CLI) readFile(name string) string {
+	if rest, ok := strings.CutPrefix(name, "~/"); ok {
+		name = filepath.Join(c.env["HOME"], rest)
+	} else if !filepath.IsAbs(name) {
+		name = filepath.Join(c.dir, name)
+	}
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	data, _ := os.ReadFile(name) // Terraform reports a file that cannot be read
+	return string(data)
+}
+
+// parseAssignments reads as much as it can of a variable or backend-config file.
+func parseAssignments(name, source string) (values map[string]cty.Value, wellFormed bool) {
+	var file *hcl.File
+	var diags hcl.Diagnostics
+	if strings.HasSuffix(name, ".json") {
+		file, diags = hcljson.Parse([]byte(source), name)
+	} else {
+		file, diags = hclsyntax.ParseConfig([]byte(source), name, hcl.InitialPos)
+	}
+	attributes, more := file.Body.JustAttributes()
+	wellFormed = !diags.HasErrors() && !more.HasErrors()
+	values = map[string]cty.Value{}
+	for name, attribute := range attributes {
+		values[name], diags = attribute.Expr.Value(nil)
+		wellFormed = wellFormed && !diags.HasErrors()
+	}
+	return values, wellFormed
+}

@@ -1,0 +1,170 @@
+package tfcli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/tfcli/process"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
+)
+
+// A Watcher follows a command as it runs. Its functions must not block.
+type Watcher struct {
+	// Identified, if set, is called once a plan's or apply's Terraform is found
+	// among the processes. Behind a wrapper, that may be never.
+	Identified func(proc.Member)
+	// Message is called for each line of output, one call at a time.
+	Message func(*tfmsg.Message)
+	Warn    func(format string, args ...any)
+	// UserAgent is added to the providers' requests.
+	UserAgent string
+}
+
+// PlanArgs are the arguments of `terraform plan`.
+type PlanArgs struct {
+	Out                  string
+	Targets, Replace     []string
+	Destroy, RefreshOnly bool
+	Parallelism          int
+	LockTimeout          time.Duration
+}
+
+// Plan runs `terraform plan -json -out`, with locking on. Exit code 2 means changes.
+func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) {
+	tuning, err := c.tuning("plan", args.Parallelism)
+	if err != nil {
+		return Exit{}, err
+	}
+	files, cleanUp, err := c.varFiles(c.variables)
+	if err != nil {
+		return Exit{}, err
+	}
+	defer cleanUp()
+	options := []tfexec.PlanOption{
+		tfexec.Out(args.Out), tfexec.Lock(true), lockTimeout(args.LockTimeout),
+		tfexec.Destroy(args.Destroy), tfexec.RefreshOnly(args.RefreshOnly),
+		tfexec.Parallelism(tuning.parallelism), tfexec.Refresh(tuning.refresh || args.RefreshOnly),
+	}
+	for _, file := range files {
+		options = append(options, tfexec.VarFile(file))
+	}
+	for _, address := range args.Targets {
+		options = append(options, tfexec.Target(address))
+	}
+	for _, address := range args.Replace {
+		options = append(options, tfexec.Replace(address))
+	}
+	var hasChanges bool
+	cmd := command{name: "plan", process: process.Spec{Command: "plan", Token: args.Out}}
+	exit, err := c.checkingVersion(ctx, w, func(ctx context.Context, w Watcher) (Exit, error) {
+		return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) (err error) {
+			hasChanges, err = tf.PlanJSON(ctx, stdout, options...)
+			return err
+		})
+	})
+	if hasChanges {
+		exit.Code = 2 // which terraform-exec does not report
+	}
+	return exit, err
+}
+
+// ApplyArgs are the arguments of `terraform apply`.
+type ApplyArgs struct {
+	Plan        string
+	Parallelism int
+	LockTimeout time.Duration
+}
+
+// Apply runs `terraform apply -json` on a saved plan, with locking on.
+func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error) {
+	if args.Plan == "" {
+		return Exit{}, fmt.Errorf("refusing to apply in %s without a saved plan", c.dir)
+	}
+	tuning, err := c.tuning("apply", args.Parallelism)
+	if err != nil {
+		return Exit{}, err
+	}
+	version, err := c.Version(ctx)
+	if err != nil {
+		return Exit{}, err
+	}
+	options := []tfexec.ApplyOption{
+		tfexec.DirOrPlan(args.Plan), tfexec.Lock(true), lockTimeout(args.LockTimeout), tfexec.Parallelism(tuning.parallelism),
+	}
+	cmd := command{name: "apply", process: process.Spec{Command: "apply", Token: args.Plan}}
+	// A plan does not keep ephemeral variables, and OpenTofu may need one to decrypt it.
+	switch {
+	case version.TakesVariablesAtApply():
+		files, cleanUp, err := c.varFiles(c.variables)
+		if err != nil {
+			return Exit{}, err
+		}
+		defer cleanUp()
+		for _, file := range files {
+			options = append(options, tfexec.VarFile(file))
+		}
+	case version.Product == tfmsg.OpenTofu:
+		// It refuses -var-file beside a saved plan.
+		if cmd.env, err = c.variablesAsEnvironment(); err != nil {
+			return Exit{}, err
+		}
+	}
+	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) error {
+		return tf.ApplyJSON(ctx, stdout, options...)
+	})
+}
+
+// Rehearse starts an apply that can only fail, since its plan does not exist,
+// to see what becomes of an apply's output. It locks nothing and changes nothing.
+func (c *CLI) Rehearse(ctx context.Context, w Watcher) (Exit, error) {
+	cmd := command{name: "apply", process: process.Spec{Command: "apply", Token: "tfsafe-rehearsal-" + record.NewID() + ".tfplan"}}
+	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) error {
+		return tf.ApplyJSON(ctx, stdout, tfexec.DirOrPlan(cmd.process.Token), tfexec.Lock(true))
+	})
+}
+
+func lockTimeout(d time.Duration) *tfexec.LockTimeoutOption {
+	return tfexec.LockTimeout(fmt.Sprintf("%.0fs", max(d, 0).Round(time.Second).Seconds()))
+}
+
+// stream runs a command whose output is meant for people. terraform-exec
+// writes it a whole line at a time, however long.
+func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call func(context.Context, *tfexec.Terraform, io.Writer) error) (Exit, error) {
+	tf, err := c.newPrimedInstance(ctx)
+	if err != nil {
+		return Exit{}, err
+	}
+	if err := c.passLogging(tf); err != nil {
+		return Exit{}, err
+	}
+	if cmd.redactor == nil {
+		cmd.redactor = c.Redactor(c.variables)
+	}
+
+	var mu sync.Mutex
+	var ready, stopping atomic.Bool
+	hear := func(line []byte, onStderr bool) {
+		m := tfmsg.Parse(line, cmd.redactor)
+		if m.Command, m.Stderr = cmd.name, onStderr; m.Type == tfmsg.TypeVersion {
+			ready.Store(true)
+		}
+		if m.Interrupts() > 0 {
+			stopping.Store(true)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		w.Message(&m)
+	}
+	cmd.stdout, cmd.stderr = func(line []byte) { hear(line, false) }, func(line []byte) { hear(line, true) }
+	cmd.process.Ready, cmd.process.Stopping, cmd.process.Identified, cmd.process.Warn = ready.Load, stopping.Load, w.Identified, w.Warn
+	cmd.userAgent = w.UserAgent
+	return c.execute(ctx, tf, cmd, func(ctx context.Context, stdout io.Writer) error { return call(ctx, tf, stdout) })
+}

@@ -1,0 +1,30 @@
+package tfmsg
+
+import (
+	"testing"
+
+	"github.com/tfsafe/tfsafe/internal/redact"
+)
+
+func TestALineIsRepeatedWithoutItsSecrets(t *testing.T) {
+	r := redact.New([]string{"hunter2\"x", "terraform"})
+	for name, c := range map[string]struct{ line, want string }{
+		"untouched": {`{"type":"log","n":1e400,"@module":"terraform.ui"}` + "\r\n", `{"type":"log","n":1e400,"@module":"terraform.ui"}`},
+		"masked": {
+			`{"type":"log","hook":{"addr":"terraform_data.a[\"terraform\"]","output":["is hunter2\"x"]}}`,
+			`{"hook":{"addr":"terraform_data.a[\"(redacted)\"]","output":["is (redacted)"]},"type":"log"}`,
+		},
+		"a dumped state": {`{"type":"log","state":{"resources":[]}}`, `{"type":"log"}`},
+		"a snippet":      {`{"type":"diagnostic","diagnostic":{"snippet":{"code":"pw = 1"}}}`, `{"diagnostic":{},"type":"diagnostic"}`},
+		"outputs": {
+			`{"type":"outputs","outputs":{"a":{"sensitive":true,"value":1},"type":{"sensitive":false,"value":{"type":"hunter2\"x"}},"c":{"value":3}}}`,
+			`{"outputs":{"a":{"sensitive":true},"c":{"value":3},"type":{"sensitive":true}},"type":"outputs"}`,
+		},
+		"cut short": {`{"type":"log","state":{"resources":[`, ""},
+		"not JSON":  {"Plugin crashed", ""},
+	} {
+		if m := Parse([]byte(c.line), r); string(m.Line()) != c.want {
+			t.Errorf("%s: got %s", name, m.Line())
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package tfstate
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Resource is what the instances of one resource block share.
+type Resource struct {
+	Module   string `json:"module,omitempty"`
+	Mode     string `json:"mode"`
+	Type     string `json:"type"`
+	Name     string `json:"name"`
+	Provider string `json:"provider,omitempty"`
+}
+
+// Address returns the resource's address, which has no key at its end.
+func (r Resource) Address() string {
+	text := r.Type + "." + r.Name
+	if r.Mode != "managed" {
+		text = r.Mode + "." + text
+	}
+	if r.Module != "" {
+		text = r.Module + "." + text
+	}
+	return text
+}
+
+// An Instance is all that a state has at one address: an object, and any that
+// it deposed. It never changes, so files can share it.
+type Instance struct {
+	Address  string
+	Resource Resource
+	// Entries is empty for a data source.
+	Entries []Entry
+	// Identity stays the same through an update or a move, and changes with a
+	// replacement. Where no ID can show that, any change counts as a replacement.
+	Identity string
+	Schema   uint64
+	// Dependencies are direct or not, and named without keys.
+	Dependencies []string
+
+	objects []span
+	// substance covers the objects, and remarks what Terraform notes about them.
+	substance, remarks [sha256.Size]byte
+}
+
+// Managed is false for a data source.
+func (i *Instance) Managed() bool { return i.Resource.Mode == "managed" }
+
+// Same reports whether two instances, either of which may be nil, describe the same objects.
+func Same(a, b *Instance) bool {
+	return a == b || a != nil && b != nil && a.substance == b.substance
+}
+
+// SameRemarks reports whether two instances have the same dependencies,
+// sensitive paths and order of replacement.
+func SameRemarks(a, b *Instance) bool { return a.remarks == b.remarks }
+
+// LivesInState reports whether a type's objects are nothing but their entries,
+// so that its provider has nowhere to look for one.
+func LivesInState(resourceType string) bool {
+	provider, _, _ := strings.Cut(resourceType, "_")
+	return slices.Contains([]string{"terraform", "null", "random", "tls", "time"}, provider)
+}
+
+// hasOwnIDs is false where an ID is a constant, or comes from the contents.
+func hasOwnIDs(resourceType string) bool {
+	provider, _, _ := strings.Cut(resourceType, "_")
+	return !slices.Contains([]string{"random", "local", "time"}, provider)
+}
+
+type object struct {
+	Key                       span `json:"index_key"`
+	Status, Deposed, Provider string
+	Schema                    uint64 `json:"schema_version"`
+	Dependencies              []string
+	Attributes                span
+	Flat                      span                     `json:"attributes_flat"`
+	Sensitive                 [][]struct{ Value span } `json:"sensitive_attributes"`
+	CreateFirst               bool                     `json:"create_before_destroy"`
+}
+
+func parseObject(r Resource, raw span) (*Instance, error) {
+	var o object
+	if json.Unmarshal(raw, &o) != nil {
+		return nil, ErrUnreadable
+	}
+	i := &Instance{Address: r.Address() + o.index(), Resource: r, Schema: o.Schema, Dependencies: o.Dependencies, objects: []span{raw}}
+	attributes := sha256.Sum256(append(slices.Clip(o.Attributes), o.Flat...))
+	i.substance = sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q %d %x", r.Provider, o.Provider, o.Status, o.Deposed, o.Schema, attributes))
+	i.remarks = sha256.Sum256(fmt.Appendf(nil, "%q %s %t", o.Dependencies, o.Sensitive, o.CreateFirst))
+	if !i.Managed() {
+		return i, nil
+	}
+	entry := Entry{Address: i.Address, ID: o.id(), Tainted: o.Status == "tainted", Deposed: o.Deposed != "", Depth: len(o.Dependencies)}
+	i.Entries, i.Identity = []Entry{entry}, r.Type+" "+r.Provider+o.Provider+" "+entry.ID
+	if entry.ID == "" || !hasOwnIDs(r.Type) {
+		i.Identity += fmt.Sprintf(" %x", attributes)
+	}
+	return i, nil
+}
+
+// add takes in another object at the same address.
+func (i *Instance) add(other *Instance) {
+	if len(other.Entries) > 0 && !other.Entries[0].Deposed {
+		i.Identity, i.Schema, i.remarks = other.Identity, other.Schema, other.remarks
+	}
+	i.Entries, i.objects = append(i.Entries, other.Entries...), append(i.objects, other.objects...)
+	i.Dependencies = append(i.Dependencies, other.Dependencies...)
+	for n, b := range other.substance {
+		i.substance[n] += b // so that their order does not matter
+	}
+}
+
+func (o object) index() string {
+	var key string
+	switch {
+	case len(o.Key) == 0 || string(o.Key) == "null":
+		return ""
+	case json.Unmarshal(o.Key, &key) == nil:
+		return quoteKey(key)
+	}
+	return "[" + string(o.Key) + "]"
+}
+
+func (o object) id() string {
+	for _, path := range o.Sensitive {
+		if len(path) == 1 && string(path[0].Value) == `"id"` {
+			return ""
+		}
+	}
+	var attributes struct{ ID string }
+	_ = json.Unmarshal(o.Attributes, &attributes) // only a string counts as an ID
+	return attributes.ID
+}
