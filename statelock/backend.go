@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -81,7 +80,7 @@ func ReadBackend(dir string, opts *BackendOptions) (*Backend, error) {
 	if err := b.settleWorkspace(selected); err != nil {
 		return nil, err
 	}
-	if err := b.readCache(dataDir); err != nil {
+	if err := b.readRecord(dataDir); err != nil {
 		return nil, err
 	}
 	if b.state, err = identify(b); err != nil {
@@ -108,28 +107,16 @@ func (b *Backend) settleWorkspace(selected string) error {
 	return nil
 }
 
-func (b *Backend) readCache(dataDir string) error {
-	var cache struct {
-		Backend struct {
-			Type   BackendType
-			Config map[string]json.RawMessage
-		}
-		StateStore *struct{} `json:"state_store"`
-	}
-	b.settings = func() map[string]json.RawMessage { return cache.Backend.Config }
-
-	path := filepath.Join(dataDir, "terraform.tfstate")
-	data, err := os.ReadFile(path)
+func (b *Backend) readRecord(dataDir string) error {
+	record, err := tfconfig.ReadBackendRecord(dataDir)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, tfconfig.ErrDamagedRecord):
+		return fmt.Errorf("%w: %w", err, ErrNotInitialized)
 	case err != nil:
 		return err
-	case json.Unmarshal(data, &cache) != nil:
-		return fmt.Errorf("%s is damaged: %w", path, ErrNotInitialized)
-	case cache.StateStore != nil:
-		return fmt.Errorf("%s uses a state_store, whose locking tfsafe cannot judge; use a backend", b.dir)
-	}
-	if b.kind = cache.Backend.Type; b.kind != "" {
+	case record != nil:
+		b.kind = BackendType(record.Type)
+		b.settings = func() map[string]json.RawMessage { return record.Config }
 		return nil
 	}
 	// With no record from init, the backend is local only if the configuration declares no other.
@@ -144,6 +131,7 @@ func (b *Backend) readCache(dataDir string) error {
 		return fmt.Errorf("%s: %w", b.dir, ErrNotInitialized)
 	}
 	b.kind = Local
+	b.settings = func() map[string]json.RawMessage { return nil }
 	return nil
 }
 

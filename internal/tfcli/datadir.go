@@ -20,8 +20,7 @@ import (
 // Each set of settings therefore gets a data directory of its own, inside the
 // usual one, which holds only that record. Modules and providers stay shared.
 const (
-	ownFolder     = "tfsafe"
-	backendRecord = "terraform.tfstate"
+	ownFolder = "tfsafe"
 	// A record holds credentials, and each new token makes another. Those not used for this long are removed.
 	unusedFor = 7 * 24 * time.Hour
 )
@@ -44,7 +43,9 @@ func (s BackendSettings) Empty() bool { return len(s.Values) == 0 && len(s.Files
 // their files now stand, whatever the directory is initialised for.
 func (c *CLI) WithBackend(settings BackendSettings) (*CLI, error) {
 	own := *c
-	if own.settings, own.ownDataDir = settings, ""; settings.Empty() {
+	own.settings = settings
+	own.ownDataDir = ""
+	if settings.Empty() {
 		return &own, nil
 	}
 	identity, err := json.Marshal(settings.Values)
@@ -94,7 +95,9 @@ func (c *CLI) path(name string) string {
 	return filepath.Join(c.dir, name)
 }
 
-func (c *CLI) ownRecord() string { return filepath.Join(c.path(c.ownDataDir), backendRecord) }
+func (c *CLI) ownRecord() string {
+	return filepath.Join(c.path(c.ownDataDir), tfconfig.BackendRecordFile)
+}
 
 func (c *CLI) ownDataDirs() []string {
 	parent := filepath.Join(c.dataDir(), ownFolder)
@@ -125,7 +128,7 @@ func (c *CLI) makeOwnDataDir() error {
 
 // AdoptBackend makes what the directory is now initialised for the CLI's own backend.
 func (c *CLI) AdoptBackend() error {
-	record, err := os.ReadFile(filepath.Join(c.dataDir(), backendRecord))
+	record, err := os.ReadFile(filepath.Join(c.dataDir(), tfconfig.BackendRecordFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoBackendBlock
 	}
@@ -143,20 +146,23 @@ type blockIdentity struct {
 	Hash uint64
 }
 
-func readBlockIdentity(path string) blockIdentity {
-	var record struct{ Backend blockIdentity }
-	data, _ := os.ReadFile(path)
-	_ = json.Unmarshal(data, &record) // no record, no block
-	return record.Backend
+// readBlockIdentity returns the zero value if there is no readable record.
+func readBlockIdentity(dataDir string) blockIdentity {
+	record, _ := tfconfig.ReadBackendRecord(dataDir)
+	if record == nil {
+		return blockIdentity{}
+	}
+	return blockIdentity{Type: record.Type, Hash: record.Hash}
 }
 
 // lastInitialisedBlock returns the block of the latest init here, whoever ran it.
 func (c *CLI) lastInitialisedBlock() (block blockIdentity) {
 	var latest time.Time
 	for _, dir := range append(c.ownDataDirs(), c.dataDir()) {
-		path := filepath.Join(dir, backendRecord)
-		if info, err := os.Stat(path); err == nil && info.ModTime().After(latest) {
-			latest, block = info.ModTime(), readBlockIdentity(path)
+		info, err := os.Stat(filepath.Join(dir, tfconfig.BackendRecordFile))
+		if err == nil && info.ModTime().After(latest) {
+			latest = info.ModTime()
+			block = readBlockIdentity(dir)
 		}
 	}
 	return block

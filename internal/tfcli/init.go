@@ -91,7 +91,7 @@ func (c *CLI) Init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) 
 	isNew, before := err != nil, c.lastInitialisedBlock()
 	args.Backend = c.settings
 	exit, err := c.initInWorkspace(ctx, args, w)
-	if err == nil && exit.Code == 0 && isNew && !args.Reconfigure && before.Type != "" && before != readBlockIdentity(c.ownRecord()) {
+	if err == nil && exit.Code == 0 && isNew && !args.Reconfigure && before.Type != "" && before != readBlockIdentity(c.path(c.ownDataDir)) {
 		err = ErrBackendChanged
 	}
 	if isNew && (err != nil || exit.Code != 0) {
