@@ -44,7 +44,8 @@ func watchHeartbeat(ctx context.Context, run *Run, read func(context.Context, st
 		case <-time.After(heartbeatPoll):
 		}
 		var latest int64
-		if latest, err = read(ctx, run.ID); err == nil && latest != first {
+		latest, err = read(ctx, run.ID)
+		if err == nil && latest != first {
 			return found(Alive, "the heartbeat of run %s is advancing", run.ID), nil
 		}
 	}

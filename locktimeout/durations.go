@@ -44,7 +44,8 @@ func (d *durations) add(s sample) {
 		return w.Longest.Ended.Truncate(weekLength).Equal(s.Ended.Truncate(weekLength))
 	})
 	if i < 0 {
-		i, d.Weeks = len(d.Weeks), append(d.Weeks, week{})
+		i = len(d.Weeks)
+		d.Weeks = append(d.Weeks, week{})
 	}
 	w := &d.Weeks[i]
 	w.Samples++

@@ -58,19 +58,23 @@ func recommend(d durations, o Options) Recommendation {
 	}
 	slices.Sort(r.known)
 	slices.Sort(finished)
-	r.Longest, r.Typical = longest.Duration, median(finished)
+	r.Longest = longest.Duration
+	r.Typical = median(finished)
 
 	scaled := time.Duration(float64(longest.Duration) * o.Multiplier)
 	r.Timeout = (scaled + time.Second - 1).Truncate(time.Second)
 	why := fmt.Sprintf("%v times the longest apply on record (%s; %d recorded)", o.Multiplier, longest.describe(), r.Samples)
 	if complete == 0 && r.Timeout < o.Default {
-		r.Timeout, why = o.Default, "the default, because no finished apply is on record"
+		r.Timeout = o.Default
+		why = "the default, because no finished apply is on record"
 	}
 	switch {
 	case r.Timeout < o.Floor:
-		r.Timeout, why = o.Floor, "the floor, which is above "+why
+		r.Timeout = o.Floor
+		why = "the floor, which is above " + why
 	case o.Ceiling > 0 && r.Timeout > o.Ceiling:
-		r.Timeout, why = o.Ceiling, "the ceiling, which is below "+why
+		r.Timeout = o.Ceiling
+		why = "the ceiling, which is below " + why
 	}
 	r.Reason = fmt.Sprintf("The lock timeout is %s: %s.", plain.Duration(r.Timeout), why)
 	return r

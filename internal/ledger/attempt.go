@@ -14,7 +14,7 @@ import (
 
 var attemptFormat = record.Format[Attempt]{Kind: "run", Version: 1}
 
-// A Attempt is the record of one plan or apply. It is open, which means stored under open/, from just
+// An Attempt is the record of one Terraform process. It is open, which means stored under open/, from just
 // before Terraform starts until nobody needs it to judge a lock or to look for missing work.
 type Attempt struct {
 	liveness.Run
@@ -26,22 +26,22 @@ type Attempt struct {
 	// is the Terraform command that it last ran, such as "state rm", if that is known.
 	Edit    bool   `json:"edit,omitempty"`
 	Command string `json:"command,omitempty"`
-	// LockID is set only when the lock is known to be this run's.
+	// LockID is set only when the lock is known to be this attempt's.
 	LockID string `json:"lock_id,omitempty"`
-	// LockedBy is a time by which Terraform had the lock. It helps to recognise the lock if the run dies
+	// LockedBy is a time by which Terraform had the lock. It helps to recognise the lock if the attempt dies
 	// before it learns LockID.
 	LockedBy time.Time `json:"locked_by,omitzero"`
-	// Beat is when the heartbeat last rose, on the run's own clock.
+	// Beat is when the heartbeat last rose, on the attempt's own clock.
 	Beat time.Time `json:"beat,omitzero"`
 	// OutOfSight is true if Terraform runs behind a wrapper, and has not been found among this machine's
 	// processes.
 	OutOfSight bool `json:"out_of_sight,omitempty"`
 	// Base is the state that an apply started from, unless its plan is encrypted.
 	Base *Revision `json:"base,omitempty"`
-	// MayHaveUnsavedWork is true while the run may have done work that is not in state. Such a record blocks other
-	// applies.
+	// MayHaveUnsavedWork is true while the attempt may have done work that is not in state.
+	// Such a record blocks other applies.
 	MayHaveUnsavedWork bool `json:"unsettled"`
-	// Finished is when the supervisor stopped looking after the run.
+	// Finished is when the supervisor stopped looking after the attempt.
 	Finished time.Time `json:"finished,omitzero"`
 	// Outcome is a safeapply.Outcome, once an apply has finished.
 	Outcome string `json:"outcome,omitempty"`
@@ -49,11 +49,11 @@ type Attempt struct {
 
 // LastBeat returns when the heartbeat last rose. Earlier releases did not record that, so for their
 // records it is estimated from the count.
-func (r Attempt) LastBeat() time.Time {
-	if r.Beat.IsZero() {
-		return r.Started.Add(time.Duration(r.Heartbeat) * liveness.HeartbeatInterval)
+func (a Attempt) LastBeat() time.Time {
+	if a.Beat.IsZero() {
+		return a.Started.Add(time.Duration(a.Heartbeat) * liveness.HeartbeatInterval)
 	}
-	return r.Beat
+	return a.Beat
 }
 
 // A Revision names one version of a state. The zero value is "no state yet".
@@ -62,38 +62,38 @@ type Revision struct {
 	Serial  uint64 `json:"serial"`
 }
 
-// SaveAttempt writes an open run's record. known is the version that its owner last
+// SaveAttempt writes an open attempt's record. known is the version that its owner last
 // wrote, which saves a read. The owner always wins: if someone closed the
 // record meanwhile, it opens again.
-func (l *Ledger) SaveAttempt(ctx context.Context, run Attempt, known store.Version) (store.Version, error) {
-	return attemptFormat.Overwrite(ctx, l.store, l.key("open", run.ID), run, known)
+func (l *Ledger) SaveAttempt(ctx context.Context, a Attempt, known store.Version) (store.Version, error) {
+	return attemptFormat.Overwrite(ctx, l.store, l.key("open", a.ID), a, known)
 }
 
-// CloseAttempt moves an apply among the finished runs, and forgets a plan.
-func (l *Ledger) CloseAttempt(ctx context.Context, run Attempt) error {
-	return l.closeAttempt(ctx, run, store.Absent)
+// CloseAttempt moves an apply among the finished attempts, and forgets a plan.
+func (l *Ledger) CloseAttempt(ctx context.Context, a Attempt) error {
+	return l.closeAttempt(ctx, a, store.Absent)
 }
 
-// CloseEdit moves a run that only edited state, such as an import, among the
-// finished runs. [Ledger.CloseAttempt] would forget it, as it does a plan.
-func (l *Ledger) CloseEdit(ctx context.Context, run Attempt) error {
-	if err := l.saveFinished(ctx, run); err != nil {
+// CloseEdit moves an attempt that only edited state, such as an import, among the
+// finished attempts. [Ledger.CloseAttempt] would forget it, as it does a plan.
+func (l *Ledger) CloseEdit(ctx context.Context, a Attempt) error {
+	if err := l.saveFinished(ctx, a); err != nil {
 		return err
 	}
-	return l.deleteOpen(ctx, run.ID, store.Absent)
+	return l.deleteOpen(ctx, a.ID, store.Absent)
 }
 
-func (l *Ledger) closeAttempt(ctx context.Context, run Attempt, known store.Version) error {
-	if run.Operation == statelock.OperationApply {
-		if err := l.saveFinished(ctx, run); err != nil {
+func (l *Ledger) closeAttempt(ctx context.Context, a Attempt, known store.Version) error {
+	if a.Operation == statelock.OperationApply {
+		if err := l.saveFinished(ctx, a); err != nil {
 			return err
 		}
 	}
-	return l.deleteOpen(ctx, run.ID, known)
+	return l.deleteOpen(ctx, a.ID, known)
 }
 
-func (l *Ledger) saveFinished(ctx context.Context, run Attempt) error {
-	_, err := attemptFormat.Overwrite(ctx, l.store, l.key("finished", run.ID), run, store.Absent)
+func (l *Ledger) saveFinished(ctx context.Context, a Attempt) error {
+	_, err := attemptFormat.Overwrite(ctx, l.store, l.key("finished", a.ID), a, store.Absent)
 	return err
 }
 
@@ -101,12 +101,12 @@ func (l *Ledger) deleteOpen(ctx context.Context, id string, known store.Version)
 	return attemptFormat.DeleteFrom(ctx, l.store, l.key("open", id), known)
 }
 
-// OpenAttempts returns the open runs, oldest first.
+// OpenAttempts returns the open attempts, oldest first.
 func (l *Ledger) OpenAttempts(ctx context.Context) ([]Attempt, error) {
 	return attemptFormat.All(ctx, l.store, l.key("open"))
 }
 
-// OtherOpenAttempts is [Ledger.OpenAttempts] without the run that has the ID self.
+// OtherOpenAttempts is [Ledger.OpenAttempts] without the attempt that has the ID self.
 func (l *Ledger) OtherOpenAttempts(ctx context.Context, self string) ([]Attempt, error) {
 	return attemptFormat.All(ctx, l.store, l.key("open"), l.key("open", self))
 }
@@ -116,7 +116,7 @@ func (l *Ledger) FinishedAttempts(ctx context.Context) ([]Attempt, error) {
 	return attemptFormat.All(ctx, l.store, l.key("finished"))
 }
 
-// HasAttempts reports whether any run on the state is on record.
+// HasAttempts reports whether any attempt on the state is on record.
 func (l *Ledger) HasAttempts(ctx context.Context) (bool, error) {
 	keys, err := l.store.List(ctx, l.key("open"))
 	if err == nil && len(keys) == 0 {
@@ -125,29 +125,47 @@ func (l *Ledger) HasAttempts(ctx context.Context) (bool, error) {
 	return len(keys) > 0, err
 }
 
-// Heartbeat reads an open run's heartbeat, for [liveness.HeartbeatProbe].
+// Heartbeat reads an open attempt's heartbeat, for [liveness.HeartbeatProbe].
 func (l *Ledger) Heartbeat(ctx context.Context, id string) (int64, error) {
-	run, version, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
+	a, version, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
 	if err == nil && version == store.Absent {
 		err = fmt.Errorf("run %s: %w", id, ErrClosed)
 	}
-	return run.Heartbeat, err
+	return a.Heartbeat, err
 }
 
-// ErrClosed means that a run's record is no longer open.
+// ErrClosed means that an attempt's record is no longer open.
 var ErrClosed = errors.New("it has just finished")
 
-// LeftNothing reports whether an open record that is [Attempt.MayHaveUnsavedWork] can be ignored, because its run
+// LeftNothing reports whether an open record with [Attempt.MayHaveUnsavedWork] can be ignored, because its attempt
 // either finished or never started Terraform. An apply journals its plan before it starts Terraform,
 // so one with no journal and no process has changed no resource.
-func (l *Ledger) LeftNothing(ctx context.Context, run Attempt) (bool, error) {
+func (l *Ledger) LeftNothing(ctx context.Context, a Attempt) (bool, error) {
 	// A write that was given up can land after the record has closed.
-	if closed, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", run.ID)); err != nil || closed.Outcome != "" && run.Outcome == "" {
-		return err == nil, err
+	closed, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", a.ID))
+	if err != nil {
+		return false, err
 	}
-	if run.Terraform.PID != 0 || !run.Finished.IsZero() || run.LockID != "" {
+	if closed.Outcome != "" && a.Outcome == "" {
+		return true, nil
+	}
+	if a.Terraform.PID != 0 || !a.Finished.IsZero() || a.LockID != "" {
 		return false, nil
 	}
-	parts, err := l.store.List(ctx, l.key("journals", run.ID))
+	parts, err := l.store.List(ctx, l.key("journals", a.ID))
 	return err == nil && len(parts) == 0, err
+}
+
+// FindAttempt reads an attempt, open or finished. Its ID is empty if there is none.
+func (l *Ledger) FindAttempt(ctx context.Context, id string) (a Attempt, isOpen bool, err error) {
+	// In the order in which a record moves, so that it cannot be missed.
+	open, _, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
+	if err != nil || open.Outcome != "" {
+		return open, true, err
+	}
+	finished, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", id))
+	if finished.Outcome == "" && open.ID != "" {
+		return open, true, err
+	}
+	return finished, false, err
 }

@@ -57,7 +57,10 @@ func (e AuditEntry) LeftLock() bool {
 
 // Audit appends an entry and returns its ID. Entries are never changed or removed.
 func (l *Ledger) Audit(ctx context.Context, entry AuditEntry) (string, error) {
-	entry.ID, entry.Time, entry.From, entry.State = record.NewID(), time.Now().UTC(), proc.Who(), l.state
+	entry.ID = record.NewID()
+	entry.Time = time.Now().UTC()
+	entry.From = proc.Who()
+	entry.State = l.state
 	if _, err := auditFormat.Put(ctx, l.store, l.key("audit", entry.ID), entry, store.Absent); err != nil {
 		return "", fmt.Errorf("recording %s in the audit trail: %w", entry.Action, err)
 	}

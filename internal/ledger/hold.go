@@ -24,8 +24,8 @@ type Hold struct {
 	Since  time.Time `json:"since"`
 	Until  time.Time `json:"until,omitzero"`
 	RunID  string    `json:"run_id,omitempty"`
-	// Implied marks a hold that was never placed, and stands for a run that did not
-	// report its end. LockID is that run's lock, if it is known.
+	// Implied marks a hold that was never placed, and stands for an attempt that did not
+	// report its end. LockID is that attempt's lock, if it is known.
 	Implied bool   `json:"-"`
 	LockID  string `json:"-"`
 }
@@ -63,11 +63,12 @@ func (h Hold) isAmong(holds []Hold) bool {
 // PlaceHold adds a hold, unless one with its ID is there, and audits it.
 func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
 	var added bool
-	err := l.updateHolds(ctx, func(stored *holds) error {
+	_, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
 		if hold.isAmong(stored.Holds) {
 			return record.ErrUnchanged
 		}
-		added, stored.Holds = true, append(slices.DeleteFunc(stored.Holds, Hold.expired), hold)
+		added = true
+		stored.Holds = append(slices.DeleteFunc(stored.Holds, Hold.expired), hold)
 		return nil
 	})
 	if err != nil || !added {
@@ -77,27 +78,18 @@ func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
 	return err
 }
 
-func (l *Ledger) updateHolds(ctx context.Context, change func(*holds) error) error {
-	for _, each := range l.Identities() {
-		if _, err := holdsFormat.Update(ctx, l.store, each.key("holds"), change); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// HoldFor returns a hold because of run. The same run and cause give the same ID, so placing it twice
+// HoldFor returns a hold because of an attempt. The same attempt and cause give the same ID, so placing it twice
 // adds one hold.
-func HoldFor(run Attempt, cause Cause, reason string) Hold {
+func HoldFor(a Attempt, cause Cause, reason string) Hold {
 	return Hold{
-		ID: run.ID + "-" + string(cause), Cause: cause, By: "tfsafe", RunID: run.ID, Since: time.Now().UTC(),
-		Reason: fmt.Sprintf("apply %s by %s %s", run.ID, run.Who, reason),
+		ID: a.ID + "-" + string(cause), Cause: cause, By: "tfsafe", RunID: a.ID, Since: time.Now().UTC(),
+		Reason: fmt.Sprintf("apply %s by %s %s", a.ID, a.Who, reason),
 	}
 }
 
-// Lift audits and then removes these holds, and no others. An open run that is [Attempt.MayHaveUnsavedWork] would
-// go on blocking applies, so that mark is cleared on each hold's run. The caller has checked that
-// those runs are no longer going.
+// Lift audits and then removes these holds, and no others. An open attempt with [Attempt.MayHaveUnsavedWork] would
+// go on blocking applies, so that mark is cleared on each hold's attempt. The caller has checked that
+// those attempts are no longer going.
 func (l *Ledger) Lift(ctx context.Context, blocks []Hold, by, reason string) error {
 	for _, hold := range blocks {
 		if _, err := l.Audit(ctx, AuditEntry{Action: "hold_lift", By: by, Reason: reason, Detail: hold.describe()}); err != nil {
@@ -115,7 +107,7 @@ func (l *Ledger) Lift(ctx context.Context, blocks []Hold, by, reason string) err
 	return l.remove(ctx, blocks...)
 }
 
-// Withdraw audits and removes a hold that a run placed on itself, and leaves the run as it is.
+// Withdraw audits and removes a hold that an attempt placed on itself, and leaves the attempt as it is.
 func (l *Ledger) Withdraw(ctx context.Context, hold Hold, reason string) error {
 	if _, err := l.Audit(ctx, AuditEntry{Action: "hold_lift", By: hold.By, Reason: reason, Detail: hold.describe()}); err != nil {
 		return err
@@ -125,22 +117,32 @@ func (l *Ledger) Withdraw(ctx context.Context, hold Hold, reason string) error {
 
 // settle clears [Attempt.MayHaveUnsavedWork]. The record may yet have to prove a lock's holder dead, so it stays
 // open.
-func (l *Ledger) settle(ctx context.Context, runID string) error {
-	_, err := attemptFormat.Update(ctx, l.store, l.key("open", runID), func(run *Attempt) error {
-		if !run.MayHaveUnsavedWork {
+func (l *Ledger) settle(ctx context.Context, attemptID string) error {
+	_, err := attemptFormat.Update(ctx, l.store, l.key("open", attemptID), func(a *Attempt) error {
+		if !a.MayHaveUnsavedWork {
 			return record.ErrUnchanged
 		}
-		run.MayHaveUnsavedWork = false
+		a.MayHaveUnsavedWork = false
 		return nil
 	})
 	return err
 }
 
 func (l *Ledger) remove(ctx context.Context, lifted ...Hold) error {
-	return l.updateHolds(ctx, func(stored *holds) error {
-		stored.Holds = slices.DeleteFunc(stored.Holds, func(h Hold) bool { return h.isAmong(lifted) })
-		return nil
-	})
+	for _, each := range l.Identities() {
+		_, err := holdsFormat.Update(ctx, l.store, each.key("holds"), func(stored *holds) error {
+			before := len(stored.Holds)
+			stored.Holds = slices.DeleteFunc(stored.Holds, func(h Hold) bool { return h.isAmong(lifted) })
+			if len(stored.Holds) == before {
+				return record.ErrUnchanged
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (h Hold) describe() string {

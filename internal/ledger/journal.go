@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 var journalFormat = record.Format[[]Entry]{Kind: "journal", Version: 1}
@@ -40,29 +38,25 @@ type Entry struct {
 	ID string `json:"id,omitempty"`
 }
 
-// WriteJournal writes one part of a run's journal. Parts count up from 0. Writing
+// WriteJournal writes one part of an attempt's journal. Parts count up from 0. Writing
 // a part again, with the same entries, is harmless.
-func (l *Ledger) WriteJournal(ctx context.Context, runID string, part int, entries []Entry) error {
-	_, err := journalFormat.Put(ctx, l.store, l.key("journals", runID, fmt.Sprintf("%08d", part)), entries, store.Absent)
-	if errors.Is(err, store.ErrConflict) {
-		return nil
-	}
-	return err
+func (l *Ledger) WriteJournal(ctx context.Context, attemptID string, part int, entries []Entry) error {
+	return putOnce(ctx, l.store, journalFormat, partKey(l.key("journals", attemptID), part), entries)
 }
 
-// Journal returns a run's journal, in order.
-func (l *Ledger) Journal(ctx context.Context, runID string) ([]Entry, error) {
-	return new(JournalReader).Read(ctx, l, runID)
+// Journal returns an attempt's journal, in order.
+func (l *Ledger) Journal(ctx context.Context, attemptID string) ([]Entry, error) {
+	return new(JournalReader).Read(ctx, l, attemptID)
 }
 
 // A JournalReader follows journals as they grow. Parts never change, so it reads each only once.
 type JournalReader struct{ parts sync.Map }
 
-// Read returns a run's journal, in order.
-func (r *JournalReader) Read(ctx context.Context, l *Ledger, runID string) ([]Entry, error) {
-	keys, err := l.store.List(ctx, l.key("journals", runID))
+// Read returns an attempt's journal, in order.
+func (r *JournalReader) Read(ctx context.Context, l *Ledger, attemptID string) ([]Entry, error) {
+	keys, err := l.store.List(ctx, l.key("journals", attemptID))
 	if err != nil {
-		return nil, fmt.Errorf("listing the journal of run %s: %w", runID, err)
+		return nil, fmt.Errorf("listing the journal of run %s: %w", attemptID, err)
 	}
 	parts := make([][]Entry, len(keys))
 	reads, ctx := errgroup.WithContext(ctx)
@@ -73,7 +67,8 @@ func (r *JournalReader) Read(ctx context.Context, l *Ledger, runID string) ([]En
 			continue
 		}
 		reads.Go(func() (err error) {
-			if parts[i], _, err = journalFormat.Get(ctx, l.store, key); err == nil {
+			parts[i], _, err = journalFormat.Get(ctx, l.store, key)
+			if err == nil {
 				r.parts.Store(key, parts[i])
 			}
 			return err

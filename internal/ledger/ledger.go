@@ -1,5 +1,5 @@
-// Package ledger keeps what tfsafe knows about one state in a store: run
-// records, journals, holds, used plans, saved state versions and the audit trail.
+// Package ledger keeps what tfsafe knows about one state in a store: runs, attempts,
+// journals, holds, used plans, copies of the state and the audit trail.
 package ledger
 
 import (
@@ -22,9 +22,8 @@ func New(s store.Store, state statelock.State) *Ledger {
 	return &Ledger{store: s, state: state}
 }
 
-// Of returns the ledger of a backend's state. Earlier releases identified some states differently, and
-// may share the store. For such a state, holds are read and written under both identities, so that a
-// hold from either release stops the other.
+// Of returns the ledger of a backend's state. Earlier releases identified some states differently. A hold
+// that one of them placed under the former identity is still read there, and lifted there.
 func Of(s store.Store, b *statelock.Backend) *Ledger {
 	l := New(s, b.State())
 	if former, differs := b.FormerState(); differs {

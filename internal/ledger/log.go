@@ -3,36 +3,20 @@ package ledger
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
-	"github.com/tfsafe/tfsafe/store"
 )
 
-// A log is a call's events, in parts that count up from 0 and never change.
+// A log is a run's events, in parts that count up from 0 and never change.
 var logFormat = record.Format[[]json.RawMessage]{Kind: "log", Version: 1}
 
-// LogLimit is how many bytes of a call's events are stored. Later ones are not.
+// LogLimit is how many bytes of a run's events are stored. Later ones are not.
 const LogLimit = 8 << 20
 
-func (l *Ledger) logKey(callID string, part int) string {
-	return l.key("logs", callID, fmt.Sprintf("%08d", part))
-}
-
-// writeLog may be repeated, with the same events.
-func (l *Ledger) writeLog(ctx context.Context, callID string, part int, events []json.RawMessage) error {
-	_, err := logFormat.Put(ctx, l.store, l.logKey(callID, part), events, store.Absent)
-	if errors.Is(err, store.ErrConflict) {
-		return nil
-	}
-	return err
-}
-
-// A LogReader follows one call's stored log.
+// A LogReader follows one run's stored log.
 type LogReader struct {
 	Ledger *Ledger
 	RunID  string
@@ -49,7 +33,7 @@ func (r *LogReader) Next(ctx context.Context) ([]json.RawMessage, error) {
 	reads, ctx := errgroup.WithContext(ctx)
 	for i := range parts {
 		reads.Go(func() (err error) {
-			parts[i], _, err = logFormat.Get(ctx, r.Ledger.store, r.Ledger.logKey(r.RunID, r.next+i))
+			parts[i], _, err = logFormat.Get(ctx, r.Ledger.store, partKey(r.Ledger.key("logs", r.RunID), r.next+i))
 			return err
 		})
 	}
@@ -58,7 +42,8 @@ func (r *LogReader) Next(ctx context.Context) ([]json.RawMessage, error) {
 	}
 	r.streak += len(parts)
 	if missing := slices.IndexFunc(parts, func(part []json.RawMessage) bool { return part == nil }); missing >= 0 {
-		parts, r.streak = parts[:missing], 0
+		parts = parts[:missing]
+		r.streak = 0
 	}
 	r.next += len(parts)
 	return slices.Concat(parts...), nil

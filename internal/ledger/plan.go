@@ -10,7 +10,7 @@ import (
 
 var useFormat = record.Format[PlanUse]{Kind: "plan-use", Version: 1}
 
-// A PlanUse says which run spent a plan.
+// A PlanUse says which attempt spent a plan.
 type PlanUse struct {
 	RunID string    `json:"run_id"`
 	Time  time.Time `json:"time"`
@@ -22,16 +22,16 @@ func (l *Ledger) PlanUse(ctx context.Context, planID string) (PlanUse, error) {
 	return use, err
 }
 
-// UsePlan spends a plan on a run. It returns [store.ErrConflict] if it is spent.
-func (l *Ledger) UsePlan(ctx context.Context, planID, runID string) error {
-	_, err := useFormat.Put(ctx, l.store, l.key("plans", planID), PlanUse{RunID: runID, Time: time.Now().UTC()}, store.Absent)
+// UsePlan spends a plan on an attempt. It returns [store.ErrConflict] if it is spent.
+func (l *Ledger) UsePlan(ctx context.Context, planID, attemptID string) error {
+	_, err := useFormat.Put(ctx, l.store, l.key("plans", planID), PlanUse{RunID: attemptID, Time: time.Now().UTC()}, store.Absent)
 	return err
 }
 
-// ReturnPlan undoes [Ledger.UsePlan], if it was this run that spent the plan.
-func (l *Ledger) ReturnPlan(ctx context.Context, planID, runID string) error {
+// ReturnPlan undoes [Ledger.UsePlan], if it was this attempt that spent the plan.
+func (l *Ledger) ReturnPlan(ctx context.Context, planID, attemptID string) error {
 	use, version, err := useFormat.Get(ctx, l.store, l.key("plans", planID))
-	if err != nil || use.RunID != runID {
+	if err != nil || use.RunID != attemptID {
 		return err
 	}
 	return l.store.Delete(ctx, l.key("plans", planID), version)

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// KeptRuns is how many finished applies a state keeps, with their journals.
+	// KeptRuns is how many finished applies a state keeps, with their journals, and how many plans.
 	KeptRuns = 100
 	// abandonedAfter is how long a run on another machine may be silent before pruning takes it to be
 	// over.
@@ -23,7 +23,7 @@ const (
 )
 
 // Prune tidies up after a successful apply, which started Terraform at lockedAt. That apply got the
-// lock, so no run that ended earlier still has one, and their records are closed unless work may be
+// lock, so no attempt that ended earlier still has one, and their records are closed unless work may be
 // missing from state. Prune then deletes all but the newest [KeptRuns] finished applies, unless an
 // incident is unresolved.
 //
@@ -33,8 +33,8 @@ func (l *Ledger) Prune(ctx context.Context, lockedAt time.Time) error {
 	if err != nil {
 		return err
 	}
-	for _, run := range open {
-		if settled, err := l.tidy(ctx, run, lockedAt); err != nil || !settled {
+	for _, a := range open {
+		if settled, err := l.tidy(ctx, a, lockedAt); err != nil || !settled {
 			return err
 		}
 	}
@@ -53,7 +53,7 @@ func (l *Ledger) Prune(ctx context.Context, lockedAt time.Time) error {
 	})
 }
 
-// PruneRuns deletes the calls for one purpose that are over and not among the
+// PruneRuns deletes the runs for one purpose that are over and not among the
 // newest [KeptRuns], with their logs.
 func (l *Ledger) PruneRuns(ctx context.Context, purpose Purpose) error {
 	all, err := l.store.List(ctx, l.key("calls", string(purpose)))
@@ -62,11 +62,11 @@ func (l *Ledger) PruneRuns(ctx context.Context, purpose Purpose) error {
 	}
 	keys := withoutRequests(all)
 	return forEach(ctx, keys[:max(len(keys)-KeptRuns, 0)], func(ctx context.Context, key string) error {
-		c, version, err := runFormat.Get(ctx, l.store, key)
-		if err != nil || c.ID == "" || c.Finished.IsZero() && !c.Process.Gone() && time.Since(c.Beat) < abandonedAfter {
+		run, version, err := runFormat.Get(ctx, l.store, key)
+		if err != nil || run.ID == "" || run.Finished.IsZero() && !run.Process.Gone() && time.Since(run.Beat) < abandonedAfter {
 			return nil //nolint:nilerr // one that we cannot read is not ours to delete
 		}
-		if c.HasLog {
+		if run.HasLog {
 			err = deleteAll(ctx, l, logFormat, l.key("logs", path.Base(key)))
 		}
 		if err == nil && slices.Contains(all, key+cancelSuffix) {
@@ -79,36 +79,37 @@ func (l *Ledger) PruneRuns(ctx context.Context, purpose Purpose) error {
 	})
 }
 
-// IsDueToPrune picks one call in eight to prune. Finding out whether there is anything to delete takes
+// IsDueToPrune picks one run in eight to prune. Finding out whether there is anything to delete takes
 // three listings, and a few records too many do no harm. The last digit of an ID is random, so going
 // by that needs no stored counter.
-func IsDueToPrune(callID string) bool {
-	return strings.HasSuffix(callID, "0") || strings.HasSuffix(callID, "8")
+func IsDueToPrune(runID string) bool {
+	return strings.HasSuffix(runID, "0") || strings.HasSuffix(runID, "8")
 }
 
-// tidy closes an open run if it is over, and reports whether it has nothing unresolved.
-func (l *Ledger) tidy(ctx context.Context, run Attempt, lockedAt time.Time) (settled bool, err error) {
-	if !run.MayHaveUnsavedWork {
-		if overBefore(run, lockedAt) {
-			err = l.CloseAttempt(ctx, run)
+// tidy closes an open attempt if it is over, and reports whether it has nothing unresolved.
+func (l *Ledger) tidy(ctx context.Context, a Attempt, lockedAt time.Time) (settled bool, err error) {
+	if !a.MayHaveUnsavedWork {
+		if overBefore(a, lockedAt) {
+			err = l.CloseAttempt(ctx, a)
 		}
 		return true, err
 	}
-	// The caller's apply would not have started beside a run that was going. If this one is, it opens its record again.
-	if settled, err = l.LeftNothing(ctx, run); settled && run.Started.Before(lockedAt) {
-		err = attemptFormat.Delete(ctx, l.store, l.key("open", run.ID))
+	// The caller's apply would not have started beside an attempt that was going. If this one is, it opens its record again.
+	settled, err = l.LeftNothing(ctx, a)
+	if settled && a.Started.Before(lockedAt) {
+		err = attemptFormat.Delete(ctx, l.store, l.key("open", a.ID))
 	}
 	return settled, err
 }
 
-// overBefore reports whether run ended before t. A wrong answer costs little: a run that is alive
+// overBefore reports whether a ended before t. A wrong answer costs little: an attempt that is alive
 // writes its record again, and a missing record only makes a verdict Unknown.
-func overBefore(run Attempt, t time.Time) bool {
-	if !run.Finished.IsZero() {
-		return run.Finished.Before(t)
+func overBefore(a Attempt, t time.Time) bool {
+	if !a.Finished.IsZero() {
+		return a.Finished.Before(t)
 	}
-	lastBeat := run.LastBeat().Add(liveness.HeartbeatInterval)
-	if proc.ID(run.Supervisor).Gone() {
+	lastBeat := a.LastBeat().Add(liveness.HeartbeatInterval)
+	if proc.ID(a.Supervisor).Gone() {
 		return lastBeat.Before(t)
 	}
 	return t.Sub(lastBeat) > abandonedAfter

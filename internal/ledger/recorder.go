@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -12,16 +14,16 @@ import (
 const (
 	// journalDelay lets entries that come together go in one write.
 	journalDelay = 20 * time.Millisecond
-	// An apply may write its journal every journalPace, for journalBurst writes in a
-	// row. If it stays that busy, it slows to one write every busyJournalPace.
-	journalPace     = 100 * time.Millisecond
-	journalBurst    = 20
-	busyJournalPace = time.Second
+	// An apply may write its journal every journalInterval, for journalBurst writes in a
+	// row. If it stays that busy, it slows to one write every busyJournalInterval.
+	journalInterval     = 100 * time.Millisecond
+	journalBurst        = 20
+	busyJournalInterval = time.Second
 	// updateDelay is how long [Recorder.UpdateSoon] waits for another change to share its write.
 	updateDelay = 50 * time.Millisecond
 )
 
-// A Recorder keeps an open run's record, heartbeat and journal up to date. It
+// A Recorder keeps an open attempt's record, heartbeat and journal up to date. It
 // writes in the background, so a slow or failing store holds nothing up.
 type Recorder struct {
 	ledger, background *Ledger
@@ -31,40 +33,40 @@ type Recorder struct {
 	loops                 sync.WaitGroup
 
 	mu      sync.Mutex
-	run     Attempt
-	entries []Entry
+	attempt Attempt
 
-	// intended is true once there may be a journal.
+	journal partWriter[Entry]
+
+	// intended is true once part 0 of the journal may be stored.
 	intended bool
 
 	// Owned by the loops until they end.
 	version store.Version
 	// stored is the record in the store, or nil after a write that may or may not have landed.
 	stored *Attempt
-	part   int
-	unsent []Entry
 }
 
-// Open writes the run's record, durably, and starts its heartbeat. Later writes go through background,
+// Open writes the attempt's record, durably, and starts its heartbeat. Later writes go through background,
 // a ledger whose calls must not hang, and are repeated if they fail.
-func (l *Ledger) Open(ctx context.Context, run Attempt, background *Ledger) (*Recorder, error) {
-	version, err := l.SaveAttempt(ctx, run, store.Absent)
+func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Recorder, error) {
+	version, err := l.SaveAttempt(ctx, a, store.Absent)
 	if err != nil {
-		_ = l.deleteOpen(ctx, run.ID, store.Absent) // the write may have happened
+		_ = l.deleteOpen(ctx, a.ID, store.Absent) // the write may have happened
 		return nil, err
 	}
 	r := &Recorder{
-		ledger: l, background: background, run: run, version: version, stored: &run, part: 1,
+		ledger: l, background: background, attempt: a, version: version, stored: &a,
+		journal:   partWriter[Entry]{format: journalFormat, parent: l.key("journals", a.ID), next: 1},
 		recordDue: make(chan struct{}, 1), journalDue: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
-	// A write that is cancelled might still land, after the run has been closed.
+	// A write that is cancelled might still land, after the attempt has been closed.
 	ctx = context.WithoutCancel(ctx)
 	r.loops.Go(func() { r.keepRecord(ctx) })
 	r.loops.Go(func() { r.keepJournal(ctx) })
 	return r, nil
 }
 
-// Intend writes, before it returns, what the run is about to do. Then even a
+// Intend writes, before it returns, what the attempt is about to do. Then even a
 // crash that loses the rest of the journal leaves a list of what to look for.
 func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 	r.intended = true
@@ -75,14 +77,14 @@ func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 func (r *Recorder) Attempt() Attempt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.run
+	return r.attempt
 }
 
 // Update changes the record.
 func (r *Recorder) Update(change func(*Attempt)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.run)
+	change(&r.attempt)
 	signal(r.recordDue)
 }
 
@@ -90,15 +92,13 @@ func (r *Recorder) Update(change func(*Attempt)) {
 func (r *Recorder) UpdateSoon(change func(*Attempt)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.run)
+	change(&r.attempt)
 	time.AfterFunc(updateDelay, func() { signal(r.recordDue) })
 }
 
 // Append adds to the journal.
 func (r *Recorder) Append(e Entry) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.entries = append(r.entries, e)
+	r.journal.add(e)
 	signal(r.journalDue)
 }
 
@@ -109,49 +109,31 @@ func (r *Recorder) Stop() {
 	r.loops.Wait()
 }
 
-// Save leaves the record open, as run.
-func (r *Recorder) Save(ctx context.Context, run Attempt) error {
-	_, err := r.ledger.SaveAttempt(ctx, run, r.version)
+// Save leaves the record open, as a.
+func (r *Recorder) Save(ctx context.Context, a Attempt) error {
+	_, err := r.ledger.SaveAttempt(ctx, a, r.version)
 	return err
 }
 
 // Close is [Ledger.CloseAttempt].
-func (r *Recorder) Close(ctx context.Context, run Attempt) error {
-	return r.ledger.closeAttempt(ctx, run, r.version)
+func (r *Recorder) Close(ctx context.Context, a Attempt) error {
+	return r.ledger.closeAttempt(ctx, a, r.version)
 }
 
-// Discard removes every trace of a run that provably changed nothing.
+// Discard removes every trace of an attempt that provably changed nothing.
 func (r *Recorder) Discard(ctx context.Context) error {
-	id := r.Attempt().ID
-	if err := r.ledger.deleteOpen(ctx, id, r.version); err != nil || !r.intended && r.part == 1 && r.unsent == nil {
+	if err := r.ledger.deleteOpen(ctx, r.Attempt().ID, r.version); err != nil {
 		return err
 	}
-	return deleteAll(ctx, r.ledger, journalFormat, r.ledger.key("journals", id))
+	if !r.intended && r.journal.next == 1 && r.journal.unsent == nil {
+		return nil
+	}
+	return deleteAll(ctx, r.ledger, journalFormat, r.journal.parent)
 }
 
 // FlushJournal writes the entries that are still only in memory.
-func (r *Recorder) FlushJournal(ctx context.Context) error { return r.flush(ctx, r.ledger) }
-
-func (r *Recorder) flush(ctx context.Context, to *Ledger) error {
-	// A part whose write failed may have been stored, so it is sent again as it was.
-	for range 2 {
-		retrying := r.unsent != nil
-		if !retrying {
-			r.mu.Lock()
-			r.unsent, r.entries = r.entries, nil
-			r.mu.Unlock()
-		}
-		if r.unsent == nil {
-			break
-		}
-		if err := to.WriteJournal(ctx, r.Attempt().ID, r.part, r.unsent); err != nil {
-			return err
-		}
-		if r.part, r.unsent = r.part+1, nil; !retrying {
-			break
-		}
-	}
-	return nil
+func (r *Recorder) FlushJournal(ctx context.Context) error {
+	return r.journal.flush(ctx, r.ledger.store)
 }
 
 // keepRecord writes the record when it changes, and at least every heartbeat.
@@ -175,28 +157,26 @@ func (r *Recorder) keepRecord(ctx context.Context) {
 
 func (r *Recorder) beat(ctx context.Context) {
 	r.mu.Lock()
-	r.run.Heartbeat++
-	r.run.Beat = time.Now().UTC()
-	run := r.run
+	r.attempt.Heartbeat++
+	r.attempt.Beat = time.Now().UTC()
+	a := r.attempt
 	r.mu.Unlock()
 	r.stored = nil
-	if version, err := r.background.SaveAttempt(ctx, run, r.version); err == nil { // the store reports an outage
-		r.version, r.stored = version, &run
+	if version, err := r.background.SaveAttempt(ctx, a, r.version); err == nil { // the store reports an outage
+		r.version = version
+		r.stored = &a
 	}
 }
 
 // keepJournal writes entries as they come, and tries a failed write again at every heartbeat.
 func (r *Recorder) keepJournal(ctx context.Context) {
-	// Each write runs up a debt of busyJournalPace, which time pays off.
-	var debtPaid time.Time
+	writes := rate.NewLimiter(rate.Every(busyJournalInterval), journalBurst)
 	for pause(r.stop, liveness.HeartbeatInterval, r.journalDue) && pause(r.stop, journalDelay, nil) {
-		before := r.part
-		if err := r.flush(ctx, r.background); err == nil && r.part == before {
-			continue // there was nothing to write
+		if r.journal.isIdle() {
+			continue
 		}
-		debt := max(time.Until(debtPaid), 0) + busyJournalPace
-		debtPaid = time.Now().Add(debt)
-		if !pause(r.stop, max(journalPace, debt-journalBurst*busyJournalPace)-journalDelay, nil) {
+		_ = r.journal.flush(ctx, r.background.store) // the store reports an outage
+		if !pause(r.stop, max(journalInterval, writes.Reserve().Delay())-journalDelay, nil) {
 			return
 		}
 	}

@@ -45,7 +45,7 @@ func TestABusyJournalIsWrittenOnceASecondAndAQuietOneAtOnce(t *testing.T) {
 			r.Append(Entry{ID: strconv.Itoa(i)})
 			time.Sleep(took / entries)
 		}
-		time.Sleep(busyJournalPace)
+		time.Sleep(busyJournalInterval)
 		wantJournal(t, r, entries)
 		const heartbeats = 30
 		if n := counted.Requests.Load(); n > heartbeats+60+journalBurst+2 {
@@ -55,7 +55,7 @@ func TestABusyJournalIsWrittenOnceASecondAndAQuietOneAtOnce(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		for i := range 3 {
 			r.Append(Entry{ID: strconv.Itoa(entries + i)})
-			time.Sleep(journalPace)
+			time.Sleep(journalInterval)
 			wantJournal(t, r, entries+i+1)
 		}
 	})
@@ -67,7 +67,7 @@ func TestAJournalPartThatFailedIsSentAgain(t *testing.T) {
 		r.Append(Entry{ID: "0"})
 		time.Sleep(time.Minute)
 		counted.Down.Store(false)
-		time.Sleep(liveness.HeartbeatInterval + busyJournalPace)
+		time.Sleep(liveness.HeartbeatInterval + busyJournalInterval)
 		wantJournal(t, r, 1)
 	})
 }

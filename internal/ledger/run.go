@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 var (
@@ -22,11 +20,11 @@ var (
 
 const cancelSuffix = "-cancel"
 
-// A Purpose is what a call is for. Each has its own folder and is pruned separately, so that frequent
+// A Purpose is what a run is for. Each has its own folder and is pruned separately, so that frequent
 // plans do not push applies off the list.
 type Purpose string
 
-// The purposes. A call that plans and then applies is to apply.
+// The purposes. A run that plans and then applies is to apply.
 const (
 	ToPlan  Purpose = "plan"
 	ToApply Purpose = "apply"
@@ -34,7 +32,7 @@ const (
 
 // A Run is what users know as a run: one request to plan or apply, from before
 // its wait to its end. It may start Terraform several times or never, and each
-// start has a [Attempt]. Nothing that guards the state depends on a Run.
+// start has an [Attempt]. Nothing that guards the state depends on a Run.
 //
 // Only its owner writes it.
 type Run struct {
@@ -63,84 +61,67 @@ type Run struct {
 	CancelledBy string `json:"cancelled_by,omitempty"`
 
 	Finished time.Time `json:"finished,omitzero"`
-	// Ending is what the call returned, in package safeapply's terms.
+	// Ending is what the run returned, in package safeapply's terms.
 	Ending json.RawMessage `json:"ending,omitempty"`
 }
 
-// A CancelRequest asks a call's owner for one graceful stop.
+// A CancelRequest asks a run's owner for one graceful stop.
 type CancelRequest struct {
 	By   string    `json:"by"`
 	Time time.Time `json:"time"`
 }
 
-var callIDInRunID = regexp.MustCompile(`^(\d{8}-\d{6}-\d{6}-[0-9a-f]{12})(-[a-z]+-\d+)?$`)
+var runIDInAttemptID = regexp.MustCompile(`^(\d{8}-\d{6}-\d{6}-[0-9a-f]{12})(-[a-z]+-\d+)?$`)
 
-// RunOf returns the ID of the call that a [Attempt] belongs to, or "" if runID is no ID.
-func RunOf(runID string) string {
-	if match := callIDInRunID.FindStringSubmatch(runID); match != nil {
+// RunOf returns the ID of the run that an [Attempt] belongs to, or "" if attemptID is no ID.
+func RunOf(attemptID string) string {
+	if match := runIDInAttemptID.FindStringSubmatch(attemptID); match != nil {
 		return match[1]
 	}
 	return ""
 }
 
-// AttemptID names the nth start of Terraform in a call.
-func AttemptID(callID string, purpose Purpose, n int) string {
-	return fmt.Sprintf("%s-%s-%d", callID, purpose, n)
+// AttemptID names the nth start of Terraform in a run.
+func AttemptID(runID string, purpose Purpose, n int) string {
+	return fmt.Sprintf("%s-%s-%d", runID, purpose, n)
 }
 
-func (l *Ledger) runKey(c Run) string { return l.key("calls", string(c.Purpose), c.ID) }
+func (l *Ledger) runKey(run Run) string { return l.key("calls", string(run.Purpose), run.ID) }
 
-// Run reads a call. Its ID is empty if there is none.
-func (l *Ledger) Run(ctx context.Context, id string) (c Run, err error) {
+// Run reads a run. Its ID is empty if there is none.
+func (l *Ledger) Run(ctx context.Context, id string) (Run, error) {
 	for _, purpose := range []Purpose{ToApply, ToPlan} {
-		if c, _, err = runFormat.Get(ctx, l.store, l.runKey(Run{ID: id, Purpose: purpose})); c.ID != "" || err != nil {
-			break
+		run, _, err := runFormat.Get(ctx, l.store, l.runKey(Run{ID: id, Purpose: purpose}))
+		if run.ID != "" || err != nil {
+			return run, err
 		}
 	}
-	return c, err
+	return Run{}, nil
 }
 
-// Runs returns the calls that are kept, newest first.
+// Runs returns the runs that are kept, newest first.
 func (l *Ledger) Runs(ctx context.Context) ([]Run, error) {
 	keys, err := l.store.List(ctx, l.key("calls"))
 	if err != nil {
 		return nil, fmt.Errorf("listing the runs in the store: %w", err)
 	}
-	calls, err := runFormat.Each(ctx, l.store, withoutRequests(keys))
-	slices.SortFunc(calls, func(a, b Run) int { return strings.Compare(b.ID, a.ID) })
-	return calls, err
+	runs, err := runFormat.Each(ctx, l.store, withoutRequests(keys))
+	slices.SortFunc(runs, func(a, b Run) int { return strings.Compare(b.ID, a.ID) })
+	return runs, err
 }
 
 func withoutRequests(keys []string) []string {
 	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return strings.HasSuffix(key, cancelSuffix) })
 }
 
-// RequestCancel asks a call to stop. The first request stands, for as long as the call is kept.
-func (l *Ledger) RequestCancel(ctx context.Context, c Run, by string) error {
-	_, err := cancelFormat.Put(ctx, l.store, l.runKey(c)+cancelSuffix, CancelRequest{By: by, Time: time.Now().UTC()}, store.Absent)
-	if errors.Is(err, store.ErrConflict) {
-		return nil
-	}
-	return err
-}
-
-// FindAttempt reads a run, open or finished. Its ID is empty if there is none.
-func (l *Ledger) FindAttempt(ctx context.Context, id string) (run Attempt, isOpen bool, err error) {
-	// In the order in which a record moves, so that it cannot be missed.
-	open, _, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
-	if err != nil || open.Outcome != "" {
-		return open, true, err
-	}
-	finished, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", id))
-	if finished.Outcome == "" && open.ID != "" {
-		return open, true, err
-	}
-	return finished, false, err
+// RequestCancel asks a run to stop. The first request stands.
+func (l *Ledger) RequestCancel(ctx context.Context, run Run, by string) error {
+	return putOnce(ctx, l.store, cancelFormat, l.runKey(run)+cancelSuffix, CancelRequest{By: by, Time: time.Now().UTC()})
 }
 
 type passingKey struct{}
 
-// InPassing marks the calls under ctx to be taken off the list when they end. It is for a dry run,
+// InPassing marks the runs under ctx to be taken off the list when they end. It is for a dry run,
 // which must leave no record.
 func InPassing(ctx context.Context) context.Context {
 	return context.WithValue(ctx, passingKey{}, true)

@@ -14,7 +14,7 @@ import (
 )
 
 // Never edit the samples to make this pass.
-func TestCallFormatsOpenWhole(t *testing.T) {
+func TestRunFormatsOpenWhole(t *testing.T) {
 	recordtest.OpensWhole(t, runFormat, "testdata/calls/call.json")
 	recordtest.OpensWhole(t, cancelFormat, "testdata/calls/cancel-request.json")
 	recordtest.OpensWhole(t, logFormat, "testdata/calls/log.json")
@@ -22,44 +22,37 @@ func TestCallFormatsOpenWhole(t *testing.T) {
 
 func emptyLedger(t *testing.T) *Ledger {
 	dir, err := store.NewDir(t.TempDir())
-	succeed(t, err)
+	must(t, err)
 	return New(dir, statelock.State{Backend: statelock.Local, Location: "/state"})
 }
 
-func succeed(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func TestPruningCallsSparesOpenOnesAndOtherPurposes(t *testing.T) {
+func TestPruningRunsSparesOpenOnesAndOtherPurposes(t *testing.T) {
 	t.Parallel()
 	l, ctx := emptyLedger(t), t.Context()
-	add := func(c Run) Run {
-		c.ID, c.Beat = record.NewID(), time.Now()
-		_, err := runFormat.Put(ctx, l.store, l.runKey(c), c, store.Absent)
-		succeed(t, err)
-		return c
+	add := func(run Run) Run {
+		run.ID, run.Beat = record.NewID(), time.Now()
+		_, err := runFormat.Put(ctx, l.store, l.runKey(run), run, store.Absent)
+		must(t, err)
+		return run
 	}
 	apply, open := add(Run{Purpose: ToApply, Finished: time.Now()}), add(Run{Purpose: ToPlan})
 	old := add(Run{Purpose: ToPlan, Finished: time.Now(), HasLog: true})
-	succeed(t, l.RequestCancel(ctx, old, "ops"))
-	succeed(t, l.writeLog(ctx, old.ID, 0, []json.RawMessage{[]byte("{}")}))
+	must(t, l.RequestCancel(ctx, old, "ops"))
+	must(t, putOnce(ctx, l.store, logFormat, partKey(l.key("logs", old.ID), 0), []json.RawMessage{[]byte("{}")}))
 	for range KeptRuns {
 		add(Run{Purpose: ToPlan, Finished: time.Now()})
 	}
 
-	succeed(t, l.PruneRuns(ctx, ToPlan))
+	must(t, l.PruneRuns(ctx, ToPlan))
 
-	calls, err := l.Runs(ctx)
-	succeed(t, err)
-	if len(calls) != KeptRuns+2 || calls[KeptRuns].ID != open.ID || calls[KeptRuns+1].ID != apply.ID {
-		t.Errorf("%d calls are left, the oldest of them %+v", len(calls), calls[KeptRuns:])
+	runs, err := l.Runs(ctx)
+	must(t, err)
+	if len(runs) != KeptRuns+2 || runs[KeptRuns].ID != open.ID || runs[KeptRuns+1].ID != apply.ID {
+		t.Errorf("%d runs are left, the oldest of them %+v", len(runs), runs[KeptRuns:])
 	}
 	for _, area := range []string{"calls", "logs"} {
 		if keys, err := l.store.List(ctx, area); err != nil || slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, old.ID) }) {
-			t.Errorf("%s still has something of the pruned call (%v)", area, err)
+			t.Errorf("%s still has something of the pruned run (%v)", area, err)
 		}
 	}
 }
@@ -73,16 +66,17 @@ func TestAStoredLogIsBoundedAndReadInOrder(t *testing.T) {
 		event := `"` + strings.Repeat("x", i) + `"`
 		want = append(want, event)
 		tracker.Log([]byte(event))
-		succeed(t, tracker.flushLog(ctx, l))
+		must(t, tracker.log.flush(ctx, l.store))
 	}
 	tracker.Log(make([]byte, LogLimit))
 	tracker.Log([]byte(`"after a gap"`))
-	succeed(t, tracker.Close(ctx, l, []byte("{}")))
+	must(t, tracker.Close(ctx, l, []byte("{}")))
 
 	var got []string
 	for reader := (&LogReader{Ledger: l, RunID: tracker.Run().ID}); ; {
 		events, err := reader.Next(ctx)
-		if succeed(t, err); len(events) == 0 {
+		must(t, err)
+		if len(events) == 0 {
 			break
 		}
 		for _, event := range events {

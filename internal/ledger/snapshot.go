@@ -3,22 +3,20 @@ package ledger
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 var snapshotFormat = record.Format[Snapshot]{Kind: "state-version", Version: 1}
 
-// A Snapshot is a whole state document that a run saved during an incident.
-// It holds secrets.
+// A Snapshot is a whole state document that an attempt saved during an incident or before a
+// guarded write. It holds secrets.
 type Snapshot struct {
 	RunID string    `json:"run_id"`
 	Saved time.Time `json:"saved"`
-	// Errored marks the state that the run failed to write. Others were read from the backend.
+	// Errored marks the state that the attempt failed to write. Others were read from the backend.
 	Errored bool   `json:"errored"`
 	Data    []byte `json:"state"`
 }
@@ -32,13 +30,13 @@ func (l *Ledger) SaveSnapshot(ctx context.Context, s Snapshot) (string, error) {
 	sum := sha256.Sum256(s.Data)
 	key := l.key("secrets", s.RunID, fmt.Sprintf("%s-%x", name, sum[:16]))
 	s.Saved = time.Now().UTC()
-	if _, err := snapshotFormat.Put(ctx, l.store, key, s, store.Absent); err != nil && !errors.Is(err, store.ErrConflict) {
+	if err := putOnce(ctx, l.store, snapshotFormat, key, s); err != nil {
 		return "", err
 	}
 	return key, nil
 }
 
-// Snapshots returns the state documents that a run saved, in no set order.
-func (l *Ledger) Snapshots(ctx context.Context, runID string) ([]Snapshot, error) {
-	return snapshotFormat.All(ctx, l.store, l.key("secrets", runID))
+// Snapshots returns the state documents that an attempt saved, in no set order.
+func (l *Ledger) Snapshots(ctx context.Context, attemptID string) ([]Snapshot, error) {
+	return snapshotFormat.All(ctx, l.store, l.key("secrets", attemptID))
 }

@@ -1,7 +1,7 @@
 // Package queue orders the applies on one state, first come, first served.
 //
 // A place in the queue is a lease, which lapses if it is not renewed. That is
-// safe because the queue only decides whose turn it is: the run records and
+// safe because the queue only decides whose turn it is: the attempt records and
 // Terraform's own lock are what exclude a second apply.
 package queue
 
@@ -69,8 +69,8 @@ type Ticket struct {
 	latest   record.Copy[line]
 	latestAt time.Time
 	// seen is when each other entry was last seen to change, on our own clock.
-	seen   map[string]sighting
-	looked time.Time
+	seen      map[string]sighting
+	refreshed time.Time
 }
 
 type sighting struct{ renewed, at time.Time }
@@ -104,10 +104,12 @@ func (q *Queue) Join(ctx context.Context, change, jobURL string) (*Ticket, error
 // the lease reads the queue too, so it makes a request only if the last one is maxAge old.
 func (t *Ticket) Ahead(ctx context.Context, maxAge time.Duration) (_ []Entry, err error) {
 	t.mu.Lock()
-	l, age := t.latest.Value, time.Since(t.latestAt)
+	l := t.latest.Value
+	age := time.Since(t.latestAt)
 	t.mu.Unlock()
 	if age >= maxAge || !slices.ContainsFunc(l.Entries, t.isOurs) {
-		if l, err = t.refresh(ctx, false); err != nil {
+		l, err = t.refresh(ctx, false)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -122,7 +124,8 @@ func (t *Ticket) refresh(ctx context.Context, renew bool) (line, error) {
 		i := slices.IndexFunc(l.Entries, t.isOurs)
 		switch {
 		case i < 0:
-			i, l.Entries = len(l.Entries), append(l.Entries, t.entry)
+			i = len(l.Entries)
+			l.Entries = append(l.Entries, t.entry)
 		case !renew && !dropped:
 			return record.ErrUnchanged
 		}
@@ -143,7 +146,8 @@ func (t *Ticket) update(ctx context.Context, change func(*line) error) (line, er
 	if err == nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.latest, t.latestAt = latest, time.Now()
+		t.latest = latest
+		t.latestAt = time.Now()
 	}
 	return latest.Value, err
 }
@@ -153,10 +157,10 @@ func (t *Ticket) dropLapsed(l *line) (dropped bool) {
 	defer t.mu.Unlock()
 	// If we could not reach the store for a while, the others may have been unable to renew. So their time
 	// starts again.
-	if time.Since(t.looked) > t.queue.ttl/2 {
+	if time.Since(t.refreshed) > t.queue.ttl/2 {
 		clear(t.seen)
 	}
-	t.looked = time.Now()
+	t.refreshed = time.Now()
 	before := len(l.Entries)
 	l.Entries = slices.DeleteFunc(l.Entries, t.lapsed)
 	return len(l.Entries) < before

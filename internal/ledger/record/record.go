@@ -47,7 +47,8 @@ func (f Format[T]) Decode(name string, data []byte) (T, error) {
 	readable := json.Unmarshal(data, &e) == nil
 	switch {
 	case e.Version > f.Version:
-		return value, &store.RecordError{Key: name, Err: fmt.Errorf("format %d, where %d is the newest known: %w", e.Version, f.Version, store.ErrNewerFormat)}
+		err := fmt.Errorf("format %d, where %d is the newest known: %w", e.Version, f.Version, store.ErrNewerFormat)
+		return value, &store.RecordError{Key: name, Err: err}
 	case !readable, e.Kind != f.Kind, e.Version < 1, isStrayNull[T](e.Data), json.Unmarshal(e.Data, &value) != nil:
 		return *new(T), &store.RecordError{Key: name, Err: fmt.Errorf("not a valid %s record: %w", f.Kind, store.ErrCorrupt)}
 	}
@@ -120,7 +121,8 @@ func (f Format[T]) UpdateFrom(ctx context.Context, s store.Store, key string, gu
 		backoff.WithMaxInterval(250*time.Millisecond),
 		backoff.WithMaxElapsedTime(time.Minute))
 	return backoff.RetryWithData(func() (c Copy[T], err error) {
-		if c.Value, c.Version, err = f.Get(ctx, s, key); err == nil {
+		c.Value, c.Version, err = f.Get(ctx, s, key)
+		if err == nil {
 			err = change(&c.Value)
 		}
 		if err == nil {
@@ -144,7 +146,8 @@ func (f Format[T]) Overwrite(ctx context.Context, s store.Store, key string, val
 		if !errors.Is(err, store.ErrConflict) {
 			return version, err
 		}
-		if _, likely, err = f.Get(ctx, s, key); err != nil {
+		_, likely, err = f.Get(ctx, s, key)
+		if err != nil {
 			return store.Absent, err
 		}
 	}
@@ -163,7 +166,8 @@ func (f Format[T]) DeleteFrom(ctx context.Context, s store.Store, key string, li
 				return err
 			}
 		}
-		if _, likely, err = f.Get(ctx, s, key); err != nil || likely == store.Absent {
+		_, likely, err = f.Get(ctx, s, key)
+		if err != nil || likely == store.Absent {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,20 +31,20 @@ const (
 	slowestUpload = 256 << 10
 )
 
-// A Store gives each try a deadline, and tries again until an outage has lasted longer than patience.
+// A Store gives each try a deadline, and tries again until an outage has lasted longer than its timeout.
 // From then on each call gets one try, until one succeeds, so that a series of calls does not multiply
 // the wait.
 type Store struct {
-	store    store.Store
-	patience time.Duration
-	trouble  func(error)
+	store   store.Store
+	timeout time.Duration
+	trouble func(error)
 
 	failing, gaveUp atomic.Bool
 }
 
 // New wraps s. trouble is told when an outage begins, and must not block.
-func New(s store.Store, patience time.Duration, trouble func(error)) *Store {
-	return &Store{store: s, patience: patience, trouble: trouble}
+func New(s store.Store, timeout time.Duration, trouble func(error)) *Store {
+	return &Store{store: s, timeout: timeout, trouble: trouble}
 }
 
 // String names the store that it wraps, without secrets.
@@ -76,13 +77,15 @@ func (s *Store) Get(ctx context.Context, key string) ([]byte, store.Version, err
 // someone else then overwrites it, the result is [store.ErrConflict] although
 // it happened. So a change to a shared record must be harmless to repeat.
 func (s *Store) Put(ctx context.Context, key string, value []byte, expected store.Version) (store.Version, error) {
-	return retry(ctx, s, time.Duration(len(value)/slowestUpload)*time.Second, func(ctx context.Context, again bool) (store.Version, error) {
+	upload := time.Duration(len(value)/slowestUpload) * time.Second
+	return retry(ctx, s, upload, func(ctx context.Context, again bool) (store.Version, error) {
 		version, err := s.store.Put(ctx, key, value, expected)
 		if !again || !errors.Is(err, store.ErrConflict) {
 			return version, err
 		}
 		// The conflict may be with our own earlier try.
-		switch stored, version, readErr := s.store.Get(ctx, key); {
+		stored, version, readErr := s.store.Get(ctx, key)
+		switch {
 		case readErr == nil && bytes.Equal(stored, value):
 			return version, nil
 		case readErr != nil && !errors.Is(readErr, store.ErrNotFound):
@@ -112,14 +115,18 @@ func (s *Store) List(ctx context.Context, parent string) ([]string, error) {
 }
 
 func retry[T any](ctx context.Context, s *Store, extra time.Duration, call func(ctx context.Context, again bool) (T, error)) (T, error) {
-	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
+	pauses := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(50*time.Millisecond),
+		backoff.WithMaxInterval(time.Second),
+		backoff.WithMaxElapsedTime(0))
 	limit := firstTry
-	if s.patience > 0 {
-		limit = min(limit, s.patience)
+	if s.timeout > 0 {
+		limit = min(limit, s.timeout)
 	}
-	for began, again := time.Now(), false; ; again = true {
-		// An outage may last for the whole of patience, so the last try is one that starts after that.
-		isLast := s.gaveUp.Load() || time.Since(began) >= s.patience
+	began := time.Now()
+	for again := false; ; again = true {
+		// An outage may last for the whole timeout, so the last try is one that starts after that.
+		isLast := s.gaveUp.Load() || time.Since(began) >= s.timeout
 		deadline := limit + extra
 		if again {
 			deadline += limit
@@ -192,8 +199,8 @@ func isRefusal(err error) bool {
 	var database interface{ SQLState() string }
 	switch {
 	case errors.As(err, &response):
-		status := response.HTTPStatusCode()
-		return status == http.StatusMovedPermanently || status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound
+		refusals := []int{http.StatusMovedPermanently, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
+		return slices.Contains(refusals, response.HTTPStatusCode())
 	case errors.As(err, &database):
 		return strings.HasPrefix(database.SQLState(), "28") || strings.HasPrefix(database.SQLState(), "42") // authorisation, and access rules
 	}
