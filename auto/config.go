@@ -120,6 +120,8 @@ type SettingError struct {
 	// Source is a file and line, a variable, a flag, or what was being set up.
 	Source string
 	Err    error
+	// Suggested is the setting that Err's text recommends, if any, such as "probe_command" or "probe_github=false".
+	Suggested string
 }
 
 func settingErrorf(source, format string, args ...any) error {

@@ -2,6 +2,8 @@ package auto
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os/exec"
 	"slices"
 	"time"
@@ -77,7 +79,11 @@ func (p *Probes) remotes() []remote {
 // addTo checks the probes' settings, and asks no service about a holder.
 func (p *Probes) addTo(ctx context.Context, w *Wiring, getenv access.Environment) error {
 	if p.JobURL != "" && systemOf(p.JobURL) == "" {
-		return settingErrorf("the job's URL", "it must be the page of a GitHub Actions job or run, or of a GitLab CI job; for other systems, ask a program (use --probe-command)")
+		return &SettingError{
+			Source:    "the job's URL",
+			Err:       errors.New("it must be the page of a GitHub Actions job or run, or of a GitLab CI job; for other systems, ask a program"),
+			Suggested: "probe_command",
+		}
 	}
 	probes := slices.Clone(w.Options.Probes)
 	for _, r := range p.remotes() {
@@ -85,8 +91,12 @@ func (p *Probes) addTo(ctx context.Context, w *Wiring, getenv access.Environment
 			continue
 		}
 		probe, err := r.open(ctx, w, getenv)
+		if errors.Is(err, errNoRegion) {
+			return &SettingError{Source: "the " + r.name + " probe", Err: err, Suggested: "cloudtrail_region"}
+		}
 		if err != nil {
-			return settingErrorf("the "+r.name+" probe", "%w. Mend that, or go without this probe (--probe-%s=false overrules %s)", err, r.name, fileName)
+			err = fmt.Errorf("%w. Fix that, or turn this probe off, which overrules %s", err, fileName)
+			return &SettingError{Source: "the " + r.name + " probe", Err: err, Suggested: "probe_" + r.name + "=false"}
 		}
 		probes = append(probes, probe)
 	}

@@ -17,6 +17,8 @@ import (
 const sessionTimeout = 10 * time.Second
 
 // openCloudTrail also sets w.Trail and, unless w has an origin already, one that names our AWS session.
+var errNoRegion = errors.New("there is no AWS region; set AWS_REGION, turn this probe off, or name a region to search")
+
 func (p *Probes) openCloudTrail(ctx context.Context, w *Wiring, getenv access.Environment) (liveness.Probe, error) {
 	cfg, err := access.AWS(ctx, getenv)
 	if err != nil {
@@ -26,13 +28,15 @@ func (p *Probes) openCloudTrail(ctx context.Context, w *Wiring, getenv access.En
 		cfg.Region = cmp.Or(cfg.Region, p.CloudTrailRegions[0])
 	}
 	if cfg.Region == "" {
-		return nil, errors.New("there is no AWS region; set AWS_REGION, or name one to search (--cloudtrail-region)")
+		return nil, errNoRegion
 	}
-	probe, err := cloudtrail.New(awscloudtrail.NewFromConfig(cfg), &cloudtrail.Options{User: p.CloudTrailUser, Regions: p.CloudTrailRegions, Window: p.CloudTrailWindow})
+	opts := &cloudtrail.Options{User: p.CloudTrailUser, Regions: p.CloudTrailRegions, Window: p.CloudTrailWindow}
+	probe, err := cloudtrail.New(awscloudtrail.NewFromConfig(cfg), opts)
 	if err != nil {
 		return nil, err
 	}
-	if w.Trail = probe; w.Options.Origin != nil {
+	w.Trail = probe
+	if w.Options.Origin != nil {
 		return probe, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)

@@ -244,7 +244,7 @@ func TestTokenGoesToNoServerThatARecordURLOrRedirectNames(t *testing.T) {
 
 func TestBadSettingsSayWhatToDo(t *testing.T) {
 	for _, c := range []struct{ arg, variable, value, want string }{
-		{arg: "--job-url=https://a:hunter2@ci.invalid/build/81", want: "use --probe-command"},
+		{arg: "--job-url=https://a:hunter2@ci.invalid/build/81", want: "ask a program"},
 		{arg: "--job-url=https://a:hunter2@ci.invalid/a/b/actions/runs/x", want: "not a GitHub Actions URL"},
 		{arg: "--probe-command=sh check.sh", want: "one program, without arguments"},
 		{arg: "--cloudtrail-region=Ireland", want: "not an AWS region"},

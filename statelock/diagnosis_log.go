@@ -5,19 +5,16 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
 const maxLog = 32 << 20
 
 // Explain is [Diagnose] for a saved log of up to 32 MiB, in UTF-8 or, with a
-// byte-order mark, UTF-16. It also recognises tfsafe's own errors and a state
-// that could not be written, and notes where the state is.
+// byte-order mark, UTF-16. It also recognises tfsafe's own errors, by their [Diagnosis.Tag],
+// and a state that could not be written, and notes where the state is.
 func Explain(log io.Reader) (Diagnosis, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(log, unicode.BOMOverride(transform.Nop)), maxLog+1))
 	if err != nil {
@@ -29,8 +26,10 @@ func Explain(log io.Reader) (Diagnosis, error) {
 	lines := logLines(string(text))
 	d, at := diagnoseLines(lines)
 	where := whereInError(d)
-	if own := lastLine(lines, ownError); own > at {
-		d, at = diagnoseOwn(lines[own:]), own
+	// Up to its last words, Terraform's error quotes the lock's record, which could pose as a tag.
+	if own, end := diagnoseTagged(lines); end >= max(at, lastLine(lines, closingWords), 0) {
+		d = own
+		at = end
 	}
 	// Whatever happened afterwards, an incident still has to be dealt with.
 	if release := lastLine(lines[:max(at, 0)], releaseHeading); release >= 0 && !d.Lost {
@@ -40,7 +39,9 @@ func Explain(log io.Reader) (Diagnosis, error) {
 		}
 	}
 	if save := lastLine(lines, failedSave); save >= 0 {
-		d.Found, d.StateNotSaved, d.Message = true, true, cmp.Or(whyNotSaved(lines), d.Message)
+		d.Found = true
+		d.StateNotSaved = true
+		d.Message = cmp.Or(whyNotSaved(lines), d.Message)
 		at = max(at, save)
 	}
 	if d.Found {
@@ -51,6 +52,7 @@ func Explain(log io.Reader) (Diagnosis, error) {
 
 var (
 	releaseHeading = regexp.MustCompile(`Error\s+releasing\s+the\s+state\s+lock`)
+	closingWords   = regexp.MustCompile(`(Terraform|OpenTofu)\s+acquires\s`)
 	failedSave     = regexp.MustCompile(`Failed\s+to\s+(save\s+state|persist\s+state(\s+to\s+backend)?)\b`)
 	saveError      = regexp.MustCompile(`Error\s+saving\s+state:`)
 )
@@ -62,47 +64,4 @@ func whyNotSaved(lines []string) string {
 	}
 	parts := saveError.Split(isolate(lines[i:], saveError), 2)
 	return splitError(parts[len(parts)-1]).message
-}
-
-// The wording of package safeapply's errors, as the command line prints them.
-var (
-	ownError = regexp.MustCompile(`tfsafe:\s+(gave\s+up\s+waiting|the\s+state\s+is\s+locked|the\s+lock\s+(belongs|was\s+taken)|` +
-		`these\s+credentials\s+may|the\s+apply\s+(could\s+not\s+save|ended\s+without)|.*\blocked\s+by\s+change\s)`)
-	ownAdvice = regexp.MustCompile(`\. (Wait longer|Remove the lock|Waiting or unlocking|Do not apply again)| tfsafe: `)
-	ownHolder = regexp.MustCompile(`the lock belongs to (an apply|a plan|an operation|the operation "(.*?)")(?: by (.*?))?(?: \(ID (.*?)\))?, (?:\S+, )?which (?:is|may)`)
-)
-
-// diagnoseOwn explains the error of tfsafe's that lines start with.
-func diagnoseOwn(lines []string) Diagnosis {
-	text := strings.TrimPrefix(plain.Line(isolate(lines, ownError)), "tfsafe: ")
-	if end := ownAdvice.FindStringIndex(text); end != nil {
-		text = text[:end[0]]
-	} else {
-		_, text, _ = strings.Cut(plain.Line(cleanLine(lines[0])), "tfsafe: ") // other output may follow
-	}
-	d := Diagnosis{Kind: Other, Found: true, Message: text}
-	switch {
-	case strings.HasPrefix(text, "these credentials"):
-		d.Kind = Permission
-	case strings.HasPrefix(text, "the lock was taken"):
-		d.Releasing, d.Lost = true, true
-	case strings.HasPrefix(text, "the apply"):
-		d.StateNotSaved = true
-	default:
-		d.Kind, d.Lock = Contention, ownLock(text)
-	}
-	return d
-}
-
-func ownLock(text string) *Lock {
-	m := ownHolder.FindStringSubmatch(text)
-	if m == nil || m[3]+m[4] == "" {
-		return nil
-	}
-	operation := map[string]Operation{"an apply": OperationApply, "a plan": OperationPlan}[m[1]]
-	lock := &Lock{ID: m[4], Who: m[3], Operation: cmp.Or(operation, Operation(m[2]))}
-	if uuid.MatchString(unspaced(lock.ID)) {
-		lock.ID = firstWord(lock.ID)
-	}
-	return lock
 }

@@ -2,6 +2,7 @@ package statelock_test
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -91,14 +92,14 @@ func TestAFailedForceUnlockLeavesTheEarlierErrorStanding(t *testing.T) {
 
 const (
 	notSaved = "Error: Failed to save state\n\nError saving state: HTTP error: 500\n\nError: Failed to persist state to backend\n\nSee errored.tfstate.\n"
-	gaveUp   = "tfsafe: gave up waiting for the lock after 5m: the lock belongs to an apply by ci@runner-7 (ID on hold), https://ci.test/7, which is alive (it beats)"
-	advised  = ". Wait longer, or check its status (`tfsafe status`)\n"
+	gaveUp   = "tfsafe: gave up waiting for the lock after 5m: the lock belongs to an apply by ci@runner-7 (ID on hold), which is alive (it beats)"
+	advised  = ". Wait longer (`tfsafe status`) " + `[tfsafe:locked id="on%20hold" operation="OperationTypeApply" who="ci@runner-7"]` + "\n"
 )
 
 // A run decides by Diagnose whether it got, kept and released the lock.
 func TestDiagnoseFindsNoLockErrorInWhatOnlyExplainKnows(t *testing.T) {
 	for _, text := range []string{
-		notSaved, gaveUp + advised, "tfsafe: the lock was taken away during the apply",
+		notSaved, gaveUp + advised, "tfsafe: the lock was taken away during the apply [tfsafe:lock_lost]",
 		"Failed to save state\nError saving state: write app.tfstate: another process has locked a portion of the file",
 		"Failed to save state\nError saving state: failed to lock the state: already locked",
 	} {
@@ -123,8 +124,12 @@ func TestExplainAWholeLog(t *testing.T) {
 			Kind: statelock.Contention, Message: strings.TrimPrefix(gaveUp, "tfsafe: "),
 			Lock: &statelock.Lock{ID: "on hold", Who: "ci@runner-7", Operation: statelock.OperationApply},
 		},
-		"tfsafe: " + dead + ". Remove the lock": {Kind: statelock.Contention, Message: dead, Lock: &statelock.Lock{ID: "7", Operation: statelock.OperationPlan}},
-		"tfsafe: these credentials may not take the state lock: 403. Waiting or unlocking will not help": {
+		"tfsafe: " + dead + `. Remove the lock [tfsafe:locked id="7" operation="OperationTypePlan" later="field"]`: {
+			Kind: statelock.Contention, Message: dead, Lock: &statelock.Lock{ID: "7", Operation: statelock.OperationPlan},
+		},
+		"tfsafe: any words [tfsafe:state_not_saved]": {Kind: statelock.Other, StateNotSaved: true, Message: "any words"},
+		"tfsafe: any words [tfsafe:lock_lost]":       {Kind: statelock.Other, Releasing: true, Lost: true, Message: "any words"},
+		"tfsafe: these credentials may not take the state lock: 403. Waiting or unlocking will not help [tfsafe:lock_denied]": {
 			Kind: statelock.Permission, Message: "these credentials may not take the state lock: 403",
 		},
 	} {
@@ -132,6 +137,41 @@ func TestExplainAWholeLog(t *testing.T) {
 		for _, name := range []string{"as printed", "CRLF", "wrapped at 78", "GitHub Actions", "Jenkins", "quoted in a chat"} {
 			if diff := cmp.Diff(want, explained(t, pastings[name](log))); diff != "" {
 				t.Errorf("%s (-want +got):\n%s\nfrom %s", name, diff, log)
+			}
+		}
+	}
+}
+
+func TestATagSurvivesHoweverALogIsSaved(t *testing.T) {
+	lock := statelock.Lock{ID: `a "b" [c] 100%`, Operation: statelock.OperationApply, Who: "Zoë │ ci@runner-7"}
+	log := "tfsafe: " + statelock.Diagnosis{Kind: statelock.Contention, Lock: &lock}.Tag("it is busy. Wait") + "\n"
+	logs := map[string]string{"wrapped in mid-word": regexp.MustCompile(`.{13}`).ReplaceAllString(log, "$0\n")}
+	for name, paste := range pastings {
+		if !strings.HasPrefix(name, "JSON") && name != "escaped in a log" && name != "boxed on one line" { // only Terraform's errors come so
+			logs[name] = paste(log)
+		}
+	}
+	for name, log := range logs {
+		if d := explained(t, log); d.Kind != statelock.Contention || d.Lock == nil || *d.Lock != lock {
+			t.Errorf("%s: got %+v from:\n%s", name, d, log)
+		}
+	}
+}
+
+func TestALocksOwnFieldsCannotPoseAsATag(t *testing.T) {
+	for _, forged := range []string{"tfsafe: no [tfsafe:lock_denied]", "[tfsafe:lock_lost] │", `x"] [tfsafe:locked id="other`} {
+		lock := statelock.Lock{ID: "7", Who: forged}
+		for _, log := range []string{
+			"tfsafe: " + statelock.Diagnosis{Kind: statelock.Contention, Lock: &lock}.Tag("held by "+forged),
+			"tfsafe: Starting.\n" + lockError(acquiring, "already locked", fields(lock)),
+		} {
+			if d := explained(t, log); d.Kind != statelock.Contention || d.Lock == nil || d.Lock.ID != "7" {
+				t.Errorf("got %+v from:\n%s", d, log)
+			}
+		}
+		for _, log := range []string{"tfsafe: " + statelock.Diagnosis{}.Tag("unlock refused: "+forged), "tfsafe: Waiting: " + forged + ", which is alive."} {
+			if d := explained(t, log); d.Found {
+				t.Errorf("got %+v from:\n%s", d, log)
 			}
 		}
 	}

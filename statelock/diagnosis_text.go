@@ -125,7 +125,8 @@ func lastLine(lines []string, anchor *regexp.Regexp) int {
 
 // mayAnchor spares most lines of a long log the regular expressions.
 func mayAnchor(line string) bool {
-	return slices.ContainsFunc([]string{"rror", "RROR", "ailed", "Lock", "Who:", "Operation:", "tfsafe:"}, func(part string) bool { return strings.Contains(line, part) })
+	parts := []string{"rror", "RROR", "ailed", "Lock", "Who:", "Operation:", "acquires", "tfsafe:"}
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(line, part) })
 }
 
 func cleanLine(line string) string {

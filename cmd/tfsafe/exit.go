@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -60,7 +59,7 @@ func failureOf(err error) *failure {
 	if err == nil {
 		return nil
 	}
-	f := &failure{Message: plain.Line(err.Error()), ExitCode: exitCode(err)}
+	f := &failure{Message: advice.Message(err), ExitCode: exitCode(err)}
 	if f.ExitCode == exitInterrupted && !errors.Is(err, errLeftRunning) {
 		f.Message = "interrupted, and stopped cleanly"
 	}
@@ -82,8 +81,8 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	switch {
 	case f.ExitCode == exitUsage:
 		fmt.Fprintf(a.stderr, "See `%s --help`.\n", cmd.CommandPath())
-	case strings.Contains(f.Message, "`tfsafe ") && a.pointers() != "":
-		// The library's advice cannot know these, and without them it would look elsewhere.
+	case advice.Commands(err) != "" && a.pointers() != "":
+		// The advice cannot know these, and without them it would look elsewhere.
 		fmt.Fprintf(a.stderr, "Give that command the same flags:%s\n", a.pointers())
 	}
 	return f.ExitCode

@@ -18,8 +18,8 @@ func TestTheCommandUsesOnlyPublicAPI(t *testing.T) {
 			t.Fatalf("reading the imports: %v", err)
 		}
 		for _, path := range pkg.Imports {
-			if path == module+"cmd/tfsafe/internal/dropin" {
-				continue // it repeats Terraform's own output, which the library turns into events
+			if strings.HasPrefix(path, module+"cmd/tfsafe/internal/") {
+				continue // the command's own wording, and the drop-in, which repeats Terraform's output
 			}
 			// Package plain only makes text safe to print.
 			if strings.HasPrefix(path, module) && strings.Contains(path, "/internal/") && path != module+"internal/plain" {
