@@ -93,7 +93,8 @@ func (b *backend) took(e exchange, record []byte) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.locks = append(b.locks, lock); !lock.isInspection() {
+	b.locks = append(b.locks, lock)
+	if !lock.isInspection() {
 		b.note("%s locks: %s %s", e.job, lock.Operation, lock.ID)
 	}
 }
@@ -108,7 +109,8 @@ func (b *backend) freed(e exchange) {
 	lock.freedBy, lock.evicted = e.job, e.job != lock.job && !byTerraform && b.isAlive(lock)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.locks[len(b.locks)-1] = lock; e.job != lock.job || !lock.isInspection() {
+	b.locks[len(b.locks)-1] = lock
+	if e.job != lock.job || !lock.isInspection() {
 		b.note("%s unlocks %s", e.job, lock.ID)
 	}
 }

@@ -53,7 +53,8 @@ func (w *world) record(results *results, seed uint64, err error) {
 	each := result{Seed: seed, Facts: w.facts()}
 	if err != nil {
 		each.Broken = err.Error()
-		if w.t.Error(err); results.path == "" {
+		w.t.Error(err)
+		if results.path == "" {
 			w.t.Log(w.transcript())
 		}
 	}

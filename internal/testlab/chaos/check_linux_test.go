@@ -54,7 +54,8 @@ func (w *world) checkRemovals() (err error) {
 func (w *world) checkStarts() error {
 	seen := map[object]bool{}
 	for _, o := range w.cloud.created() {
-		if o.id = ""; seen[o] {
+		o.id = ""
+		if seen[o] {
 			return fmt.Errorf("%w: %s made %s again", errPlanStartedTwice, o.plan, o.key)
 		}
 		seen[o] = true
@@ -140,12 +141,7 @@ func (w *world) checkHolds(s status) error {
 	if len(s.Holds) > 0 {
 		return fmt.Errorf("%w: %v", errFalseHold, s.Holds)
 	}
-	storeFailed := slices.ContainsFunc(w.strikes, func(s strike) bool { return s.OnStore && slices.Contains(networkFaults, s.Kind) })
 	for _, j := range w.jobs {
-		// The last release does not wait for another job that is cut off from the store, and refuses at once.
-		if storeFailed && w.isSpared(j.name) {
-			continue
-		}
 		if ending, _ := j.ending(); ending.Error.ExitCode == 5 {
 			return fmt.Errorf("%w: %s exited 5", errFalseHold, j.name)
 		}
@@ -181,7 +177,8 @@ func (w *world) checkOrder() error {
 
 func (w *world) checkIncident(s status) (err error) {
 	lost := w.lost()
-	if w.leftOutOfState = len(lost); len(s.Holds) == 0 {
+	w.leftOutOfState = len(lost)
+	if len(s.Holds) == 0 {
 		if len(lost) > 0 {
 			return fmt.Errorf("%w: %v", errNotBlocked, lost)
 		}

@@ -3,37 +3,11 @@ package chaos
 import (
 	"cmp"
 	"errors"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
 )
-
-// A sabotage breaks a promise on purpose, to show that the checker notices.
-type sabotage string
-
-const (
-	// knownFaults lets every fault reach the last release.
-	knownFaults sabotage = "known faults"
-	// privateStores hides each job's run records, holds and used plans from everyone else.
-	privateStores sabotage = "private stores"
-	strayHold     sabotage = "a stray hold"
-	lostJournals  sabotage = "lost journals"
-	// skipSteps has the operator verify without mending anything.
-	skipSteps sabotage = "skip steps"
-)
-
-// tamper comes after the jobs, and before the operator looks.
-func (w *world) tamper() {
-	switch w.schedule.Sabotage {
-	case strayHold:
-		w.tfsafe(nil, "hold", "set", "--by=saboteur", "--reason=none")
-	case lostJournals:
-		must(w.t, os.RemoveAll(filepath.Join(w.dir, "store", "journals")))
-	}
-}
 
 // verdictOn plays a schedule on the cheapest world, which needs no shared server.
 func verdictOn(t *testing.T, s schedule) error {
@@ -57,51 +31,51 @@ func killAndThen(kill, then faultKind) []fault {
 	return append(midCreate(kill), fault{Kind: then, Locks: 1, Objects: 1, Delay: 1500 * time.Millisecond})
 }
 
-// Each of these was found by hand in the last release. So its binary must fail
-// the schedule, and today's must pass.
-func TestTheCheckerCatchesTheLastReleasesFaults(t *testing.T) {
-	testlab.Once(t, "it builds the last release")
+// Each schedule is one that a careless runner gets wrong. It must break a check when it is sabotaged, and none otherwise.
+func TestTheCheckerTellsASabotagedRunFromASoundOne(t *testing.T) {
+	testlab.Once(t, "its applies take seconds")
 	t.Parallel()
 	keep, replace := []string{"a", "b"}, []string{"b"}
 	for name, c := range map[string]struct {
-		jobs   []jobSpec
-		faults []fault
-		want   error
-		// patience is short where the jobs never end.
-		patience time.Duration
+		job      jobSpec
+		faults   []fault
+		sabotage sabotage
+		want     error
 	}{
-		"a wrapper hides exit code 2":      {jobs: []jobSpec{{Wrapper: hidesExit2, Objects: keep}}, want: errFalseAllClear},
-		"Terraform is killed behind tee":   {jobs: []jobSpec{{Wrapper: pipesToTee, Objects: keep}}, faults: midCreate(killTerraform), want: errFalseAllClear},
-		"a wrapper prefixes lines":         {jobs: []jobSpec{{Wrapper: garbles, Objects: replace, NoDestroy: true}}, want: errPolicyIgnored},
-		"Terraform outlives its tfsafe":    {jobs: []jobSpec{{Wrapper: ownGroup, Objects: keep}}, faults: killAndThen(killTfsafe, hastyUnlock), want: errLiveHolderUnlocked},
-		"a wrapper starts a tunnel":        {jobs: []jobSpec{{Wrapper: startsTunnel, Objects: seededOnly()}}, want: errStuck, patience: 8 * time.Second},
-		"the provider is killed in create": {jobs: []jobSpec{{Objects: []string{"a", "x"}}}, faults: midCreate(killProvider), want: errNotBlocked},
+		"a wrapper hides exit code 2":      {jobSpec{Wrapper: hidesExit2, Objects: keep}, nil, emptiedPlan, errFalseAllClear},
+		"Terraform is killed behind tee":   {jobSpec{Wrapper: pipesToTee, Objects: keep}, midCreate(killTerraform), forgedResult, errFalseAllClear},
+		"a wrapper prefixes lines":         {jobSpec{Wrapper: garbles, Objects: replace, NoDestroy: true}, nil, droppedPolicy, errPolicyIgnored},
+		"a wrapper starts a tunnel":        {jobSpec{Wrapper: startsTunnel, Objects: []string{seeded.key}}, nil, awaitedTunnel, errStuck},
+		"the provider is killed in create": {jobSpec{Objects: []string{"a", "x"}}, midCreate(killProvider), lostStore, errNotBlocked},
+		"Terraform outlives its tfsafe": {
+			jobSpec{Wrapper: ownGroup, Objects: keep}, killAndThen(killTfsafe, unattestedUnlock), uncheckedUnlock, errLiveHolderUnlocked,
+		},
 	} {
-		for runner, want := range map[runnerKind]error{released: c.want, plain: nil} {
-			t.Run(name+"/"+string(runner), func(t *testing.T) {
-				t.Parallel()
-				s := schedule{Faults: c.faults, Sabotage: knownFaults}
-				for _, spec := range c.jobs {
-					spec.Runner = runner
-					s.Jobs = append(s.Jobs, spec)
-				}
-				if len(c.faults) > 0 {
-					s.Work = 6 * time.Second
-				}
-				if runner == released {
-					s.Patience = c.patience
-				}
-				if err := verdictOn(t, s); !errors.Is(err, want) {
-					t.Errorf("the checker said %v, want %v", err, want)
-				}
-			})
+		sound := schedule{Jobs: []jobSpec{c.job}, Faults: c.faults}
+		if len(c.faults) > 0 {
+			sound.Work = 6 * time.Second
 		}
+		t.Run(name+"/sound", func(t *testing.T) {
+			t.Parallel()
+			if err := verdictOn(t, sound); err != nil {
+				t.Errorf("the checker said %v", err)
+			}
+		})
+		t.Run(name+"/sabotaged", func(t *testing.T) {
+			t.Parallel()
+			s := sound
+			s.Sabotage = c.sabotage
+			if errors.Is(c.want, errStuck) {
+				s.StuckAfter = 8 * time.Second
+			}
+			if err := verdictOn(t, s); !errors.Is(err, c.want) {
+				t.Errorf("with %s, the checker said %v, want %v", c.sabotage, err, c.want)
+			}
+		})
 	}
 }
 
-func seededOnly() []string { return []string{seeded.key} }
-
-// This covers the checks that the last release does not fail.
+// This covers the remaining checks.
 func TestTheCheckerCatchesSabotage(t *testing.T) {
 	testlab.Once(t, "its applies take seconds")
 	t.Parallel()
@@ -110,8 +84,11 @@ func TestTheCheckerCatchesSabotage(t *testing.T) {
 		schedule
 		want []error
 	}{
-		"a stray hold":  {schedule{Sabotage: strayHold, Jobs: one, Work: time.Millisecond}, []error{errFalseHold, errFalseAlarm}},
-		"lost journals": {schedule{Sabotage: lostJournals, Jobs: []jobSpec{{Objects: []string{"a", "x"}}}, Faults: midCreate(killProvider)}, []error{errNotReported, errFalseAllClear}},
+		"a stray hold": {schedule{Sabotage: strayHold, Jobs: one, Work: time.Millisecond}, []error{errFalseHold, errFalseAlarm}},
+		"lost journals": {
+			schedule{Sabotage: lostJournals, Jobs: []jobSpec{{Objects: []string{"a", "x"}}}, Faults: midCreate(killProvider)},
+			[]error{errNotReported, errFalseAllClear},
+		},
 		"skipped steps": {schedule{Sabotage: skipSteps, Jobs: one, Faults: midCreate(killTerraform)}, []error{errNotRecovered}},
 		"private stores": {
 			schedule{Sabotage: privateStores, Jobs: append(one, one...), Faults: killAndThen(killTerraform, forceUnlock)},

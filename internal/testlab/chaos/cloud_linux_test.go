@@ -33,7 +33,11 @@ variable "objects" {
 resource "terraform_data" "object" {
   for_each = setintersection(var.objects, ["a", "b", "c"])
   provisioner "local-exec" {
-    command = ": >CLOUD/objects/${each.key}.${var.plan}.${self.id}; echo ${each.key}.${var.plan}.${self.id} >>CLOUD/created; sleep ${var.plan == "operator" ? "0" : "WORK"}"
+    command = <<-END
+      : >CLOUD/objects/${each.key}.${var.plan}.${self.id}
+      echo ${each.key}.${var.plan}.${self.id} >>CLOUD/created
+      sleep ${var.plan == "operator" ? "0" : "WORK"}
+    END
   }
   provisioner "local-exec" {
     when    = destroy

@@ -20,9 +20,9 @@ const (
 	pauseBoth     faultKind = "pause tfsafe and Terraform"
 	cancelJob     faultKind = "cancel"
 
-	hastyUnlock    faultKind = "tfsafe unlock, with no attestation"
-	forceUnlock    faultKind = "force-unlock"
-	unlockAndApply faultKind = "force-unlock and apply"
+	unattestedUnlock faultKind = "tfsafe unlock, with no attestation"
+	forceUnlock      faultKind = "force-unlock"
+	unlockAndApply   faultKind = "force-unlock and apply"
 
 	outage     faultKind = "outage"
 	throttling faultKind = "throttling"
@@ -78,21 +78,15 @@ func (w *world) linkOf(f fault) *link {
 // inflict returns when the fault is over.
 func (w *world) inflict(f fault) {
 	s := strike{f, w.awaitTarget(f)}
-	if s.job == nil || s.Kind == killProvider && w.isSpared(s.job.name) {
+	if s.job == nil {
 		return
 	}
-	if w.note("FAULT at %s: %s", s.job.name, f); w.strike(s) {
+	w.note("FAULT at %s: %s", s.job.name, f)
+	if w.strike(s) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.strikes = append(w.strikes, s)
 	}
-}
-
-// isSpared says who meets neither a killed provider nor a bad network. The last
-// release is known to mishandle both, and would hide what the others do.
-func (w *world) isSpared(party string) bool {
-	i := slices.Index(jobNames(), party)
-	return i < 0 || w.schedule.Jobs[i].Runner == released && w.schedule.Sabotage != knownFaults
 }
 
 // await returns false if the jobs end first.
@@ -116,10 +110,10 @@ func (w *world) strike(s strike) (hit bool) {
 		time.Sleep(s.Lasts)
 		w.signal(s.job.name, syscall.SIGCONT, anyProcess)
 		return hit
-	case hastyUnlock:
+	case unattestedUnlock:
 		lock, locked := w.backend.holder()
 		if locked {
-			code := testlab.Start(w.t, w.command(operator, w.tfsafeFor(s.job.Runner), "unlock", lock.ID, "--by=on-call")).Wait(w.t)
+			code := testlab.Start(w.t, w.command(operator, w.unlockCommand(lock.ID)...)).Wait(w.t)
 			w.note("the unlock exits %d", code)
 		}
 		return locked

@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"encoding/json"
-	"errors"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -28,7 +27,10 @@ func wrapperBody(name string) string {
 	return testlab.StandIns[name]
 }
 
-const sharedPlan = "shared"
+const (
+	sharedPlan    = "shared"
+	noDestroyFlag = "--max-destroy=0"
+)
 
 func jobNames() []string { return []string{"job0", "job1", "job2"} }
 
@@ -46,7 +48,7 @@ type job struct {
 
 func (w *world) prepareJob(name string, spec jobSpec) (*job, *exec.Cmd) {
 	j := &job{jobSpec: spec, name: name, plan: name, wants: spec.Objects}
-	args := []string{w.tfsafeFor(spec.Runner)}
+	args := []string{w.tfsafePath()}
 	if spec.Objects == nil {
 		j.plan, j.wants = sharedPlan, w.schedule.SharedPlan
 		args = append(args, "apply", filepath.Join(w.dir, sharedPlan))
@@ -56,14 +58,14 @@ func (w *world) prepareJob(name string, spec jobSpec) (*job, *exec.Cmd) {
 	// The timeout is out of reach, so that a stuck queue shows as one.
 	args = append(args, "--json", "--reclaim", "--lock-timeout=1h")
 	if spec.NoDestroy {
-		args = append(args, "--max-destroy=0")
+		args = append(args, noDestroyFlag)
 	}
+	binary := w.binary
 	if spec.Wrapper != "" {
-		args = append(args, "--binary="+testlab.Script(w.t, "REAL='"+w.binary+"'\n"+wrapperBody(spec.Wrapper)))
+		binary = w.wrap(binary, wrapperBody(spec.Wrapper))
 	}
-	if w.schedule.Sabotage == privateStores {
-		args = append(args, "--store="+w.t.TempDir())
-	}
+	args, binary = w.sabotageJob(args, binary)
+	args = append(args, "--binary="+binary)
 	var env []string
 	switch spec.Runner {
 	case supervised:
@@ -79,15 +81,13 @@ func (w *world) prepareJob(name string, spec jobSpec) (*job, *exec.Cmd) {
 	return j, cmd
 }
 
-func (w *world) tfsafeFor(runner runnerKind) string {
-	build := buildCurrent
-	if runner == released {
-		build = buildReleased
-	}
-	path, err := build()
-	if errors.Is(err, errNoHistory) {
-		w.t.Skip(err)
-	}
+// wrap returns a script that stands in for program, which body knows as $REAL.
+func (w *world) wrap(program, body string) string {
+	return testlab.Script(w.t, "REAL='"+program+"'\n"+body)
+}
+
+func (w *world) tfsafePath() string {
+	path, err := buildTfsafe()
 	must(w.t, err)
 	return path
 }

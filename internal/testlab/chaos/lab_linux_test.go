@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -17,9 +16,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
 )
-
-// release is the commit of the last release, whose binary may share a store with ours.
-const release = "7cdf9e9"
 
 var (
 	// buildEnv is from before [testlab.Isolate], since Go may have modules to fetch.
@@ -46,26 +42,9 @@ func shell(script string, args ...string) error {
 	return nil
 }
 
-var buildCurrent = sync.OnceValues(func() (string, error) {
+var buildTfsafe = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(binDir, "tfsafe")
 	return path, shell(`go build -buildvcs=false -o "$0" ./cmd/tfsafe`, path)
-})
-
-var errNoHistory = errors.New("this checkout does not have the commit " + release)
-
-// buildReleased keeps its result in the user's cache, since that commit never changes.
-var buildReleased = sync.OnceValues(func() (string, error) {
-	cache, err := os.UserCacheDir()
-	path := filepath.Join(cache, "tfsafe-tools", "tfsafe-"+release, "tfsafe")
-	if _, missing := os.Stat(path); err != nil || missing == nil {
-		return path, err
-	}
-	if shell(`git cat-file -e "$0"`, release) != nil {
-		return "", errNoHistory
-	}
-	return path, shell(`git archive --prefix=source/ "$1" | tar -x -C "$2"
-go build -C "$2/source" -buildvcs=false -o "$0.$$" ./cmd/tfsafe
-mv "$0.$$" "$0"`, path, release, binDir)
 })
 
 // inNamespace is followed by a command. The shell is PID 1, so the whole

@@ -22,8 +22,6 @@ import (
 // A link is the network between the jobs and one server. Each job signs in under its own name.
 type link struct {
 	t *testing.T
-	// spares says whose requests always get through.
-	spares func(job string) bool
 	// resetAfter, if set, is when an unanswered request's connection breaks.
 	resetAfter time.Duration
 	note       func(format string, args ...any)
@@ -80,20 +78,24 @@ func (tr *trouble) takes(write bool) bool {
 	return int(tr.hits.Load()) < tr.Requests && (write || !tr.OnlyWrites)
 }
 
-// fateOf returns the fault that hits a request, or "".
+// fateOf returns the fault that hits a request, or "". Only the jobs meet faults.
 func (l *link) fateOf(job, what string, write bool) faultKind {
-	if write && slices.Contains(jobNames(), job) {
+	if !slices.Contains(jobNames(), job) {
+		return ""
+	}
+	if write {
 		l.mu.Lock()
 		l.writes++
 		spring := l.ambushes[l.writes]
-		if l.mu.Unlock(); spring != nil {
+		l.mu.Unlock()
+		if spring != nil {
 			spring(job)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, tr := range l.troubles {
-		if !l.spares(job) && tr.takes(write) {
+		if tr.takes(write) {
 			tr.hits.Add(1)
 			l.disturbedWrite.CompareAndSwap(false, write)
 			l.note("%s hits %s: %.100q", tr.fault, job, what)

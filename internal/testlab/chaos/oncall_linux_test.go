@@ -19,7 +19,7 @@ const responseTime = 6 * time.Second
 // tfsafe runs a command as the operator, and decodes its answer into document.
 func (w *world) tfsafe(document any, args ...string) (exitCode int) {
 	var stdout testlab.Buffer
-	cmd := w.command(operator, slices.Concat([]string{w.tfsafeFor(plain)}, args, []string{"--json"})...)
+	cmd := w.command(operator, slices.Concat([]string{w.tfsafePath()}, args, []string{"--json"})...)
 	cmd.Stdout = &stdout
 	p := testlab.Start(w.t, cmd)
 	exitCode = p.Wait(w.t)

@@ -36,7 +36,8 @@ func (w *world) newRunbook() *runbook {
 	if w.bareLog != "" {
 		path := filepath.Join(w.dir, "bare.log")
 		must(w.t, os.WriteFile(path, []byte(w.bareLog), 0o600))
-		if r.keys = append(r.keys, bareObjects...); strings.Contains(w.bareLog, "ing...") {
+		r.keys = append(r.keys, bareObjects...)
+		if strings.Contains(w.bareLog, "ing...") {
 			r.flags = append(r.flags, "--log="+path)
 		}
 	}

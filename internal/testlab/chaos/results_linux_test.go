@@ -52,7 +52,8 @@ func loadResults(t *testing.T, path string) *results {
 func (r *results) add(each result, transcript func() string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.bySeed[each.Seed] = each; r.path == "" {
+	r.bySeed[each.Seed] = each
+	if r.path == "" {
 		return nil
 	}
 	if each.Broken != "" {

@@ -21,8 +21,8 @@ type schedule struct {
 
 	// The rest is for the tests of the checker.
 	Sabotage sabotage
-	// Patience replaces the time for which nothing may move.
-	Patience time.Duration
+	// StuckAfter replaces the time for which nothing may move.
+	StuckAfter time.Duration
 }
 
 type backendKind string
@@ -49,7 +49,6 @@ const (
 	namespaced runnerKind = "in a PID namespace"
 	wrapped    runnerKind = "behind a wrapper"
 	supervised runnerKind = "supervised"
-	released   runnerKind = "the last release"
 )
 
 type jobSpec struct {
@@ -118,7 +117,7 @@ func scheduleFor(seed uint64) schedule {
 		s.SharedPlan = d.objects()
 	}
 	for i := range pick(d, 2, 2, 2, 3) {
-		job := jobSpec{Runner: pick(d, plain, plain, namespaced, wrapped, supervised, released), Delay: d.upTo(time.Second)}
+		job := jobSpec{Runner: pick(d, plain, plain, namespaced, wrapped, supervised), Delay: d.upTo(time.Second)}
 		if job.Runner == wrapped {
 			job.Wrapper = pick(d, hidesExit2, pipesToTee, ownGroup, startsTunnel)
 		}
@@ -128,7 +127,7 @@ func scheduleFor(seed uint64) schedule {
 		s.Jobs = append(s.Jobs, job)
 	}
 	kinds := slices.Concat(networkFaults, networkFaults,
-		[]faultKind{killTfsafe, killCaller, killTerraform, killProvider, killProvider, killJob, pauseTfsafe, pauseBoth, cancelJob, cancelJob, hastyUnlock})
+		[]faultKind{killTfsafe, killCaller, killTerraform, killProvider, killProvider, killJob, pauseTfsafe, pauseBoth, cancelJob, cancelJob, unattestedUnlock})
 	d.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	kinds = kinds[:pick(d, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3)]
 	// On pg a force-unlock does nothing. Elsewhere there is one at most: a second

@@ -36,7 +36,7 @@ func (w *world) newBucket(l *link, versioned bool, succeeded func(exchange)) (ac
 // startBackend puts the schedule's backend behind a link.
 func (w *world) startBackend() *backend {
 	// Terraform sets no deadline on its requests, so only a reset ends its wait.
-	l := &link{t: w.t, spares: w.isSpared, resetAfter: 10 * time.Second, note: w.note}
+	l := &link{t: w.t, resetAfter: 10 * time.Second, note: w.note}
 	b := &backend{link: l, isAlive: w.isAlive}
 	switch w.schedule.Backend {
 	case httpServer:
@@ -52,7 +52,8 @@ func (w *world) startBackend() *backend {
 		database := uniqueName()
 		w.sql(w.t, "postgres", "CREATE DATABASE "+database+" TEMPLATE "+stateTemplate)
 		w.t.Cleanup(func() { w.sql(w.t, "postgres", "DROP DATABASE "+database+" WITH (FORCE)") })
-		b.block = fmt.Sprintf("terraform {\n  backend \"pg\" {\n    conn_str = \"postgres://%s/%s?sslmode=disable\"\n  }\n}\n", l.servePostgres(w.postgres.Host, b.sawPostgres), database)
+		address := l.servePostgres(w.postgres.Host, b.sawPostgres)
+		b.block = fmt.Sprintf("terraform {\n  backend \"pg\" {\n    conn_str = \"postgres://%s/%s?sslmode=disable\"\n  }\n}\n", address, database)
 		b.readVersions = func() []stateVersion { return w.sql(w.t, database, "SELECT writer, data FROM versions ORDER BY id") }
 	}
 	return b
@@ -70,7 +71,7 @@ CREATE TRIGGER keep AFTER INSERT OR UPDATE ON terraform_remote_state.states FOR 
 
 // startStore puts the schedule's store behind a link, and returns the variables that lead to it.
 func (w *world) startStore() (*link, []string) {
-	l := &link{t: w.t, spares: w.isSpared, note: w.note}
+	l := &link{t: w.t, note: w.note}
 	switch w.schedule.Store {
 	case s3Store:
 		_, bucket, address := w.newBucket(l, false, func(exchange) {})

@@ -79,7 +79,8 @@ func (l *lab) newWorld(t *testing.T, s schedule) *world {
 		must(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(first)))
 	}
 	if s.SharedPlan != nil {
-		w.mustRun(append([]string{w.tfsafeFor(plain), "plan", "--summary", "--out=" + filepath.Join(dir, sharedPlan)}, w.cloud.expect(sharedPlan, s.SharedPlan)...)...)
+		plan := []string{w.tfsafePath(), "plan", "--summary", "--out=" + filepath.Join(dir, sharedPlan)}
+		w.mustRun(append(plan, w.cloud.expect(sharedPlan, s.SharedPlan)...)...)
 	}
 	return w
 }
@@ -126,7 +127,7 @@ func (w *world) play() {
 		j.Process = testlab.Start(w.t, commands[i])
 	}
 
-	patience := cmp.Or(w.schedule.Patience, 2*time.Minute)
+	timeout := cmp.Or(w.schedule.StuckAfter, 2*time.Minute)
 	for moved, last := time.Now(), 0; ; time.Sleep(200 * time.Millisecond) {
 		running := len(slices.DeleteFunc(slices.Clone(w.jobs), func(j *job) bool { return j.Exited() }))
 		if now := len(w.backend.jobLocks()) + len(w.cloud.created()) - running; now != last {
@@ -139,7 +140,8 @@ func (w *world) play() {
 				return
 			}
 		}
-		if w.stuck = time.Since(moved) > patience; w.stuck {
+		if time.Since(moved) > timeout {
+			w.stuck = true
 			w.note("nothing moves: %v", w.processes())
 			w.killAll()
 			return
