@@ -46,11 +46,13 @@ func (t *etagTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	case known && resp.StatusCode == http.StatusNotModified:
 		// The other headers are the new reply's, since Date says how long ago a job ended.
-		resp.StatusCode, resp.ContentLength = http.StatusOK, int64(len(reply.body))
+		resp.StatusCode = http.StatusOK
+		resp.ContentLength = int64(len(reply.body))
 		resp.Header.Set("Link", cmp.Or(resp.Header.Get("Link"), reply.link))
 	case resp.StatusCode == http.StatusOK && resp.Header.Get("ETag") != "":
 		reply = rememberedReply{etag: resp.Header.Get("ETag"), link: resp.Header.Get("Link")}
-		if reply.body, err = io.ReadAll(resp.Body); err != nil {
+		reply.body, err = io.ReadAll(resp.Body)
+		if err != nil {
 			_ = resp.Body.Close()
 			return nil, err
 		}
@@ -66,8 +68,10 @@ func (t *etagTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *etagTransport) remember(url string, reply rememberedReply) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.size += len(reply.body) - len(t.replies[url].body); t.replies == nil || t.size > maxRemembered {
-		t.replies, t.size = map[string]rememberedReply{}, len(reply.body)
+	t.size += len(reply.body) - len(t.replies[url].body)
+	if t.replies == nil || t.size > maxRemembered {
+		t.replies = map[string]rememberedReply{}
+		t.size = len(reply.body)
 	}
 	t.replies[url] = reply
 }

@@ -6,14 +6,15 @@ import (
 	"log"
 	"os"
 
-	"github.com/google/go-github/v75/github"
+	"golang.org/x/oauth2"
 
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/liveness/githubactions"
 )
 
-func ExampleNew() {
-	probe, err := githubactions.New(github.NewClient(nil).WithAuthToken(os.Getenv("GITHUB_TOKEN")), nil)
+func ExampleNewWithHTTPClient() {
+	token := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: os.Getenv("GITHUB_TOKEN")})
+	probe, err := githubactions.NewWithHTTPClient(oauth2.NewClient(context.Background(), token), "", nil)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"testing"
 	"time"
-
-	"github.com/google/go-github/v75/github"
 )
 
 // now is the fake's clock. It is years from ours, which therefore must not matter.
@@ -67,8 +65,8 @@ func (j job) with(change func(*job)) job {
 	return j
 }
 
-// serve returns a client of a loopback GitHub that has these jobs in acme/infra.
-func serve(t *testing.T, jobs ...job) *github.Client {
+// serve returns the address of a loopback GitHub that has these jobs in acme/infra.
+func serve(t *testing.T, jobs ...job) *url.URL {
 	where := func(keep func(job) bool) []job {
 		return slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return !keep(j) })
 	}
@@ -104,9 +102,7 @@ func serve(t *testing.T, jobs ...job) *github.Client {
 		mux.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
-	client := github.NewClient(server.Client())
-	client.BaseURL = &url.URL{Scheme: "http", Host: server.Listener.Addr().String(), Path: "/"}
-	return client
+	return &url.URL{Scheme: "http", Host: server.Listener.Addr().String()}
 }
 
 // list writes one page, with a link to the next.

@@ -5,7 +5,7 @@
 // have passed. A self-hosted runner, or one that lost contact, proves nothing. A job that
 // was found by its runner's name or by an operator's URL may be the wrong one, so it is never Dead.
 //
-// Requests go only to the client's base URL, never to a host that a record or
+// Requests go only to the configured API, never to a host that a record or
 // URL names. The token needs read access to Actions.
 //
 // A workflow's token gets 1,000 requests an hour, so keep one [Probe] for a whole
@@ -19,7 +19,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/google/go-github/v75/github"
@@ -32,8 +31,6 @@ import (
 
 // ErrNotJobURL means that [Options.JobURL] is not the page of a job or a run.
 var ErrNotJobURL = errors.New("not a GitHub Actions URL; use the address of the job's or the workflow run's page")
-
-var errNoClient = errors.New("a GitHub Actions probe needs a client")
 
 // Options say where to look for a holder whose run record names no job.
 type Options struct {
@@ -53,34 +50,18 @@ type Probe struct {
 	searches     *searches
 }
 
-// New is [NewWithHTTPClient] for those who have a client from version 75 of go-github.
-func New(client *github.Client, opts *Options) (*Probe, error) {
-	if client == nil {
-		return nil, errNoClient
-	}
-	p, err := newProbe(client.Client(), client.BaseURL, opts)
-	if err == nil {
-		p.client.UserAgent = client.UserAgent
-	}
-	return p, err
-}
-
 // NewWithHTTPClient returns a probe that asks the API at apiURL through client,
 // which carries the token. An empty apiURL is https://api.github.com; GitHub
 // Enterprise Server's ends in /api/v3. It makes no request. opts may be nil.
 func NewWithHTTPClient(client *http.Client, apiURL string, opts *Options) (*Probe, error) {
 	if client == nil {
-		return nil, errNoClient
+		return nil, errors.New("a GitHub Actions probe needs a client")
 	}
 	api, ok := bearer.ParseServer(cmp.Or(apiURL, "https://api.github.com"))
 	if !ok {
 		return nil, errors.New("GitHub's API URL must be a web address such as https://HOST/api/v3, without credentials")
 	}
 	api.Path += "/"
-	return newProbe(client, api, opts)
-}
-
-func newProbe(client *http.Client, api *url.URL, opts *Options) (*Probe, error) {
 	p := &Probe{client: github.NewClient(withETags(client)), searches: &searches{}}
 	p.client.BaseURL = api
 	if opts == nil {
@@ -103,12 +84,12 @@ func newProbe(client *http.Client, api *url.URL, opts *Options) (*Probe, error) 
 
 // Probe implements [liveness.Probe].
 func (p *Probe) Probe(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
-	e, err := p.look(ctx, h)
+	e, err := p.findAndJudge(ctx, h)
 	e.Probe, e.Subject = "github", liveness.Container
 	return e, err
 }
 
-func (p *Probe) look(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
+func (p *Probe) findAndJudge(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
 	recorded := holder.Origin(h).Job
 	if recorded != nil && recorded.System == liveness.GitHubActions {
 		return p.judgeRecorded(ctx, h, recorded)

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
-
-	"github.com/google/go-github/v75/github"
 
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/liveness/githubactions"
@@ -34,9 +33,9 @@ func recorded(differences env) liveness.Holder {
 	return h
 }
 
-func expect(t *testing.T, client *github.Client, opts *githubactions.Options, h liveness.Holder, verdict liveness.Verdict, summary string) liveness.Evidence {
+func expect(t *testing.T, api *url.URL, opts *githubactions.Options, h liveness.Holder, verdict liveness.Verdict, summary string) liveness.Evidence {
 	t.Helper()
-	p, err := githubactions.New(client, opts)
+	p, err := githubactions.NewWithHTTPClient(http.DefaultClient, api.String(), opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,8 +85,8 @@ func TestJobOnTheThirdPage(t *testing.T) {
 	for range 250 {
 		jobs = append(jobs, running().with(func(j *job) { j.Runner = "another" }))
 	}
-	client := serve(t, append(jobs, running().ended("failure", ago(10)))...)
-	e := expect(t, client, nil, recorded(nil), liveness.Dead, "ended (failure)")
+	api := serve(t, append(jobs, running().ended("failure", ago(10)))...)
+	e := expect(t, api, nil, recorded(nil), liveness.Dead, "ended (failure)")
 	if e.Subject != liveness.Container || !e.At.Equal(ago(10)) || e.URL != running().Page {
 		t.Errorf("got %+v", e)
 	}
@@ -103,10 +102,10 @@ func TestOperatorsURLCanShowLifeButNotDeath(t *testing.T) {
 }
 
 func TestMistakenURLHidesNoRunningJob(t *testing.T) {
-	client := serve(t, running(), running().ended("success", ago(20)).with(func(j *job) { j.Run = 80 }))
+	api := serve(t, running(), running().ended("success", ago(20)).with(func(j *job) { j.Run = 80 }))
 	opts := &githubactions.Options{JobURL: "https://github.com/acme/infra/actions/runs/80", Repositories: []string{"acme/infra"}}
-	expect(t, client, opts, bare(), liveness.Alive, "is running")
-	expect(t, client, opts, recorded(nil), liveness.Alive, "is running")
+	expect(t, api, opts, bare(), liveness.Alive, "is running")
+	expect(t, api, opts, recorded(nil), liveness.Alive, "is running")
 }
 
 func TestSearchByRunnerName(t *testing.T) {
@@ -134,19 +133,25 @@ func (u unreachable) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestPublicGitHubIsNotAskedAboutAnotherServersJob(t *testing.T) {
-	client := github.NewClient(&http.Client{Transport: unreachable{t}})
-	expect(t, client, nil, recorded(env{"GITHUB_SERVER_URL": "https://github.invalid"}), liveness.Unknown, "set that server's API URL")
+	p, err := githubactions.NewWithHTTPClient(&http.Client{Transport: unreachable{t}}, "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := liveness.Check(t.Context(), recorded(env{"GITHUB_SERVER_URL": "https://github.invalid"}), []liveness.Probe{p}, nil).Evidence[0]
+	if e.Verdict != liveness.Unknown || !strings.Contains(e.Summary, "set that server's API URL") {
+		t.Errorf("got %s: %s", e.Verdict, e.Summary)
+	}
 }
 
 func TestNewRefusesBadOptions(t *testing.T) {
-	client := serve(t)
+	client := &http.Client{Transport: unreachable{t}}
 	for _, page := range []string{"81", "https://github.com/acme/infra/pull/81", "https://github.com/acme/../actions/runs/81", runPage + "99999999999999999999"} {
-		if _, err := githubactions.New(client, &githubactions.Options{JobURL: page}); !errors.Is(err, githubactions.ErrNotJobURL) {
+		if _, err := githubactions.NewWithHTTPClient(client, "", &githubactions.Options{JobURL: page}); !errors.Is(err, githubactions.ErrNotJobURL) {
 			t.Errorf("JobURL %q: %v", page, err)
 		}
 	}
 	for _, name := range []string{"infra", "acme/..", "acme/infra?x"} {
-		if _, err := githubactions.New(client, &githubactions.Options{Repositories: []string{name}}); err == nil {
+		if _, err := githubactions.NewWithHTTPClient(client, "", &githubactions.Options{Repositories: []string{name}}); err == nil {
 			t.Errorf("New accepted the repository %q", name)
 		}
 	}

@@ -63,7 +63,7 @@ func metered(t *testing.T, m *meter) func(h liveness.Holder, verdict liveness.Ve
 }
 
 func TestAJobThatWasFoundIsFollowed(t *testing.T) {
-	m := &meter{fake: serve(t, running()).BaseURL, date: now}
+	m := &meter{fake: serve(t, running()), date: now}
 	ask := metered(t, m)
 	for i := range 20 {
 		ask(bare(), liveness.Alive, 2+i)
@@ -71,13 +71,13 @@ func TestAJobThatWasFoundIsFollowed(t *testing.T) {
 	if m.charged != 3 {
 		t.Errorf("%d requests counted against the limit, want 3", m.charged)
 	}
-	m.fake = serve(t, running().ended("success", ago(1))).BaseURL
+	m.fake = serve(t, running().ended("success", ago(1)))
 	ask(bare(), liveness.Unknown, 25)
 	ask(bare(), liveness.Unknown, 25)
 }
 
 func TestASearchThatFindsNothingIsNotSoonRepeated(t *testing.T) {
-	empty, busy := serve(t).BaseURL, serve(t, running()).BaseURL
+	empty, busy := serve(t), serve(t, running())
 	synctest.Test(t, func(t *testing.T) {
 		m := &meter{fake: empty, date: now, down: true}
 		ask := metered(t, m)
@@ -104,7 +104,7 @@ func TestAnUnchangedReplyKeepsItsPagesButNotItsDate(t *testing.T) {
 	for range 100 {
 		jobs = append(jobs, running().with(func(j *job) { j.Runner = "another" }))
 	}
-	m := &meter{fake: serve(t, append(jobs, running().ended("success", ago(4)))...).BaseURL, date: now}
+	m := &meter{fake: serve(t, append(jobs, running().ended("success", ago(4)))...), date: now}
 	ask := metered(t, m)
 	ask(recorded(nil), liveness.Unknown, 2)
 	m.date = now.Add(time.Minute)
