@@ -13,7 +13,8 @@ const withdrawTimeout = 10 * time.Second
 
 // Check returns a [*HeldError] if a lock would refuse this apply now. It writes
 // nothing. An empty id is an apply that belongs to no change. addresses are as for
-// [Locks.Acquire], but without them no lock by resource is in the way.
+// [Locks.Acquire], but are optional, since a check may come before the plan: with
+// [ScopeResource] and no addresses, only a lock on the whole state refuses it.
 func (l *Locks) Check(ctx context.Context, id string, t Target, addresses ...string) error {
 	tb, c, err := l.preview(ctx, id, t)
 	if err != nil {
@@ -30,13 +31,14 @@ func (l *Locks) Check(ctx context.Context, id string, t Target, addresses ...str
 //
 // addresses are all that the apply touches, counting both ends of a move. With
 // [ScopeResource] it locks just those, and another change's lock by resource refuses
-// it only where they overlap. Nil means the whole state, and an empty slice nothing.
+// it only where they overlap. Giving none, or a nil slice, means the whole state.
+// An empty slice that is not nil means that the apply touches nothing.
 func (l *Locks) Acquire(ctx context.Context, id string, t Target, planned Generation, addresses ...string) (undo func(context.Context) error, err error) {
 	var r reach
 	if addresses != nil {
 		r = l.reachOf(addresses)
 	}
-	// A first look, so that a plain refusal writes nothing.
+	// Checking first means that a plain refusal writes nothing.
 	tb, c, err := l.preview(ctx, id, t)
 	if err != nil {
 		return nil, err
@@ -79,7 +81,7 @@ func (l *Locks) Acquire(ctx context.Context, id string, t Target, planned Genera
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 	defer cancel()
 	if undo(ctx) != nil {
-		err = fmt.Errorf("%w (the change may hold its locks all the same; see `tfsafe change list`)", err)
+		err = fmt.Errorf("%w (the change may hold its locks all the same; list the change locks to see)", err)
 	}
 	return nil, err
 }

@@ -23,7 +23,7 @@ var (
 )
 
 // A HeldError refuses an apply because of another change's lock, which may be on
-// any of the targets that the apply would have to take.
+// any of the targets that the apply would have to take. [Locks.Unlock] removes it.
 type HeldError struct {
 	Lock      Lock
 	conflicts []string
@@ -47,13 +47,14 @@ func (e *HeldError) Error() string {
 	var what string
 	switch {
 	case len(e.conflicts) > 0:
-		what, next = ", for "+nameSome(e.Conflicts()), "leave those out of the plan, or "+next
+		what = ", for " + nameSome(e.Conflicts())
+		next = "leave those out of the plan, or " + next
 	case e.Lock.Resources != nil:
-		what, next = ", for some of its resources", "lock by resource too (`--change-scope resource`), or "+next
+		what = ", for some of its resources"
+		next = "lock by resource too, or " + next
 	}
-	id := plain.Line(e.Lock.Change)
-	return fmt.Sprintf("%s is locked by change %s since %s%s: %s, or run `tfsafe change unlock --change %s --by NAME`",
-		e.Lock.Target, id, e.Lock.Since.Format(time.RFC3339), what, next, plain.Word(id))
+	return fmt.Sprintf("%s is locked by change %s since %s%s: %s, or unlock that change",
+		e.Lock.Target, plain.Line(e.Lock.Change), e.Lock.Since.Format(time.RFC3339), what, next)
 }
 
 func nameSome(addresses []string) string {

@@ -15,10 +15,13 @@ import (
 func TestPolicies(t *testing.T) {
 	// Each event is followed by + if the target is then locked, or by -.
 	for policy, stories := range map[string][]string{
-		"strict": {"plan- apply+ merge-", "plan- merge+ fail+ apply-", "fail+ merge+", "apply+ plan+ merge+ apply-", "apply+ close+", "plan- close-", "apply+ unlock- apply+", "merge- apply-"},
-		"apply":  {"plan- apply+ merge-", "plan- merge- apply-", "fail+ merge-", "apply+ close+", "merge- fail-"},
-		"merge":  {"plan- apply- merge-", "plan- merge+ fail+ apply-", "fail- merge+", "apply- close-", "plan- merge+ unlock- merge- fail+"},
-		"none":   {"plan- apply- merge-", "plan- merge- fail- apply-"},
+		"strict": {
+			"plan- apply+ merge-", "plan- merge+ fail+ apply-", "fail+ merge+", "apply+ plan+ merge+ apply-",
+			"apply+ close+", "plan- close-", "apply+ unlock- apply+", "merge- apply-",
+		},
+		"apply": {"plan- apply+ merge-", "plan- merge- apply-", "fail+ merge-", "apply+ close+", "merge- fail-"},
+		"merge": {"plan- apply- merge-", "plan- merge+ fail+ apply-", "fail- merge+", "apply- close-", "plan- merge+ unlock- merge- fail+"},
+		"none":  {"plan- apply- merge-", "plan- merge- fail- apply-"},
 	} {
 		for _, story := range stories {
 			t.Run(policy+": "+story, func(t *testing.T) {
@@ -61,7 +64,7 @@ func TestRefusalNamesTheOwnerAndTakesNothing(t *testing.T) {
 	writes := r.store.writes
 	for id, dir := range map[string]string{"2": "web", "": "db"} {
 		held, ok := errors.AsType[*changelock.HeldError](r.acquire(id, dir, planned))
-		if !ok || held.Lock.Target != target("db") || !strings.Contains(held.Error(), "--change 'org/repo#1'") {
+		if !ok || held.Lock.Target != target("db") || !strings.Contains(held.Error(), "locked by change org/repo#1 since") {
 			t.Errorf("change %q: got %v", id, held)
 		}
 	}

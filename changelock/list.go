@@ -46,7 +46,8 @@ func (l *Locks) List(ctx context.Context) ([]Lock, error) {
 	owners := map[string]change{}
 	for _, e := range tb.Entries {
 		if _, known := owners[e.Change]; !known {
-			if owners[e.Change], err = l.readChange(ctx, e.Change); err != nil {
+			owners[e.Change], err = l.readChange(ctx, e.Change)
+			if err != nil {
 				return nil, err
 			}
 		}

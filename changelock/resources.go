@@ -27,11 +27,8 @@ func ParseScope(text string) (Scope, error) {
 	return "", fmt.Errorf("%.40q is not a change scope: use state or resource", text)
 }
 
-// An earlier release may rewrite the table, and would drop any field that it does
-// not know. It does copy claims unchanged, so a lock by resource keeps its addresses
-// in its claims, a line each after the claim's ID. When such a release records an
-// event of the lock's own change, it leaves a plain claim or none. Either stands
-// for the whole state, which is right, since that event may have touched anything.
+// A lock by resource is stored in its claims: each has the prefix, the claim's ID,
+// and then one address a line. Any other claim, or none, stands for the whole state.
 const (
 	resourceClaimPrefix = "resources:"
 	// settledClaim is the ID of a claim that no apply can give back.

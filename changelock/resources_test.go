@@ -62,13 +62,21 @@ func TestChangesShareAStateWhereTheirAddressesDiffer(t *testing.T) {
 
 	for _, id := range []string{"3", ""} {
 		_, err = r.startOn(id, "net", "a.d", "a.x", "a.a")
-		if held, ok := errors.AsType[*changelock.HeldError](err); !ok || !slices.Equal(held.Conflicts(), []string{"a.a", "a.d"}) || !strings.Contains(err.Error(), "for a.a, a.d:") {
+		held, ok := errors.AsType[*changelock.HeldError](err)
+		if !ok || !slices.Equal(held.Conflicts(), []string{"a.a", "a.d"}) || !strings.Contains(err.Error(), "for a.a, a.d:") {
 			t.Errorf("change %q: %v", id, err)
 		}
 	}
 	_, err = whole.startOn("3", "net", "a.x")
 	r.want(err, changelock.ErrHeld)
+	if text := err.Error(); !strings.Contains(text, "lock by resource too") || strings.Contains(text, "--") || strings.Contains(text, "tfsafe ") {
+		t.Errorf("the error should give its steps in words: %s", text)
+	}
 	r.want(r.acquire("3", "net", r.plan("3", "net")), changelock.ErrHeld) // its addresses are not known
+
+	r.must(r.Check(t.Context(), "3", target("net"))) // before its plan, it may yet touch none of them
+	r.must(r.Check(t.Context(), "3", target("net"), "a.x"))
+	r.want(r.Check(t.Context(), "3", target("net"), "a.x", "a.a"), changelock.ErrHeld)
 
 	r.merge("2")
 	r.wantOwned("1:net[a.a a.b a.d]", "1:app[]")
@@ -139,8 +147,8 @@ func TestALockCoversTheWholeStateOnceItsAddressesAreNotKnown(t *testing.T) {
 	}
 }
 
-// The sample is as the release that knows no scopes rewrote it. Never edit it to make this pass.
-func TestLocksByResourceSurviveARewriteByAnOlderRelease(t *testing.T) {
+// The sample has locks by resource beside one on a whole state. Never edit it to make this pass.
+func TestStoredLocksByResourceKeepTheirAddresses(t *testing.T) {
 	dir, err := store.NewDir("testdata/format-1-resources")
 	if err != nil {
 		t.Fatal(err)

@@ -70,10 +70,10 @@ func (tb *table) claim(c change, id string, t Target, r reach) {
 
 // withdraw takes back a claim, and removes the locks that rest on it alone.
 func (tb *table) withdraw(id string) {
-	isIt := func(claim string) bool { return claimID(claim) == id }
-	tb.Entries = slices.DeleteFunc(tb.Entries, func(e entry) bool { return len(e.Claims) == 1 && isIt(e.Claims[0]) })
+	isWithdrawn := func(claim string) bool { return claimID(claim) == id }
+	tb.Entries = slices.DeleteFunc(tb.Entries, func(e entry) bool { return len(e.Claims) == 1 && isWithdrawn(e.Claims[0]) })
 	for i, e := range tb.Entries {
-		tb.Entries[i].Claims = slices.DeleteFunc(e.Claims, isIt)
+		tb.Entries[i].Claims = slices.DeleteFunc(e.Claims, isWithdrawn)
 	}
 }
 
@@ -85,7 +85,8 @@ func (tb *table) settle(c change, scope Scope, touched ...part) {
 		tb.History.add(p.Target, event{Change: c.ID, At: tb.Clock})
 	}
 	for _, p := range c.due() {
-		owners, isTouched := tb.owners(p.Target), slices.ContainsFunc(touched, p.sameTarget)
+		owners := tb.owners(p.Target)
+		isTouched := slices.ContainsFunc(touched, p.sameTarget)
 		if len(owners) > 0 && !slices.Contains(owners, c.ID) && !isTouched {
 			continue
 		}
@@ -95,7 +96,8 @@ func (tb *table) settle(c change, scope Scope, touched ...part) {
 			byResource = scope == ScopeResource && !isTouched
 		}
 		// Nobody knows which resources a merge alters until it is applied.
-		if e.Claims = nil; byResource && (p.Applied || !c.Merged) {
+		e.Claims = nil
+		if byResource && (p.Applied || !c.Merged) {
 			e.Claims = []string{resourceClaim(settledClaim, addresses)}
 		}
 	}
@@ -113,7 +115,8 @@ func (tb *table) owners(t Target) (ids []string) {
 
 func (tb *table) take(id string, p part) (e *entry, fresh bool) {
 	i := slices.IndexFunc(tb.Entries, func(e entry) bool { return e.Change == id && e.Target.same(p.Target) })
-	if fresh = i < 0; fresh {
+	fresh = i < 0
+	if fresh {
 		i = len(tb.Entries)
 		tb.Entries = append(tb.Entries, entry{Change: id, Since: time.Now().UTC()})
 	}

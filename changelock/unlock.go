@@ -55,7 +55,8 @@ func (l *Locks) Unlock(ctx context.Context, req UnlockRequest) ([]Lock, error) {
 
 	decisions := make([]string, len(locks))
 	for i, lock := range locks {
-		if decisions[i], err = l.audit(ctx, req, lock, ledger.AuditEntry{Action: "change_unlock", Detail: lock.Target.String()}); err != nil {
+		decisions[i], err = l.audit(ctx, req, lock, ledger.AuditEntry{Action: "change_unlock", Detail: lock.Target.String()})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +80,7 @@ func (l *Locks) Unlock(ctx context.Context, req UnlockRequest) ([]Lock, error) {
 	return removed, nil
 }
 
-// checkIdle looks at every target: an apply on one that takes no lock still
+// checkIdle checks every target: an apply on one that takes no lock still
 // relies on the locks of the others.
 func (l *Locks) checkIdle(ctx context.Context, c change) error {
 	for _, p := range c.Parts {
