@@ -41,7 +41,8 @@ func (e *exam) readBackend(files []string) (b *backend) {
 	} else {
 		b = e.writtenBackend(files)
 	}
-	if e.addRoot(e.cli.Dir(), b, u != nil); b == nil {
+	e.addRoot(e.cli.Dir(), b, u != nil)
+	if b == nil {
 		return nil
 	}
 	switch initialized, err := e.cli.Backend(); {

@@ -116,7 +116,8 @@ func TestNetworkFilesystem(t *testing.T) {
 		t.Skip("the mount table can be replaced only on Linux")
 	}
 	dir := files{"shared/main.tf": "", "shared/disk/main.tf": "", "shared-not/main.tf": ""}.write(t)
-	mounts := fmt.Sprintf("1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:2 / %[1]s/shared rw - nfs4 filer:/x rw\n3 2 8:2 / %[1]s/shared/disk rw - xfs /dev/sdb rw\n", dir)
+	mounts := fmt.Sprintf("1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:2 / %[1]s/shared rw - nfs4 filer:/x rw\n"+
+		"3 2 8:2 / %[1]s/shared/disk rw - xfs /dev/sdb rw\n", dir)
 	t.Setenv("HOST_PROC_MOUNTINFO", filepath.Join(files{"mountinfo": mounts}.write(t), "mountinfo"))
 	for sub, want := range map[string][]string{"shared": {"warning local_backend"}, "shared/disk": nil, "shared-not": nil} {
 		wantFindings(t, examine(t, filepath.Join(dir, sub), doctor.Options{}), only(doctor.LocalBackend), want...)

@@ -70,7 +70,8 @@ var (
 	terraformName = regexp.MustCompile(`(?i)(^|[/@-])(terraform|tofu|opentofu|terragrunt)(\.exe|:[\w.-]+)?$|^@?\$.*(tf|terraform|tofu)`)
 	tfsafeName    = regexp.MustCompile(`(^|/)tfsafe(\.exe)?$`)
 	subcommands   = []string{"apply", "destroy", "force-unlock", "import", "init", "plan", "refresh", "state", "taint", "untaint", "workspace"}
-	valueFlag     = regexp.MustCompile(`^--?(var|var-file|target|replace|exclude|lock-timeout|parallelism|state|state-out|backup|(terragrunt-)?(working-dir|log-level|config|source|(queue-)?(in|ex)clude-dir|parallelism|iam-role|tf-?path))$`)
+	valueFlag     = regexp.MustCompile(`^--?(var|var-file|target|replace|exclude|lock-timeout|parallelism|state|state-out|backup|` +
+		`(terragrunt-)?(working-dir|log-level|config|source|(queue-)?(in|ex)clude-dir|parallelism|iam-role|tf-?path))$`)
 	flagsVariable = regexp.MustCompile(`(?i)^\$.*(args|flags|opt|var)`)
 	assignment    = regexp.MustCompile(`(?s)^((?:\$env:)?[\w$]*)[:?+]?=(.*)`)
 	computedWord  = regexp.MustCompile(`^[$%]`)
@@ -106,8 +107,10 @@ func parseCall(command shell.Command) call {
 	}
 	// As in: terraform "$action" -lock=false
 	c := call{terraform: true, arguments: words[program+1:]}
-	if i := slices.IndexFunc(c.arguments, func(w shell.Word) bool { return !strings.HasPrefix(w.Text, "-") }); i >= 0 && computedWord.MatchString(c.arguments[i].Text) {
-		c.subcommand, c.arguments = c.arguments[i], slices.Delete(slices.Clone(c.arguments), i, i+1)
+	i := slices.IndexFunc(c.arguments, func(w shell.Word) bool { return !strings.HasPrefix(w.Text, "-") })
+	if i >= 0 && computedWord.MatchString(c.arguments[i].Text) {
+		c.subcommand = c.arguments[i]
+		c.arguments = slices.Delete(slices.Clone(c.arguments), i, i+1)
 	}
 	return c
 }
@@ -175,10 +178,12 @@ func assignments(command shell.Command) (all []assigned) {
 		for _, value := range values {
 			a.arguments = append(a.arguments, flagsIn(value)...)
 		}
-		if forPlans.MatchString(a.variable) && !strings.Contains(strings.ToLower(a.variable), "apply") || slices.ContainsFunc(a.arguments, func(w shell.Word) bool { return w.Text == "plan" }) {
+		namedForPlans := forPlans.MatchString(a.variable) && !strings.Contains(strings.ToLower(a.variable), "apply")
+		if namedForPlans || slices.ContainsFunc(a.arguments, func(w shell.Word) bool { return w.Text == "plan" }) {
 			a.subcommand.Text = "plan"
 		}
-		if all = append(all, a); match[2] == "" {
+		all = append(all, a)
+		if match[2] == "" {
 			break
 		}
 	}

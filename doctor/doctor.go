@@ -61,7 +61,8 @@ func Check(ctx context.Context, dir string, opts *Options) (Report, error) {
 		return e.finish(ctx)
 	}
 	e.checkBinary(ctx)
-	if e.cli, err = e.cli.WithBackend(tfcli.BackendSettings{Values: e.opts.BackendConfig, Files: e.opts.BackendConfigFiles}); err != nil {
+	e.cli, err = e.cli.WithBackend(tfcli.BackendSettings{Values: e.opts.BackendConfig, Files: e.opts.BackendConfigFiles})
+	if err != nil {
 		return Report{}, err
 	}
 	if b := e.readBackend(files); b != nil {

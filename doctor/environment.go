@@ -19,7 +19,8 @@ func (e *exam) checkBinary(ctx context.Context) {
 		return
 	}
 	version, err := e.cli.Version(ctx)
-	switch e.product = version.Product; {
+	e.product = version.Product
+	switch {
 	case err != nil:
 		e.add(Warning, Binary, place{}, e.quote(err.Error()), "name a binary that works")
 	case !e.cli.IsDirect():

@@ -36,7 +36,8 @@ func (b *backend) locks() bool {
 
 func (e *exam) checkLocking(b *backend) {
 	lock := lockSwitches[b.kind]
-	at, doubt := b.at(lock.settings...), b.doubt(lock.settings...)
+	at := b.at(lock.settings...)
+	doubt := b.doubt(lock.settings...)
 	switch {
 	case doubt != "" && !b.has(lock.settings...) && !isFalse(b.setting("lock")):
 		e.cannotTell(Locking, at, fmt.Sprintf("whether the %s backend locks", b.kind), doubt, b.doubtFix)

@@ -43,7 +43,8 @@ func (r Report) Groups() (groups [][]Finding) {
 		kind := f
 		kind.File, kind.Line = "", 0
 		if _, seen := index[kind]; !seen {
-			index[kind], groups = len(groups), append(groups, nil)
+			index[kind] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[kind]] = append(groups[index[kind]], f)
 	}

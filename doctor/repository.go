@@ -34,7 +34,8 @@ func (e *exam) checkRoots(ctx context.Context, top string) bool {
 		if relative, err := filepath.Rel(top, dir); err != nil || !filepath.IsLocal(relative) {
 			continue
 		}
-		switch m, u := s.modules[dir], s.units[dir]; {
+		m, u := s.modules[dir], s.units[dir]
+		switch {
 		case u != nil:
 			e.checkWritten(dir, e.unitBackend(dir, u), true)
 		case s.isRoot(dir, e.relative(dir)):
@@ -49,7 +50,8 @@ func (e *exam) checkRoots(ctx context.Context, top string) bool {
 	if len(e.roots) == 0 {
 		return false
 	}
-	e.unseen("Only files were read. To examine what init adds to a backend, its bucket, its state and the binary, initialise a root and check that directory alone.")
+	e.unseen("Only files were read. To examine what init adds to a backend, its bucket, its state and the binary, " +
+		"initialise a root and check that directory alone.")
 	if e.opts.Live {
 		e.cannotTell(LockCredentials, place{}, whetherLockable, "only a single root module is checked live", "check the directory of one")
 	}
@@ -71,7 +73,8 @@ func (e *exam) moduleBackend(dir string, m *module) *backend {
 
 // checkWritten makes the checks that need only the backend as it is written, which may be nil.
 func (e *exam) checkWritten(dir string, b *backend, isUnit bool) {
-	if e.addRoot(dir, b, isUnit); b == nil {
+	e.addRoot(dir, b, isUnit)
+	if b == nil {
 		return
 	}
 	// This process's variables belong to no root in particular.

@@ -113,8 +113,12 @@ func TestTerragruntBackends(t *testing.T) {
 		"the unit wins":    {unlocked + include, locked, "", "error locking app/terragrunt.hcl:1"},
 		"a named table":    {include, remoteState(bucket, key, `dynamodb_table = "${get_aws_account_id()}-locks"`), "", "warning dynamodb_only root.hcl:6"},
 		"a computed table": {include, remoteState(bucket, key, `dynamodb_table = get_env("T", "")`), "", "warning? locking root.hcl:6"},
-		"off in a local":   {include, remoteState(bucket, key, "use_lockfile = local.b") + "locals {\n  b = local.a\n  a = false\n}\n", "", "error locking root.hcl:6"},
-		"merged":           {include, "remote_state {\n  backend = \"s3\"\n  config = merge({bucket = run_cmd(\"x\")}, {key = \"k\"})\n}\n", "", "error locking root.hcl:1"},
+		"off in a local": {
+			include, remoteState(bucket, key, "use_lockfile = local.b") + "locals {\n  b = local.a\n  a = false\n}\n", "", "error locking root.hcl:6",
+		},
+		"merged": {
+			include, "remote_state {\n  backend = \"s3\"\n  config = merge({bucket = run_cmd(\"x\")}, {key = \"k\"})\n}\n", "", "error locking root.hcl:1",
+		},
 		"computed config":  {include, "remote_state {\n  backend = \"s3\"\n  config = merge(local.x.y, {})\n}\n", "", "warning? locking root.hcl:1"},
 		"computed backend": {include, "remote_state = local.common.remote_state\n", "", "warning? locking root.hcl:1"},
 		"not merged":       {strings.Replace(include, "}", "merge_strategy = \"no_merge\"\n}", 1) + source, locked, "", "warning local_backend app"},
@@ -191,7 +195,10 @@ func TestItSaysWhenItSawNoApply(t *testing.T) {
 }
 
 func TestAStoreInTheSettingsFileCounts(t *testing.T) {
-	repository := files{".github/workflows/a.yml": "jobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n      - run: tfsafe run\n", ".tfsafe.hcl": "max_destroy = 0"}
+	repository := files{
+		".github/workflows/a.yml": "jobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n      - run: tfsafe run\n",
+		".tfsafe.hcl":             "max_destroy = 0",
+	}
 	wantFindings(t, examineAll(t, repository.write(t)), only(doctor.DefaultStore), "warning default_store .github/workflows/a.yml:2")
 	repository[".tfsafe.hcl"] = `store = "s3://records/ci"`
 	wantFindings(t, examineAll(t, repository.write(t)), only(doctor.DefaultStore))

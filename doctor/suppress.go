@@ -41,7 +41,8 @@ func (e *exam) suppress() (suppressed []Suppressed) {
 		var reason string
 		for _, rule := range rules {
 			if rule.covers(f) {
-				rule.used, reason = true, cmp.Or(reason, rule.reason)
+				rule.used = true
+				reason = cmp.Or(reason, rule.reason)
 			}
 		}
 		if reason != "" {

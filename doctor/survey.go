@@ -71,7 +71,8 @@ func readModule(dir string) *module {
 	}
 	for _, path := range m.files {
 		file, diags := tfconfig.Parse(path)
-		if m.declaresBackend = m.declaresBackend || diags.HasErrors(); file == nil {
+		m.declaresBackend = m.declaresBackend || diags.HasErrors()
+		if file == nil {
 			continue
 		}
 		content, _, _ := file.Body.PartialContent(moduleSchema)

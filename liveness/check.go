@@ -37,7 +37,7 @@ func Check(ctx context.Context, holder Holder, probes []Probe, opts *CheckOption
 	evidence := make([]Evidence, len(probes))
 	var wg sync.WaitGroup
 	for i, probe := range probes {
-		wg.Go(func() { evidence[i] = tidy(ask(ctx, probe, holder, timeout), i) })
+		wg.Go(func() { evidence[i] = sanitize(runProbe(ctx, probe, holder, timeout), i) })
 	}
 	wg.Wait()
 	report := Report{Verdict: weigh(evidence), Evidence: evidence}
@@ -47,25 +47,29 @@ func Check(ctx context.Context, holder Holder, probes []Probe, opts *CheckOption
 	return report
 }
 
-func ask(ctx context.Context, probe Probe, holder Holder, timeout time.Duration) Evidence {
+func runProbe(ctx context.Context, probe Probe, holder Holder, timeout time.Duration) Evidence {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	observed := time.Now().UTC()
 	answer := make(chan Evidence, 1)
 	go func() {
 		e := Evidence{Summary: "could not run: it panicked"}
-		defer func() { _ = recover(); answer <- e }()
+		defer func() {
+			_ = recover()
+			answer <- e
+		}()
 		seen, err := probe.Probe(ctx, holder)
-		if e = seen; err != nil {
-			e = Evidence{Probe: seen.Probe, Summary: "could not run: " + err.Error()}
+		if err != nil {
+			seen = Evidence{Probe: seen.Probe, Summary: "could not run: " + err.Error()}
 		}
+		e = seen
 	}()
 
 	var e Evidence
 	select {
 	case e = <-answer:
 	case <-ctx.Done():
-		// A probe that heeds its context answers now, with its name.
+		// A probe that honours its context answers now, with its name.
 		select {
 		case e = <-answer:
 		case <-time.After(100 * time.Millisecond):
@@ -76,7 +80,7 @@ func ask(ctx context.Context, probe Probe, holder Holder, timeout time.Duration)
 	return e
 }
 
-func tidy(e Evidence, index int) Evidence {
+func sanitize(e Evidence, index int) Evidence {
 	if e.Verdict != Alive && e.Verdict != Dead {
 		e.Verdict = Unknown
 	}

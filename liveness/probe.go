@@ -58,9 +58,9 @@ type Evidence struct {
 	// Summary says what was seen, in one sentence without secrets.
 	Summary string `json:"summary"`
 	// At is when the sign of life was given, or when the holder ended.
-	// Zero means that the verdict was true as the probe looked.
+	// Zero means that the verdict was true when the probe ran.
 	At time.Time `json:"at,omitzero"`
-	// Observed is when the probe looked. [Check] fills it in.
+	// Observed is when the probe ran. [Check] fills it in.
 	Observed time.Time `json:"observed"`
 	// URL is a page where a person can see for themselves, if there is one.
 	URL string `json:"url,omitempty"`

@@ -68,7 +68,9 @@ clusters: [{name: one, cluster: {server: "https://one.test:443/"}}, {name: two, 
 			web, web.with("address", "https://ci:"+secret+"@HOST.test:443/app?private_token="+secret),
 			web.with("address", nil).under(env{"TF_HTTP_ADDRESS": "https://host.test/app"}),
 		},
-		"https://host.test/app?8e85be58c1c372ac": {web.with("address", "https://host.test/app?a=1&b=2"), web.with("address", "https://host.test/app?b=2&a=1&sig="+secret)},
+		"https://host.test/app?8e85be58c1c372ac": {
+			web.with("address", "https://host.test/app?a=1&b=2"), web.with("address", "https://host.test/app?b=2&a=1&sig="+secret),
+		},
 		"https://host.test/app?102d11003ce26314": {web.with("address", "https://host.test/app?a=2&b=2")},
 
 		"b/app": {

@@ -37,7 +37,8 @@ func NewBackend(kind BackendType, settings map[string]string, files []string, op
 		return nil, err
 	}
 	merged := map[string]json.RawMessage{}
-	b.kind, b.settings = kind, func() map[string]json.RawMessage { return merged }
+	b.kind = kind
+	b.settings = func() map[string]json.RawMessage { return merged }
 
 	for _, file := range files {
 		if err := schema.addFile(merged, b.Path(file)); err != nil {

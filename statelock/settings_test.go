@@ -24,7 +24,8 @@ func TestNewBackendMergesAsInitDoes(t *testing.T) {
 	resp.Body.Close()
 
 	stack := testlab.NewStack(t, "terraform {\n backend \"s3\" {}\n}")
-	stack.Write("first.tfbackend", "\ufeff# saved on Windows\r\nbucket = \"overridden\"\r\nkey = \"overridden\"\r\nregion = \"us-east-1\"\r\nworkspace_key_prefix = \"overridden\"\r\n")
+	stack.Write("first.tfbackend", "\ufeff# saved on Windows\r\nbucket = \"overridden\"\r\nkey = \"overridden\"\r\n"+
+		"region = \"us-east-1\"\r\nworkspace_key_prefix = \"overridden\"\r\n")
 	stack.Write("second.json", `{"bucket": "states", "workspace_key_prefix": null, "skip_credentials_validation": true}`)
 	files := []string{"first.tfbackend", "second.json"}
 	given := pairs{"key": `team/"a=b".tfstate`, "skip_metadata_api_check": "true"}

@@ -38,7 +38,8 @@ func (f fleet) Probe(ctx context.Context, h liveness.Holder) (liveness.Evidence,
 	case "running":
 		e.Verdict = liveness.Alive
 	case "destroyed":
-		e.Verdict, e.At = liveness.Dead, m.Since
+		e.Verdict = liveness.Dead
+		e.At = m.Since
 	}
 	return e, nil
 }

@@ -40,7 +40,8 @@ func openStacks(c config) (stacks, error) {
 		if !entry.IsDir() {
 			continue
 		}
-		if s[entry.Name()], err = safeapply.New(filepath.Join(c.stacks, entry.Name()), options); err != nil {
+		s[entry.Name()], err = safeapply.New(filepath.Join(c.stacks, entry.Name()), options)
+		if err != nil {
 			return nil, err
 		}
 	}

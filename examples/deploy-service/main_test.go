@@ -174,7 +174,8 @@ func TestDeploymentsOutliveTheService(t *testing.T) {
 		t.Errorf("the log was:\n%s\nand is now:\n%s", before.seen, after.seen)
 	}
 	s.outcome(queued)
-	if got := decode[[]report](t, s.request("GET", "/stacks/web/deployments", token, http.StatusOK)); len(got) != 2 || got[0].Outcome != "no_changes" || got[1].Outcome != "applied" {
+	got := decode[[]report](t, s.request("GET", "/stacks/web/deployments", token, http.StatusOK))
+	if len(got) != 2 || got[0].Outcome != "no_changes" || got[1].Outcome != "applied" {
 		t.Errorf("got %+v", got)
 	}
 }

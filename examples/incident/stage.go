@@ -51,7 +51,8 @@ func perform(ctx context.Context, binary string, out io.Writer, play func(contex
 	}
 	s := &stage{out: out, backend: httpbackend.Start(), options: safeapply.Options{Binary: binary}}
 	defer s.backend.Close()
-	if s.dir, err = os.MkdirTemp("", "tfsafe-incident-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "tfsafe-incident-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(s.dir)
@@ -59,26 +60,29 @@ func perform(ctx context.Context, binary string, out io.Writer, play func(contex
 	defer s.running.Wait()
 	defer cancel()
 
-	if err := s.set(ctx); err != nil {
+	if err := s.prepare(ctx); err != nil {
 		return err
 	}
 	if err := play(ctx, s); err != nil {
 		return err
 	}
-	return s.takeStock()
+	return s.compareWithCloud()
 }
 
-func (s *stage) set(ctx context.Context) (err error) {
+func (s *stage) prepare(ctx context.Context) (err error) {
 	if err := os.Mkdir(s.path("objects"), 0o700); err != nil {
 		return err
 	}
-	if s.options.Store, err = store.NewDir(s.path("store")); err != nil {
+	s.options.Store, err = store.NewDir(s.path("store"))
+	if err != nil {
 		return err
 	}
-	if s.ci, err = s.checkOut(ctx, "ci"); err != nil {
+	s.ci, err = s.checkOut(ctx, "ci")
+	if err != nil {
 		return err
 	}
-	if s.laptop, err = s.checkOut(ctx, "laptop"); err != nil {
+	s.laptop, err = s.checkOut(ctx, "laptop")
+	if err != nil {
 		return err
 	}
 	return s.ci.Apply(ctx, tfexec.Target(network))
@@ -153,7 +157,7 @@ func (s *stage) Check(_ context.Context, q recovery.Query) (recovery.Finding, er
 	return recovery.Finding{Exists: recovery.Absent}, nil
 }
 
-func (s *stage) takeStock() error {
+func (s *stage) compareWithCloud() error {
 	objects, err := os.ReadDir(s.path("objects"))
 	if err != nil {
 		return err

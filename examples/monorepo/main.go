@@ -42,7 +42,8 @@ func main() {
 }
 
 func run(ctx context.Context, root string, specs []string, apply bool, opts *safeapply.Options, out io.Writer) (err error) {
-	stacks, byName := make([]*stack, len(specs)), map[string]*stack{}
+	stacks := make([]*stack, len(specs))
+	byName := map[string]*stack{}
 	for i, spec := range specs {
 		name, upstreams, _ := strings.Cut(spec, "=")
 		s := &stack{name: name, options: safeapply.PlanOptions{CheckPolicy: true}}
@@ -51,12 +52,15 @@ func run(ctx context.Context, root string, specs []string, apply bool, opts *saf
 			if byName[upstream] == nil || err != nil {
 				return fmt.Errorf("list %s before %s, which reads from it", upstream, name)
 			}
-			s.after, s.options.After = append(s.after, byName[upstream]), append(s.options.After, safeapply.Upstream{Dir: dir})
+			s.after = append(s.after, byName[upstream])
+			s.options.After = append(s.options.After, safeapply.Upstream{Dir: dir})
 		}
-		if s.runner, err = safeapply.New(filepath.Join(root, name), opts); err != nil {
+		s.runner, err = safeapply.New(filepath.Join(root, name), opts)
+		if err != nil {
 			return err
 		}
-		stacks[i], byName[name] = s, s
+		stacks[i] = s
+		byName[name] = s
 	}
 	var planning errgroup.Group
 	planning.SetLimit(4)
@@ -86,7 +90,8 @@ func (s *stack) makePlan(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.plan, err = s.runner.Plan(ctx, &s.options); s.plan == nil {
+	s.plan, err = s.runner.Plan(ctx, &s.options)
+	if s.plan == nil {
 		return err
 	}
 	review, showErr := s.plan.Markdown(ctx, &safeapply.MarkdownOptions{Title: s.name, MaxBytes: 10_000})

@@ -1,6 +1,6 @@
 // Package detach starts a process that outlives its parent, and gives the two a
-// line to talk on until they part. What is said there is on no command line, in
-// no environment and on no disk, so it may hold secrets.
+// socket for their handshake. Its messages are on no command line, in no
+// environment and on no disk, so they may hold secrets.
 package detach
 
 import (
@@ -29,7 +29,7 @@ func Receive[T any](l *Line) (message T, err error) {
 	return message, err
 }
 
-// Close hangs up. It ends a Send or Receive that is under way, on either side.
+// Close closes the socket. It ends a Send or Receive that is under way, on either side.
 func (l *Line) Close() { _ = l.file.Close() }
 
 // A Process is one that [Start] started.

@@ -26,14 +26,16 @@ func Start(program string, env []string) (*Process, *Line, error) {
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	ours, theirs := os.NewFile(uintptr(ends[0]), "supervisor"), os.NewFile(uintptr(ends[1]), "caller")
+	ours := os.NewFile(uintptr(ends[0]), "supervisor")
+	theirs := os.NewFile(uintptr(ends[1]), "caller")
 	defer theirs.Close()
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{os.Args[0], marker}}
 	if program != "" {
 		cmd = exec.Command(program, marker)
 	}
-	cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Setsid: true}
-	// Whoever gave us a pipe or a lock would otherwise wait for the child too. A nil file is closed.
+	cmd.Env = env
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	// An inherited pipe or lock would keep its owner waiting for the child. A nil entry closes that descriptor.
 	cmd.ExtraFiles = make([]*os.File, lastInherited()-lineFD+1)
 	cmd.ExtraFiles[0] = theirs
 	if err := cmd.Start(); err != nil {
@@ -50,7 +52,7 @@ func Start(program string, env []string) (*Process, *Line, error) {
 	return p, newLine(ours), nil
 }
 
-// lastInherited returns the highest descriptor that a child would get unasked, among those that shells use.
+// lastInherited returns the highest descriptor that a child would inherit, among those that shells use.
 func lastInherited() int {
 	for fd := 255; fd > lineFD; fd-- {
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {

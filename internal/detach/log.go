@@ -91,7 +91,7 @@ func (w *LogWriter) TakeCrashReports() { _ = debug.SetCrashOutput(w.file, debug.
 
 // Append adds a line, newline included. It is not safe for concurrent use.
 func (w *LogWriter) Append(line []byte) error {
-	if w.torn { // by a full disk, say, which must not spoil this line too
+	if w.torn { // the last write was cut short, and must not spoil this line too
 		line = append([]byte("\n"), line...)
 	}
 	_, err := w.file.Write(line)
@@ -107,7 +107,7 @@ func (w *LogWriter) End(ending []byte) error {
 // Close tells readers that nothing more will come.
 func (w *LogWriter) Close() {
 	_ = w.lock.Close()
-	_ = w.file.Close() // last, since this wakes them
+	_ = w.file.Close() // last, since closing it wakes the readers
 }
 
 // Follow calls take with each whole line, from the first, until take returns
@@ -122,16 +122,18 @@ func (l Log) Follow(ctx context.Context, take func(line []byte) bool) error {
 	defer changes.close()
 	lines := bufio.NewReader(file)
 	var line []byte
-	for pause := time.Millisecond; ctx.Err() == nil; {
+	for interval := time.Millisecond; ctx.Err() == nil; {
 		closed, err := l.Closed() // before reading, so that the last lines are not missed
 		for take != nil && err == nil && ctx.Err() == nil {
 			var part []byte
 			part, err = lines.ReadBytes('\n')
-			if line = append(line, part...); err == nil {
+			line = append(line, part...)
+			if err == nil {
 				if !take(line) {
 					return nil
 				}
-				line, pause = nil, time.Millisecond
+				line = nil
+				interval = time.Millisecond
 			}
 		}
 		switch {
@@ -139,10 +141,10 @@ func (l Log) Follow(ctx context.Context, take func(line []byte) bool) error {
 			return err
 		case closed:
 			return ctx.Err()
-		case changes.await(ctx, pause):
-			pause = time.Millisecond // a dying process's files close just before its locks go
+		case changes.await(ctx, interval):
+			interval = time.Millisecond // a dying process's files close just before its locks go
 		default:
-			pause = min(2*pause, changes.longestPause())
+			interval = min(2*interval, changes.maxInterval())
 		}
 	}
 	return ctx.Err()

@@ -9,7 +9,7 @@ import (
 // A watcher wakes a reader when a file changes. Without events, the reader has to poll.
 type watcher struct{ events *os.File }
 
-func (w watcher) longestPause() time.Duration {
+func (w watcher) maxInterval() time.Duration {
 	if w.events == nil {
 		return 20 * time.Millisecond
 	}
@@ -17,9 +17,9 @@ func (w watcher) longestPause() time.Duration {
 }
 
 // await reports whether it was a change that ended the wait.
-func (w watcher) await(ctx context.Context, limit time.Duration) bool {
-	if w.events == nil || w.events.SetReadDeadline(time.Now().Add(limit)) != nil {
-		time.Sleep(limit)
+func (w watcher) await(ctx context.Context, timeout time.Duration) bool {
+	if w.events == nil || w.events.SetReadDeadline(time.Now().Add(timeout)) != nil {
+		time.Sleep(timeout)
 		return false
 	}
 	defer context.AfterFunc(ctx, func() { _ = w.events.SetReadDeadline(time.Now()) })()

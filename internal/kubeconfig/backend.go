@@ -25,7 +25,8 @@ func ForBackend(b Backend) (*Config, error) {
 		return nil, err
 	}
 	if host := b.Setting("host", "KUBE_HOST"); host != "" {
-		c.Server, c.InPod = serverURL(host), false
+		c.Server = serverURL(host)
+		c.InPod = false
 	}
 	if c.Server == "" {
 		return nil, fmt.Errorf("%w: set the backend's config_path, or KUBE_CONFIG_PATH, to a kubeconfig that exists", ErrNotConfigured)

@@ -19,7 +19,8 @@ func (c *Config) Client() (*http.Client, error) {
 		return nil, errors.New("the Kubernetes server's address is not a URL")
 	}
 	next := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
-	if next.TLSClientConfig, err = c.tlsConfig(); err != nil {
+	next.TLSClientConfig, err = c.tlsConfig()
+	if err != nil {
 		return nil, err
 	}
 	if c.cluster.Proxy != "" {
@@ -101,7 +102,8 @@ func (t *transport) authenticate(req *http.Request) error {
 		req.SetBasicAuth(t.user.Username, t.user.Password)
 	case t.user.Exec != nil:
 		var err error
-		if token, err = t.user.Exec.token(req.Context()); err != nil {
+		token, err = t.user.Exec.token(req.Context())
+		if err != nil {
 			return err
 		}
 	}

@@ -145,7 +145,9 @@ func readFile(path string) (file, error) {
 	}
 	for i := range f.Users {
 		u := &f.Users[i].User
-		u.TokenFile, u.CertFile, u.KeyFile = from(dir, u.TokenFile), from(dir, u.CertFile), from(dir, u.KeyFile)
+		u.TokenFile = from(dir, u.TokenFile)
+		u.CertFile = from(dir, u.CertFile)
+		u.KeyFile = from(dir, u.KeyFile)
 		if u.Exec != nil && filepath.Base(u.Exec.Command) != u.Exec.Command {
 			u.Exec.Command = from(dir, u.Exec.Command)
 		}

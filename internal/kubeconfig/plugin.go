@@ -30,7 +30,8 @@ type variable struct{ Name, Value string }
 
 func (p *plugin) token(ctx context.Context) (string, error) {
 	p.mu.Lock()
-	cached, fresh := p.cached, time.Now().Before(p.renewAt)
+	cached := p.cached
+	fresh := time.Now().Before(p.renewAt)
 	p.mu.Unlock()
 	if fresh {
 		return cached, nil
@@ -41,7 +42,8 @@ func (p *plugin) token(ctx context.Context) (string, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.cached, p.renewAt = token, expiry.Add(-10*time.Second)
+	p.cached = token
+	p.renewAt = expiry.Add(-10 * time.Second)
 	if expiry.IsZero() {
 		p.renewAt = time.Now().Add(tokenReuse)
 	}
@@ -50,7 +52,8 @@ func (p *plugin) token(ctx context.Context) (string, error) {
 
 func (p *plugin) run(ctx context.Context) (token string, expiry time.Time, err error) {
 	cmd := exec.CommandContext(ctx, p.Command, p.Args...)
-	cmd.Dir, cmd.WaitDelay = p.dir, time.Second
+	cmd.Dir = p.dir
+	cmd.WaitDelay = time.Second
 	cmd.Env = append(os.Environ(),
 		fmt.Sprintf(`KUBERNETES_EXEC_INFO={"apiVersion":%q,"kind":"ExecCredential","spec":{"interactive":false}}`, p.APIVersion))
 	for _, v := range p.Env {

@@ -17,7 +17,8 @@ const maxOutput = 64 << 10
 func Run(ctx context.Context, stdin []byte, program string, args ...string) ([]byte, error) {
 	var stdout limitedBuffer
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdin, cmd.Stdout = bytes.NewReader(stdin), &stdout
+	cmd.Stdin = bytes.NewReader(stdin)
+	cmd.Stdout = &stdout
 	cmd.WaitDelay = time.Second // its children may keep the pipe open
 	cancelAsGroup(cmd)
 	err := cmd.Run()
@@ -35,7 +36,8 @@ type limitedBuffer struct {
 }
 
 func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if b.overflowed = len(b.data)+len(p) > maxOutput; b.overflowed {
+	b.overflowed = len(b.data)+len(p) > maxOutput
+	if b.overflowed {
 		return 0, errTooLong
 	}
 	b.data = append(b.data, p...)

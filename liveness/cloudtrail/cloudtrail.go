@@ -7,7 +7,7 @@
 // A tfsafe run's calls are recognised by its [liveness.UserAgent]. For a bare
 // terraform, an operator names the user. Only the client's account is searched,
 // which needs cloudtrail:LookupEvents and no trail. A [Probe] keeps to AWS's two
-// requests a second in each region, but cannot pace the account's other callers.
+// requests a second in each region, but cannot limit the account's other callers.
 package cloudtrail
 
 import (
@@ -94,20 +94,25 @@ func (p *Probe) Probe(ctx context.Context, h liveness.Holder) (liveness.Evidence
 		e.Summary = "no run record names the lock; name the holder's IAM user or role session to search for its calls"
 		return e, nil
 	}
-	regions, window := p.regionsFor(h), plain.Duration(p.window)
+	regions := p.regionsFor(h)
+	window := plain.Duration(p.window)
 	recent := time.Now().Add(-p.window)
 	seen := p.searchRegions(ctx, regions, h, recent)
 
-	switch where := strings.Join(regions, ", "); {
+	where := strings.Join(regions, ", ")
+	switch {
 	case seen.last.Time.After(recent):
-		e.Verdict, e.At, e.Summary = liveness.Alive, seen.last.Time, describe(seen.last)
+		e.Verdict = liveness.Alive
+		e.At = seen.last.Time
+		e.Summary = describe(seen.last)
 	case seen.err != nil:
 		return e, seen.err
 	case seen.partial:
 		e.Summary = fmt.Sprintf("no call by %s among the newest %d events in %s, which cover less than %s; name its user to narrow the search",
-			p.suspect(h), probePages*pageSize, where, window)
+			p.holderName(h), probePages*pageSize, where, window)
 	default:
-		e.Summary = fmt.Sprintf("no call by %s in %s for %s, which proves nothing: events arrive late, and a paused holder makes none", p.suspect(h), where, window)
+		e.Summary = fmt.Sprintf("no call by %s in %s for %s, which proves nothing: events arrive late, and a paused holder makes none",
+			p.holderName(h), where, window)
 		if !seen.last.Time.IsZero() {
 			e.Summary += "; before that, " + describe(seen.last)
 		}
@@ -126,7 +131,7 @@ func (p *Probe) regionsFor(h liveness.Holder) []string {
 	return slices.Concat(p.regions, []string{cloud.Region})
 }
 
-func (p *Probe) suspect(h liveness.Holder) string {
+func (p *Probe) holderName(h liveness.Holder) string {
 	var names []string
 	if h.Run != nil {
 		names = append(names, "run "+h.Run.ID)

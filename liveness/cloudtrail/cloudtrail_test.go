@@ -115,10 +115,19 @@ func TestVerdicts(t *testing.T) {
 		summary string
 	}{
 		{"just within the window", recorded, cloudtrail.Options{}, 19, event{User: "deploy", UserAgent: "tfsafe-run/run-1"}, liveness.Alive, "19m ago"},
-		{"just past it", recorded, cloudtrail.Options{}, 21, event{User: "deploy", UserAgent: "tfsafe-run/run-1"}, liveness.Unknown, "makes none; before that, deploy called"},
+		{
+			"just past it", recorded, cloudtrail.Options{}, 21, event{User: "deploy", UserAgent: "tfsafe-run/run-1"},
+			liveness.Unknown, "makes none; before that, deploy called",
+		},
 		{"a wider window", recorded, cloudtrail.Options{Window: time.Hour}, 21, event{User: "deploy", UserAgent: "tfsafe-run/run-1"}, liveness.Alive, "21m ago"},
-		{"a refused call", recorded, cloudtrail.Options{}, 5, event{User: "deploy", UserAgent: "tfsafe-run/run-1", ErrorCode: "AccessDenied"}, liveness.Alive, "deploy called"},
-		{"under another role", recorded, cloudtrail.Options{}, 5, event{User: "assumed", UserAgent: "[aws-sdk-go tfsafe-run/run-1]"}, liveness.Alive, "assumed called"},
+		{
+			"a refused call", recorded, cloudtrail.Options{}, 5, event{User: "deploy", UserAgent: "tfsafe-run/run-1", ErrorCode: "AccessDenied"},
+			liveness.Alive, "deploy called",
+		},
+		{
+			"under another role", recorded, cloudtrail.Options{}, 5, event{User: "assumed", UserAgent: "[aws-sdk-go tfsafe-run/run-1]"},
+			liveness.Alive, "assumed called",
+		},
 		{"a shared session", recorded, cloudtrail.Options{}, 5, event{User: "deploy"}, liveness.Unknown, "no call by run run-1 in us-east-1 for 20m"},
 		{"another run", recorded, named, 5, event{User: "deploy", UserAgent: "tfsafe-run/run-10"}, liveness.Unknown, "no call by run run-1 or user deploy"},
 		{"a run, by its named user", recorded, named, 5, event{User: "deploy"}, liveness.Alive, "deploy called"},

@@ -29,7 +29,8 @@ func (p *Probe) Calls(ctx context.Context, from, to time.Time) ([]liveness.Call,
 	for i, region := range p.regions {
 		wg.Go(func() {
 			for call, err := range p.lookup(ctx, region, query, trailPages) {
-				if errs[i] = err; err == nil {
+				errs[i] = err
+				if err == nil {
 					found[i] = append(found[i], call)
 				}
 			}

@@ -75,12 +75,12 @@ func New(client *http.Client, opts *Options) (*Probe, error) {
 
 // Probe implements [liveness.Probe].
 func (p *Probe) Probe(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
-	e, err := p.look(ctx, h)
+	e, err := p.findAndJudge(ctx, h)
 	e.Probe, e.Subject = "gitlab", liveness.Container
 	return e, err
 }
 
-func (p *Probe) look(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
+func (p *Probe) findAndJudge(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
 	recorded := holder.Origin(h).Job
 	if recorded != nil && recorded.System == liveness.GitLabCI {
 		if !isProject(recorded.Project) || recorded.ID <= 0 {
@@ -118,9 +118,11 @@ func (p *Probe) judge(ctx context.Context, h liveness.Holder, ref reference) (li
 		return liveness.Evidence{}, otherServer(ref)
 	}
 	described := j.describe()
-	described.Age, described.Recorded = cijob.Age(j.FinishedAt, reply), ref.recorded
+	described.Age = cijob.Age(j.FinishedAt, reply)
+	described.Recorded = ref.recorded
 	if described.Recorded && described.Disposable && !described.Ended.IsZero() {
-		if described.SignedOff, err = p.signedOff(ctx, ref.project, j); err != nil {
+		described.SignedOff, err = p.signedOff(ctx, ref.project, j)
+		if err != nil {
 			return liveness.Evidence{}, err
 		}
 	}
@@ -144,7 +146,8 @@ func (p *Probe) signedOff(ctx context.Context, project string, j job) (bool, err
 }
 
 func (p *Probe) searchByHost(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
-	host, projects := holder.Host(h), p.projects
+	host := holder.Host(h)
+	projects := p.projects
 	if m := containerHost.FindStringSubmatch(host); m != nil {
 		projects = []string{m[1]}
 	}

@@ -73,7 +73,8 @@ func (p *Probe) judgeRecorded(ctx context.Context, h liveness.Holder, recorded *
 	case err != nil:
 		return liveness.Evidence{}, err
 	case pod == nil:
-		return found(liveness.Unknown, "pod %s/%s is not in this cluster, but a deleted pod's processes can live on; check its node", recorded.Namespace, recorded.Name), nil
+		return found(liveness.Unknown, "pod %s/%s is not in this cluster, but a deleted pod's processes can live on; check its node",
+			recorded.Namespace, recorded.Name), nil
 	case recorded.UID != "" && pod.Metadata.UID != recorded.UID:
 		return found(liveness.Unknown, "pod %s was replaced by another of the same name, and the first may live on; check its node", pod), nil
 	}
@@ -107,7 +108,8 @@ func (p *Probe) searchByHost(ctx context.Context, h liveness.Holder) (liveness.E
 	var errs []error
 	for _, namespace := range p.namespaces {
 		pod, err := p.get(ctx, namespace, host)
-		if errs = append(errs, err); pod == nil {
+		errs = append(errs, err)
+		if pod == nil {
 			continue
 		}
 		if e, ok := running(h, pod, pod.containers()); ok {

@@ -55,7 +55,8 @@ const readAttempts = 5
 
 func (i *inspector) Inspect(ctx context.Context) (lock *statelock.Lock, err error) {
 	for range readAttempts {
-		if lock, err = i.read(ctx); !errors.Is(err, errChanged) {
+		lock, err = i.read(ctx)
+		if !errors.Is(err, errChanged) {
 			break
 		}
 	}

@@ -44,7 +44,9 @@ func newBucket(ctx context.Context, client *s3.Client, b *statelock.Backend) (*b
 		tags.Set(name, value)
 		bucket.tags = new(tags.Encode())
 	}
-	switch kmsKey, key := b.Setting("kms_key_id"), b.Setting("sse_customer_key", "AWS_SSE_CUSTOMER_KEY"); {
+	kmsKey := b.Setting("kms_key_id")
+	key := b.Setting("sse_customer_key", "AWS_SSE_CUSTOMER_KEY")
+	switch {
 	case !b.Enabled("encrypt"):
 	case kmsKey != "":
 		bucket.encryption, bucket.kmsKey = types.ServerSideEncryptionAwsKms, &kmsKey

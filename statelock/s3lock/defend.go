@@ -113,7 +113,7 @@ func (i *inspector) Retake(ctx context.Context, lock statelock.Lock) error {
 			_, err := removeFrom(ctx, place, lock.ID)
 			return err
 		}
-		if err := tidy(ctx, withdraw); err != nil {
+		if err := cleanUp(ctx, withdraw); err != nil {
 			// Not ErrReplaced, which says that nothing of ours is left.
 			return fmt.Errorf("someone else has half of the lock, and the half that was put back as %s is still there: %w", lock.ID, err)
 		}

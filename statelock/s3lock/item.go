@@ -74,7 +74,8 @@ func (d *lockItem) putIf(ctx context.Context, lockID, record, previous string) e
 	}
 	put.Item["Info"] = &types.AttributeValueMemberS{Value: record}
 	if previous != absent {
-		put.ConditionExpression, put.ExpressionAttributeValues = aws.String("Info = :record"), attribute(":record", previous)
+		put.ConditionExpression = aws.String("Info = :record")
+		put.ExpressionAttributeValues = attribute(":record", previous)
 	}
 	if _, err := d.client.PutItem(ctx, put); err != nil {
 		return fmt.Errorf("writing the lock in table %q: %w", d.table, needs(changed(err), "dynamodb:PutItem on the table"))
@@ -86,7 +87,7 @@ func (d *lockItem) checkWrite(ctx context.Context) error {
 	return d.writes.run(func() error {
 		scratch := scratchName(d.lockID)
 		defer func() {
-			_ = tidy(ctx, func(ctx context.Context) error { return d.deleteIf(ctx, scratch, scratchRecord) })
+			_ = cleanUp(ctx, func(ctx context.Context) error { return d.deleteIf(ctx, scratch, scratchRecord) })
 		}() // harmless if left
 		return tryWrites(func(previous string) error { return d.putIf(ctx, scratch, scratchRecord, previous) })
 	})

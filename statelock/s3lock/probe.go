@@ -79,8 +79,8 @@ func wantRefusal(err error) error {
 	return err
 }
 
-// tidy undoes a write, even if the call that made it has been cancelled.
-func tidy(ctx context.Context, undo func(context.Context) error) error {
+// cleanUp undoes a write, even if the call that made it has been cancelled.
+func cleanUp(ctx context.Context, undo func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	return undo(ctx)

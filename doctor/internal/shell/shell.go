@@ -107,7 +107,8 @@ func (s *splitter) run() {
 			s.take(s.until("\n"))
 		case heredoc.MatchString(s.rest):
 			match := heredoc.FindStringSubmatch(s.rest)
-			s.delimiter, s.feedsShell = match[1], slices.ContainsFunc(s.words, isShell)
+			s.delimiter = match[1]
+			s.feedsShell = slices.ContainsFunc(s.words, isShell)
 			s.take(len(match[0]))
 		case redirection.MatchString(s.rest):
 			s.take(len(redirection.FindString(s.rest)))
@@ -117,7 +118,8 @@ func (s *splitter) run() {
 			s.take(1)
 		case strings.IndexByte("\n;&|()", c) >= 0:
 			s.endCommand()
-			if s.take(1); c == '\n' && s.delimiter != "" {
+			s.take(1)
+			if c == '\n' && s.delimiter != "" {
 				s.hereDocument()
 			}
 		default:
@@ -130,7 +132,8 @@ func (s *splitter) run() {
 func (s *splitter) take(n int) string {
 	n = min(n, len(s.rest))
 	taken := s.rest[:n]
-	s.rest, s.line = s.rest[n:], s.line+strings.Count(taken, "\n")
+	s.rest = s.rest[n:]
+	s.line += strings.Count(taken, "\n")
 	return taken
 }
 
@@ -200,7 +203,8 @@ func closingParenthesis(text string) int {
 		case '(':
 			depth++
 		case ')':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}
@@ -218,7 +222,8 @@ func (s *splitter) hereDocument() {
 		}
 		body.WriteString(line)
 	}
-	if s.delimiter = ""; s.feedsShell {
+	s.delimiter = ""
+	if s.feedsShell {
 		s.nested(body.String(), start)
 	}
 }
@@ -233,7 +238,9 @@ func (s *splitter) nested(script string, line int) {
 
 func (s *splitter) endCommand() {
 	words, redirect := s.words, s.redirect
-	s.words, s.redirect, s.inArray = nil, "", false
+	s.words = nil
+	s.redirect = ""
+	s.inArray = false
 	for ; len(words) > 0; words = words[1:] {
 		opened, isKeyword := keywords[strings.TrimPrefix(words[0].Text, "@")]
 		if !isKeyword {

@@ -119,7 +119,8 @@ func (s scope) generatedBackend() *Backend {
 		}
 		for _, settings := range blocks(file.Body.(*hclsyntax.Body), "terraform") {
 			for _, block := range slices.Concat(blocks(settings.Body, "backend"), blocks(settings.Body, "cloud")) {
-				b.Type, b.Line = append(block.Labels, block.Type)[0], block.TypeRange.Start.Line
+				b.Type = append(block.Labels, block.Type)[0]
+				b.Line = block.TypeRange.Start.Line
 				for name, attribute := range block.Body.Attributes {
 					b.Arguments[name] = scope{}.argument(attribute.Expr)
 				}

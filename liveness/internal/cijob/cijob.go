@@ -28,7 +28,7 @@ type Job struct {
 	// Age is how long ago it ended, on the service's clock.
 	Age time.Duration
 	// Recorded means that the holder's own run record leads to this job.
-	// A host name or an operator's URL could lead to an innocent one.
+	// A host name or an operator's URL could lead to the wrong one.
 	Recorded bool
 	// Disposable means that its runner is destroyed afterwards.
 	Disposable bool
@@ -53,15 +53,15 @@ func Judge(h liveness.Holder, jobs []Job) liveness.Evidence {
 	}
 	for _, j := range slices.Concat(fitting, jobs) {
 		if doubt := j.doubt(); doubt != "" {
-			return j.evidence(liveness.Unknown, j.fate()+", but "+doubt)
+			return j.evidence(liveness.Unknown, j.describeStatus()+", but "+doubt)
 		}
 	}
 	last := slices.MaxFunc(fitting, func(a, b Job) int { return a.Ended.Compare(b.Ended) })
-	// No allowance for skew here: it could only turn doubt into death.
+	// No allowance for skew here: it could only turn Unknown into Dead.
 	if !last.Ended.After(holder.LastSeen(h)) {
-		return last.evidence(liveness.Unknown, last.fate()+", but the lock was taken after that, so its holder may have outlived the job")
+		return last.evidence(liveness.Unknown, last.describeStatus()+", but the lock was taken after that, so its holder may have outlived the job")
 	}
-	e := last.evidence(liveness.Dead, last.fate()+", on a hosted runner that is destroyed afterwards")
+	e := last.evidence(liveness.Dead, last.describeStatus()+", on a hosted runner that is destroyed afterwards")
 	e.At = last.Ended
 	return e
 }
@@ -93,7 +93,7 @@ func (j Job) doubt() string {
 	return ""
 }
 
-func (j Job) fate() string {
+func (j Job) describeStatus() string {
 	if j.Ended.IsZero() {
 		return "is " + j.Status
 	}

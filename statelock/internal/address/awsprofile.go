@@ -56,22 +56,26 @@ var (
 )
 
 func (s awsSections) add(text string) {
-	section, parent := map[string]string{}, ""
+	section := map[string]string{}
+	parent := ""
 	for line := range strings.Lines(text) {
 		if heading := awsHeading.FindStringSubmatch(line); heading != nil {
 			name := strings.Join(strings.Fields(heading[1]), " ")
 			if s[name] == nil {
 				s[name] = map[string]string{}
 			}
-			section, parent = s[name], ""
+			section = s[name]
+			parent = ""
 		} else if setting := awsSetting.FindStringSubmatch(line); setting != nil {
-			switch name, value := strings.ToLower(setting[2]), setting[3]; {
+			name, value := strings.ToLower(setting[2]), setting[3]
+			switch {
 			case setting[1] != "" && parent != "":
 				section[parent+"."+name] = value
 			case value == "":
 				parent = name
 			default:
-				section[name], parent = value, ""
+				section[name] = value
+				parent = ""
 			}
 		}
 	}

@@ -27,7 +27,8 @@ func TestSettingsNameTheStateThatACheckoutDoes(t *testing.T) {
 			return backend{block: testlab.S3Block(awslab.Start(t).URL, awslab.Bucket, "my app.tfstate")}
 		},
 		"gcs": func(t *testing.T) backend {
-			return backend{block: block(statelock.GCS, "bucket = \"states\"\nprefix = \"/team/\"\naccess_token = \"dummy\"\nstorage_custom_endpoint = %q", testlab.GCS(t, "states"))}
+			const settings = "bucket = \"states\"\nprefix = \"/team/\"\naccess_token = \"dummy\"\nstorage_custom_endpoint = %q"
+			return backend{block: block(statelock.GCS, settings, testlab.GCS(t, "states"))}
 		},
 		"azurerm": func(t *testing.T) backend {
 			storage := testlab.Azure(t)
@@ -48,8 +49,9 @@ func TestSettingsNameTheStateThatACheckoutDoes(t *testing.T) {
 		"cloud": func(t *testing.T) backend {
 			cloud := testlab.HCP(t)
 			return backend{
-				block: fmt.Sprintf("terraform {\ncloud {\nhostname = %q\norganization = \"lab\"\ntoken = %q\nworkspaces { name = \"app-blue\" }\n}\n}\n", cloud.Host, testlab.HCPToken),
-				env:   []string{cloud.Certificate.TrustVariable(t)},
+				block: fmt.Sprintf("terraform {\ncloud {\nhostname = %q\norganization = \"lab\"\ntoken = %q\nworkspaces { name = \"app-blue\" }\n}\n}\n",
+					cloud.Host, testlab.HCPToken),
+				env: []string{cloud.Certificate.TrustVariable(t)},
 			}
 		},
 	} {
