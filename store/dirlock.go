@@ -35,7 +35,8 @@ var errDirGone = errors.New("the directory is gone")
 // stage writes value to a hidden file in dir, which then cannot be removed.
 func stage(dir string, value []byte) (staged string, err error) {
 	for range stageTries {
-		if staged, err = durable.Stage(dir, value); !errors.Is(err, fs.ErrNotExist) {
+		staged, err = durable.Stage(dir, value)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

@@ -51,7 +51,9 @@ func TestParseServer(t *testing.T) {
 	if u, ok := bearer.ParseServer("https://example.com/api/v3/"); !ok || u.String() != "https://example.com/api/v3" {
 		t.Errorf("got %v, %t", u, ok)
 	}
-	for _, address := range []string{"", "example.com", "ftp://example.com", "https://a:b@example.com", "https://example.com?token=a", "https://example.com#a", "https://%"} {
+	for _, address := range []string{
+		"", "example.com", "ftp://example.com", "https://a:b@example.com", "https://example.com?token=a", "https://example.com#a", "https://%",
+	} {
 		if _, ok := bearer.ParseServer(address); ok {
 			t.Errorf("accepted %q", address)
 		}

@@ -34,12 +34,14 @@ type Storage struct {
 // Azure starts Azurite, with no containers.
 func Azure(t testing.TB) *Storage {
 	t.Helper()
-	program, cert := Tool(t, "azurite-blob"), NewCertificate(t, azureHost)
+	program := Tool(t, "azurite-blob")
+	cert := NewCertificate(t, azureHost)
 	azurite := "127.0.0.1:" + Serve(t,
 		func(port string) *exec.Cmd {
 			cmd := exec.Command(program, "--silent", "--disableTelemetry", "--inMemoryPersistence", "--skipApiVersionCheck",
 				"--blobHost", "127.0.0.1", "--blobPort", port, "--cert", cert.CertFile, "--key", cert.KeyFile)
-			cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "AZURITE_ACCOUNTS="+AzureAccount+":"+AzureKey)
+			cmd.Dir = t.TempDir()
+			cmd.Env = append(os.Environ(), "AZURITE_ACCOUNTS="+AzureAccount+":"+AzureKey)
 			return cmd
 		},
 		func(port string) bool {
@@ -60,6 +62,9 @@ func Azure(t testing.TB) *Storage {
 	}
 	return s
 }
+
+// MetadataHost returns the value for ARM_METADATA_HOSTNAME.
+func (s *Storage) MetadataHost() string { return s.metadataHost }
 
 // Block returns a terraform block for an azurerm backend in this account.
 func (s *Storage) Block(container, key string) string {

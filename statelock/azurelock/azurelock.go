@@ -22,6 +22,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 	"github.com/tfsafe/tfsafe/statelock/internal/address"
@@ -151,10 +152,7 @@ func (i *inspector) Remove(ctx context.Context, id string) error {
 // describe leaves out the request's URL and the answer's body, where a SAS token can be.
 func describe(doing string, err error) error {
 	if response, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return fmt.Errorf("%s: %s: %w", doing, response.ErrorCode, &adapter.StatusError{Code: response.StatusCode})
+		err = &httpapi.StatusError{Status: response.StatusCode, Code: response.ErrorCode}
 	}
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err
-	}
-	return fmt.Errorf("%s: %w", doing, err)
+	return fmt.Errorf("%s: %w", doing, httpapi.WithoutURL(err))
 }

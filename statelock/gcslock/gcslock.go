@@ -9,14 +9,13 @@
 package gcslock
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/gcs"
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 	"github.com/tfsafe/tfsafe/statelock/internal/address"
@@ -33,11 +32,13 @@ func Opener(client *http.Client) statelock.OpenFunc {
 		if client == nil {
 			return nil, errors.New("gcslock.Opener needs an HTTP client")
 		}
-		api := strings.TrimRight(cmp.Or(address.GCSEndpoint(b), "https://storage.googleapis.com/storage/v1"), "/")
-		api = strings.TrimSuffix(api, "/b") // the form in Terraform's documentation
+		bucket, err := gcs.NewBucket(client, address.GCSEndpoint(b), b.Setting("bucket"))
+		if err != nil {
+			return nil, err
+		}
 		return &inspector{
 			backend:   b,
-			bucket:    bucket{client: client, objects: api + "/b/" + url.PathEscape(b.Setting("bucket")) + "/o"},
+			bucket:    bucket,
 			lockName:  address.GCSObject(b) + ".tflock",
 			stateName: address.GCSObject(b) + ".tfstate",
 		}, nil
@@ -46,7 +47,7 @@ func Opener(client *http.Client) statelock.OpenFunc {
 
 type inspector struct {
 	backend             *statelock.Backend
-	bucket              bucket
+	bucket              gcs.Bucket
 	lockName, stateName string
 }
 
@@ -70,13 +71,13 @@ var errChanged = errors.New("it keeps changing; try again")
 
 func (i *inspector) read(ctx context.Context) (*statelock.Lock, error) {
 	// A GET answers 404 both for a missing bucket and for a missing lock, so list instead.
-	current, err := i.bucket.list(ctx, i.lockName, liveOnly)
+	current, err := i.generations(ctx, gcs.Query{Prefix: i.lockName})
 	if err != nil || len(current) == 0 {
 		return nil, err
 	}
 	generation := current[0].ID
-	body, err := i.bucket.download(ctx, i.lockName, generation, nil)
-	if adapter.Status(err) == http.StatusNotFound {
+	body, _, err := i.bucket.Download(ctx, i.lockName, generation)
+	if httpapi.Status(err) == http.StatusNotFound {
 		return nil, errChanged
 	}
 	if err != nil {
@@ -95,8 +96,8 @@ func (i *inspector) Remove(ctx context.Context, id string) error {
 	if err := adapter.Held(ctx, i, id); err != nil {
 		return err
 	}
-	err := i.bucket.deleteIf(ctx, i.lockName, id)
-	switch status := adapter.Status(err); {
+	err := i.bucket.Delete(ctx, i.lockName, id)
+	switch status := httpapi.Status(err); {
 	case status == http.StatusNotFound, status == http.StatusPreconditionFailed:
 		return adapter.Refused(ctx, i, id, err)
 	case err != nil:

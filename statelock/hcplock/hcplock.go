@@ -19,6 +19,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 	"github.com/tfsafe/tfsafe/statelock/internal/address"
@@ -87,7 +88,7 @@ func (i *inspector) read(ctx context.Context) (lock *statelock.Lock, byRun bool,
 	name := i.workspace.Organization + "/" + i.workspace.Name
 	workspace, err := i.get(ctx, "organizations", i.workspace.Organization, "workspaces", i.workspace.Name)
 	switch {
-	case adapter.Status(err) == http.StatusNotFound:
+	case httpapi.Status(err) == http.StatusNotFound:
 		return nil, false, fmt.Errorf("workspace %q does not exist, or the token cannot read it: %w", name, err)
 	case err != nil:
 		return nil, false, fmt.Errorf("reading workspace %q: %w", name, err)
@@ -114,7 +115,7 @@ func (i *inspector) read(ctx context.Context) (lock *statelock.Lock, byRun bool,
 
 func (i *inspector) get(ctx context.Context, path ...string) (resource, error) {
 	var document struct{ Data resource }
-	err := adapter.GetJSON(ctx, i.client, i.url("api/v2", path...), &document)
+	err := httpapi.GetJSON(ctx, i.client, i.url("api/v2", path...), &document)
 	return document.Data, err
 }
 

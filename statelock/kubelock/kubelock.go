@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 	"github.com/tfsafe/tfsafe/statelock/internal/address"
@@ -64,21 +65,21 @@ func (i *inspector) Remove(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	reply, err := adapter.Send(ctx, i.client, http.MethodPut, i.url, http.Header{"Content-Type": {"application/json"}}, released)
-	switch status := adapter.Status(err); {
+	reply, err := httpapi.Send(ctx, i.client, http.MethodPut, i.url, http.Header{"Content-Type": {"application/json"}}, released)
+	switch status := httpapi.Status(err); {
 	case status == http.StatusConflict, status == http.StatusNotFound:
 		return adapter.Refused(ctx, i, id, err)
 	case err != nil:
 		return fmt.Errorf("updating the Lease %q: %w", i.name, err)
 	}
-	_ = reply.Close()
+	_ = reply.Body.Close()
 	return nil
 }
 
 // read returns an empty lease if there is none.
 func (i *inspector) read(ctx context.Context) (*lease, error) {
 	var l lease
-	err := adapter.GetJSON(ctx, i.client, i.url, &l.whole)
+	err := httpapi.GetJSON(ctx, i.client, i.url, &l.whole)
 	if i.isMissing(err) {
 		return &l, nil
 	}
@@ -94,7 +95,7 @@ func (i *inspector) read(ctx context.Context) (*lease, error) {
 // isMissing reports whether the API server itself said that this Lease does not exist. Any
 // other 404 proves nothing.
 func (i *inspector) isMissing(err error) bool {
-	answer, ok := errors.AsType[*adapter.StatusError](err)
+	answer, ok := errors.AsType[*httpapi.StatusError](err)
 	var status struct{ Details struct{ Name string } }
-	return ok && answer.Code == http.StatusNotFound && json.Unmarshal(answer.Body, &status) == nil && status.Details.Name == i.name
+	return ok && answer.Status == http.StatusNotFound && json.Unmarshal(answer.Body, &status) == nil && status.Details.Name == i.name
 }

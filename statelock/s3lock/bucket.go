@@ -49,13 +49,16 @@ func newBucket(ctx context.Context, client *s3.Client, b *statelock.Backend) (*b
 	switch {
 	case !b.Enabled("encrypt"):
 	case kmsKey != "":
-		bucket.encryption, bucket.kmsKey = types.ServerSideEncryptionAwsKms, &kmsKey
+		bucket.encryption = types.ServerSideEncryptionAwsKms
+		bucket.kmsKey = &kmsKey
 	case key != "":
 		raw, err := base64.StdEncoding.DecodeString(key)
 		if err != nil {
 			return nil, errors.New("sse_customer_key or AWS_SSE_CUSTOMER_KEY is not base64")
 		}
-		bucket.algorithm, bucket.key, bucket.keyMD5 = aws.String("AES256"), &key, md5Header(raw)
+		bucket.algorithm = aws.String("AES256")
+		bucket.key = &key
+		bucket.keyMD5 = md5Header(raw)
 	default:
 		bucket.encryption = types.ServerSideEncryptionAes256
 	}
@@ -107,7 +110,8 @@ func (b *bucket) putIf(ctx context.Context, key string, data []byte, etag string
 		ContentMD5: md5Header(data),
 	}
 	if etag == absent {
-		put.IfMatch, put.IfNoneMatch = nil, aws.String("*")
+		put.IfMatch = nil
+		put.IfNoneMatch = aws.String("*")
 	}
 	_, err := b.client.PutObject(ctx, put, func(o *s3.Options) { o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired })
 	return needs(changed(err), "s3:PutObject on that key")

@@ -123,7 +123,8 @@ func (i *inspector) Retake(ctx context.Context, lock statelock.Lock) error {
 
 func untilSettled(try func() error) (err error) {
 	for range maxTries {
-		if err = try(); !errors.Is(err, errChanged) {
+		err = try()
+		if !errors.Is(err, errChanged) {
 			break
 		}
 	}

@@ -92,7 +92,8 @@ func (i *inspector) InspectHalves(ctx context.Context) (lock *statelock.Lock, wh
 		if err != nil {
 			return nil, false, err
 		}
-		if lock = cmp.Or(lock, half); half != nil && half.ID == lock.ID {
+		lock = cmp.Or(lock, half)
+		if half != nil && half.ID == lock.ID {
 			holding++
 		}
 	}

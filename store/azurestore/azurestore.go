@@ -29,8 +29,8 @@ type Store struct {
 // New returns the store under prefix, which may be empty, in an existing
 // container of client's account. It makes no request.
 //
-// The store does its own retrying in place of the client's, since a write that
-// was repeated unseen could pass for a conflict.
+// The store turns off the client's retries, since a write that was repeated
+// unseen could pass for a conflict.
 func New(client *azblob.Client, container, prefix string) (*Store, error) {
 	if client == nil || container == "" {
 		return nil, errors.New("an Azure store needs a client and a container")

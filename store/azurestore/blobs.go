@@ -16,6 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/internal/objects"
 )
@@ -125,12 +126,15 @@ func translate(err, ifMissing error) error {
 	response, ok := errors.AsType[*azcore.ResponseError](err)
 	switch {
 	case !ok:
-		return err
+		return httpapi.WithoutURL(err)
 	case bloberror.HasCode(err, bloberror.BlobNotFound):
 		return ifMissing
 	case bloberror.HasCode(err, bloberror.ConditionNotMet, bloberror.BlobAlreadyExists):
 		return store.ErrConflict
 	}
-	throttled := response.StatusCode == http.StatusTooManyRequests || bloberror.HasCode(err, bloberror.ServerBusy)
-	return &objects.StatusError{Status: response.StatusCode, Code: response.ErrorCode, Throttled: throttled}
+	refusal := &httpapi.StatusError{Status: response.StatusCode, Code: response.ErrorCode}
+	if response.StatusCode == http.StatusTooManyRequests || bloberror.HasCode(err, bloberror.ServerBusy) {
+		return objects.Throttled(refusal)
+	}
+	return refusal
 }

@@ -14,9 +14,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 
 	"github.com/tfsafe/tfsafe/internal/bearer"
+	"github.com/tfsafe/tfsafe/internal/gcs"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/internal/objects"
 )
@@ -50,11 +50,11 @@ func New(client *http.Client, bucket, prefix string, opts *Options) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	// A redirect turns DELETE into GET, so a sign-in page's 200 would pass for a deletion.
-	direct := *client
-	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	api := jsonAPI{client: &direct, server: server.Scheme + "://" + server.Host, collection: "/storage/v1/b/" + url.PathEscape(bucket) + "/o"}
-	return &Store{objects.Store{Layout: layout, Bucket: api}}, nil
+	api, err := gcs.NewBucket(client, server.Scheme+"://"+server.Host+"/storage/v1", bucket)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{objects.Store{Layout: layout, Bucket: gcsBucket{api}}}, nil
 }
 
 // String returns gs://bucket/prefix.

@@ -61,7 +61,8 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error)
 // String returns postgres://host:port/database, with ?schema= unless that is
 // the default. It leaves out the user, who may differ between clients.
 func (s *Store) String() string {
-	conn, query := s.pool.Config().ConnConfig, url.Values{}
+	conn := s.pool.Config().ConnConfig
+	query := url.Values{}
 	port := strconv.Itoa(int(conn.Port))
 	u := url.URL{Scheme: "postgres", Path: "/" + cmp.Or(conn.Database, conn.User)}
 	if network, _ := pgconn.NetworkAddress(conn.Host, conn.Port); network == "unix" {

@@ -25,7 +25,7 @@ const (
 	insufficientPrivilege = "42501"
 )
 
-// ensureSchema looks before it creates, because IF NOT EXISTS needs the CREATE
+// ensureSchema checks before it creates, because IF NOT EXISTS needs the CREATE
 // privilege even when it does nothing, and fails when two sessions race.
 func (s *Store) ensureSchema(ctx context.Context) error {
 	if len(s.schema) > maxIdentifier || strings.ContainsRune(s.schema, 0) {
@@ -37,10 +37,11 @@ func (s *Store) ensureSchema(ctx context.Context) error {
 	}
 	// A client that stalled between two requests would keep the lock from everyone.
 	// So all goes in one request, which the server runs as one transaction.
-	if _, err = s.pool.Exec(ctx, lockCreation+";"+strings.Join(statements, ";")); err == nil {
+	_, err = s.pool.Exec(ctx, lockCreation+";"+strings.Join(statements, ";"))
+	if err == nil {
 		return nil
 	}
-	if left, lookErr := s.missing(ctx); lookErr == nil && len(left) == 0 {
+	if left, readErr := s.missing(ctx); readErr == nil && len(left) == 0 {
 		return nil // another client got there first
 	}
 	if sqlState(err) == insufficientPrivilege {

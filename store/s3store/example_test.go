@@ -17,7 +17,7 @@ func ExampleNew() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	s, err := s3store.New(s3.NewFromConfig(cfg), "example-state", "tfsafe")
+	s, err := s3store.New(s3.NewFromConfig(cfg), "example-state", "tfsafe", nil)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -29,8 +29,8 @@ var (
 	}
 )
 
-// settle checks o and fills in its default.
-func (o Options) settle() (Options, error) {
+// check validates o and fills in its default.
+func (o Options) check() (Options, error) {
 	if o.KMSKeyID != "" {
 		o.Encryption = cmp.Or(o.Encryption, types.ServerSideEncryptionAwsKms)
 	}
@@ -47,7 +47,8 @@ func (o Options) settle() (Options, error) {
 }
 
 func (o Options) addTo(in *s3.PutObjectInput) {
-	in.ServerSideEncryption, in.ACL = o.Encryption, o.ACL
+	in.ServerSideEncryption = o.Encryption
+	in.ACL = o.ACL
 	if o.KMSKeyID != "" {
 		in.SSEKMSKeyId = &o.KMSKeyID
 	}
@@ -58,5 +59,6 @@ func (o Options) advise(err error) error {
 	if codeOf(err) != "AccessDenied" || o.Encryption != "" {
 		return err
 	}
-	return fmt.Errorf("%w; if the bucket's policy demands an encryption header, set the store's encryption (?sse=AES256 or ?kms_key_id= in its URL)", err)
+	return fmt.Errorf("%w; if the bucket's policy demands an encryption header, "+
+		"set the store's encryption (?sse=AES256 or ?kms_key_id= in its URL)", err)
 }

@@ -1,12 +1,13 @@
 package s3store_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -19,14 +20,17 @@ import (
 // servedBy returns a store whose client has the checksum settings that the SDK loads by default.
 func servedBy(t *testing.T, opts *s3store.Options, handle http.HandlerFunc) *s3store.Store {
 	t.Helper()
-	server := httptest.NewServer(handle)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", `"1"`)
+		handle(w, r)
+	}))
 	t.Cleanup(server.Close)
 	client := s3.New(newClient(server.URL).Options(), func(o *s3.Options) {
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenSupported
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenSupported
 		o.Logger = logging.LoggerFunc(func(_ logging.Classification, format string, _ ...any) { t.Errorf("the SDK logged %q", format) })
 	})
-	s, err := s3store.NewWithOptions(client, "bucket", "", opts)
+	s, err := s3store.New(client, "bucket", "", opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +58,7 @@ func TestABucketThatDemandsHeaders(t *testing.T) {
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	for _, opts := range []s3store.Options{{Encryption: "true"}, {Encryption: "AES256", KMSKeyID: "key"}, {ACL: "public-read"}} {
-		if _, err := s3store.NewWithOptions(newClient("http://127.0.0.1:1"), "bucket", "", &opts); err == nil {
+		if _, err := s3store.New(newClient("http://127.0.0.1:1"), "bucket", "", &opts); err == nil {
 			t.Errorf("%+v was accepted", opts)
 		}
 	}
@@ -72,26 +76,26 @@ func TestAServerThatKnowsOnlyMD5(t *testing.T) {
 	wantValue(t, s, "key", "value")
 }
 
-func TestOverlapsThatOutlastTheRetries(t *testing.T) {
-	s := servedBy(t, nil, func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.Method != http.MethodHead:
+// Of writes that overlap, none need have won, so a conflict would wrongly say that the key exists.
+func TestAnOverlapIsTriedAgain(t *testing.T) {
+	var tries atomic.Int32
+	s := servedBy(t, nil, func(w http.ResponseWriter, _ *http.Request) {
+		if tries.Add(1) == 1 {
 			refuse(w, http.StatusConflict, "ConditionalRequestConflict")
-		case r.URL.Path == "/bucket/present.json":
-			w.Header().Set("ETag", "1")
-		default:
-			w.WriteHeader(http.StatusNotFound)
 		}
 	})
-	errs := map[string]error{"delete": s.Delete(t.Context(), "present", "1")}
-	_, errs["update"] = s.Put(t.Context(), "present", nil, "1")
-	_, errs["create"] = s.Put(t.Context(), "present", nil, store.Absent)
-	for call, err := range errs {
-		if !errors.Is(err, store.ErrConflict) {
-			t.Errorf("%s: %v; want a conflict", call, err)
+	if _, err := s.Put(t.Context(), "key", nil, store.Absent); err != nil || tries.Load() != 2 {
+		t.Errorf("Put: %v, after %d tries", err, tries.Load())
+	}
+}
+
+func TestASkewedClockIsCorrected(t *testing.T) {
+	s := servedBy(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		now := time.Now().Add(time.Hour).UTC()
+		w.Header().Set("Date", now.Format(http.TimeFormat))
+		if signed, _ := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date")); now.Sub(signed) > 15*time.Minute {
+			refuse(w, http.StatusForbidden, "RequestTimeTooSkewed")
 		}
-	}
-	if _, err := s.Put(t.Context(), "absent", nil, store.Absent); err == nil || errors.Is(err, store.ErrConflict) {
-		t.Errorf("creating a key that nobody has created: %v", err)
-	}
+	})
+	create(t, s, "key")
 }

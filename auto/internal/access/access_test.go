@@ -77,7 +77,8 @@ func TestGoogleDefaultCredentialsAreTerraforms(t *testing.T) {
 			t.Errorf("got %+v, %v; want %s", token, err, want)
 		}
 	}
-	if _, err := Google(t.Context(), Environment(env{"GOOGLE_APPLICATION_CREDENTIALS": user("hunter2")}.get)); err == nil || strings.Contains(err.Error(), "hunter2") {
+	pasted := Environment(env{"GOOGLE_APPLICATION_CREDENTIALS": user("hunter2")}.get)
+	if _, err := Google(t.Context(), pasted); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("with the key in place of its file's name: %v", err)
 	}
 }
@@ -110,7 +111,8 @@ func TestGoogleImpersonation(t *testing.T) {
 	if token, err := impersonate("allowed"); token != "borrowed" {
 		t.Errorf("got %q, %v", token, err)
 	}
-	const want = `/projects/-/serviceAccounts/state@lab:generateAccessToken {"delegates":["projects/-/serviceAccounts/hop@lab"],"scope":["` + storageScope + `"]}`
+	const want = `/projects/-/serviceAccounts/state@lab:generateAccessToken ` +
+		`{"delegates":["projects/-/serviceAccounts/hop@lab"],"scope":["` + storageScope + `"]}`
 	if seen.String() != want {
 		t.Errorf("got %s, want %s", &seen, want)
 	}

@@ -102,7 +102,8 @@ func awsHTTPClient(s Settings, profile config.SharedConfig) (*awshttp.BuildableC
 	var authorities *x509.CertPool
 	if name := cmp.Or(s.Setting("custom_ca_bundle", "AWS_CA_BUNDLE"), profile.CustomCABundle); name != "" {
 		bundle, err := os.ReadFile(s.Path(name))
-		if authorities = x509.NewCertPool(); err == nil && !authorities.AppendCertsFromPEM(bundle) {
+		authorities = x509.NewCertPool()
+		if err == nil && !authorities.AppendCertsFromPEM(bundle) {
 			err = errors.New("it holds no certificate")
 		}
 		if err != nil {

@@ -103,7 +103,8 @@ func (a awsSignIn) ofProfile(p *config.SharedConfig) (provider aws.CredentialsPr
 		return nil, fmt.Errorf("profile %q needs an MFA code; sign in first, and export the session's keys", p.Profile)
 	}
 	return stscreds.NewAssumeRoleProvider(a.as(provider).sts(), p.RoleARN, func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName, o.ExternalID = p.RoleSessionName, optional(p.ExternalID)
+		o.RoleSessionName = p.RoleSessionName
+		o.ExternalID = optional(p.ExternalID)
 	}), nil
 }
 
@@ -128,7 +129,8 @@ func (a awsSignIn) singleSignOn(p *config.SharedConfig) aws.CredentialsProvider 
 		o.BaseEndpoint = endpointOf(a.cfg, sso.ServiceID, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint)
 	})
 	return ssocreds.New(portal, p.SSOAccountID, p.SSORoleName, session.SSOStartURL, func(o *ssocreds.Options) {
-		if o.CachedTokenFilepath = cache; p.SSOSession != nil {
+		o.CachedTokenFilepath = cache
+		if p.SSOSession != nil {
 			o.SSOTokenProvider = ssocreds.NewSSOTokenProvider(ssooidc.NewFromConfig(a.cfg), cache)
 		}
 	})

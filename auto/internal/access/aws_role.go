@@ -24,7 +24,8 @@ func assumedRole(client *sts.Client, arn string, s Settings) aws.CredentialsProv
 		o.RoleSessionName = cmp.Or(s.Setting(flat+"session_name"), sessionName)
 		o.ExternalID = optional(s.Setting(flat + "external_id"))
 		o.SourceIdentity = optional(s.Setting(block + "source_identity"))
-		o.Policy, o.PolicyARNs = optional(s.Setting(block+"policy")), policyARNs(s.List(block+"policy_arns"))
+		o.Policy = optional(s.Setting(block + "policy"))
+		o.PolicyARNs = policyARNs(s.List(block + "policy_arns"))
 		o.TransitiveTagKeys = s.List(block + "transitive_tag_keys")
 		for key, value := range s.Map(block + "tags") {
 			o.Tags = append(o.Tags, types.Tag{Key: &key, Value: &value})
@@ -34,13 +35,15 @@ func assumedRole(client *sts.Client, arn string, s Settings) aws.CredentialsProv
 
 func webIdentityRole(client *sts.Client, s Settings) aws.CredentialsProvider {
 	const block = "assume_role_with_web_identity."
-	var token stscreds.IdentityTokenRetriever = stscreds.IdentityTokenFile(s.Path(s.Setting(block+"web_identity_token_file", "AWS_WEB_IDENTITY_TOKEN_FILE")))
+	file := s.Path(s.Setting(block+"web_identity_token_file", "AWS_WEB_IDENTITY_TOKEN_FILE"))
+	var token stscreds.IdentityTokenRetriever = stscreds.IdentityTokenFile(file)
 	if inline := s.Setting(block+"web_identity_token", "AWS_WEB_IDENTITY_TOKEN"); inline != "" {
 		token = inlineToken(inline)
 	}
 	return stscreds.NewWebIdentityRoleProvider(client, s.Setting(block+"role_arn", "AWS_ROLE_ARN"), token, func(o *stscreds.WebIdentityRoleOptions) {
 		o.RoleSessionName = cmp.Or(s.Setting(block+"session_name", "AWS_ROLE_SESSION_NAME"), sessionName)
-		o.Policy, o.PolicyARNs = optional(s.Setting(block+"policy")), policyARNs(s.List(block+"policy_arns"))
+		o.Policy = optional(s.Setting(block + "policy"))
+		o.PolicyARNs = policyARNs(s.List(block + "policy_arns"))
 	})
 }
 
@@ -57,7 +60,8 @@ func policyARNs(arns []string) []types.PolicyDescriptorType {
 }
 
 func optional(value string) *string {
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		return nil
 	}
 	return &value

@@ -90,7 +90,10 @@ func TestAWSCredentialsAreTerraforms(t *testing.T) {
 		{"", env{"AWS_ACCESS_KEY": "beats-a-profile", "AWS_SECRET_KEY": "s", "AWS_PROFILE": "keys"}, "beats-a-profile"},
 		{"", env{"AWS_PROFILE": "keys"}, "profile"},
 		{"", env{"AWS_SHARED_CONFIG_FILE": filepath.Join(dir, "other"), "AWS_CONFIG_FILE": "overruled"}, "other"},
-		{"", env{"AWS_CONTAINER_CREDENTIALS_FULL_URI": server + "/container", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": filepath.Join(dir, "token")}, "container-jwt"},
+		{"", env{
+			"AWS_CONTAINER_CREDENTIALS_FULL_URI":     server + "/container",
+			"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": filepath.Join(dir, "token"),
+		}, "container-jwt"},
 		{"", nil, "there are no AWS credentials"},
 		{"keys", keys, "profile"},
 		{"from-variables", keys, "role-from-given"},
@@ -108,7 +111,8 @@ func TestAWSCredentialsAreTerraforms(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%+v: %v", c, err)
 		}
-		if got, err := cfg.Credentials.Retrieve(t.Context()); got.AccessKeyID != c.want && (c.env != nil || c.profile != "" || err == nil || !strings.Contains(err.Error(), c.want)) {
+		got, err := cfg.Credentials.Retrieve(t.Context())
+		if got.AccessKeyID != c.want && (c.env != nil || c.profile != "" || err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%+v: got %q, %v", c, got.AccessKeyID, err)
 		}
 	}
@@ -121,7 +125,9 @@ func TestAWSRegionAndEndpointAreTerraforms(t *testing.T) {
 		" ":                                    {},
 		"eu-west-2 http://127.0.0.1:1/profile": {"AWS_PROFILE": "keys"},
 		"us-west-2 http://127.0.0.1:1/given":   {"AWS_PROFILE": "keys", "AWS_DEFAULT_REGION": "us-west-2", "AWS_ENDPOINT_URL": "http://127.0.0.1:1/given"},
-		"eu-west-2 ":                           {"AWS_PROFILE": "keys", "AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "true"},
+		"eu-west-2 ": {
+			"AWS_PROFILE": "keys", "AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "true",
+		},
 	} {
 		e["HOME"], e["AWS_EC2_METADATA_DISABLED"] = dir, "true"
 		cfg, err := AWS(t.Context(), Environment(e.get))

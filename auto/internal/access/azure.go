@@ -57,11 +57,14 @@ func azureEnvironmentOf(ctx context.Context, s Settings, client *http.Client) (e
 	host := strings.Trim(strings.TrimPrefix(s.Setting("metadata_host", "ARM_METADATA_HOSTNAME", "ARM_METADATA_HOST"), "https://"), "/")
 	switch name := strings.ToLower(cmp.Or(host, s.Setting("environment", "ARM_ENVIRONMENT"))); name {
 	case "", "public", "global", "canary", "management.azure.com":
-		env.Authentication.LoginEndpoint, env.Suffixes.Storage = cloud.AzurePublic.ActiveDirectoryAuthorityHost, "core.windows.net"
+		env.Authentication.LoginEndpoint = cloud.AzurePublic.ActiveDirectoryAuthorityHost
+		env.Suffixes.Storage = "core.windows.net"
 	case "usgovernment", "usgovernmentl4", "usgovernmentl5", "dod", "management.usgovcloudapi.net":
-		env.Authentication.LoginEndpoint, env.Suffixes.Storage = cloud.AzureGovernment.ActiveDirectoryAuthorityHost, "core.usgovcloudapi.net"
+		env.Authentication.LoginEndpoint = cloud.AzureGovernment.ActiveDirectoryAuthorityHost
+		env.Suffixes.Storage = "core.usgovcloudapi.net"
 	case "china", "management.chinacloudapi.cn":
-		env.Authentication.LoginEndpoint, env.Suffixes.Storage = cloud.AzureChina.ActiveDirectoryAuthorityHost, "core.chinacloudapi.cn"
+		env.Authentication.LoginEndpoint = cloud.AzureChina.ActiveDirectoryAuthorityHost
+		env.Suffixes.Storage = "core.chinacloudapi.cn"
 	default:
 		if host == "" {
 			return env, fmt.Errorf("%q: %w", name, ErrUnknownCloud)

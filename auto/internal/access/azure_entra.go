@@ -83,7 +83,8 @@ func jobAssertion(ctx context.Context, s Settings, client policy.Transporter) (s
 	// Terraform and OpenTofu each have a name for it.
 	connection := cmp.Or(s.Setting("ado_service_connection_id"), arm(s, "ado_pipeline_service_connection_id"),
 		variable(s, "ARM_OIDC_AZURE_SERVICE_CONNECTION_ID", "AZURESUBSCRIPTION_SERVICE_CONNECTION_ID"))
-	method, query := http.MethodGet, u.Query()
+	method := http.MethodGet
+	query := u.Query()
 	if connection == "" {
 		query.Set("audience", cmp.Or(query.Get("audience"), "api://AzureADTokenExchange"))
 	} else {

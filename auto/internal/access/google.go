@@ -50,7 +50,8 @@ func googleTokens(ctx context.Context, s Settings, iamAPI string) (oauth2.TokenS
 		return nil, err
 	}
 	client := oauth2.NewClient(ctx, own)
-	client.Timeout, client.CheckRedirect = SignInTimeout, stayPut
+	client.Timeout = SignInTimeout
+	client.CheckRedirect = stayPut
 	return oauth2.ReuseTokenSource(nil, &impersonation{client, iamAPI, account, s.List("impersonate_service_account_delegates")}), nil
 }
 
@@ -96,7 +97,8 @@ type machineTokens struct{ source oauth2.TokenSource }
 func (m machineTokens) Token() (*oauth2.Token, error) {
 	token, err := m.source.Token()
 	if err != nil {
-		return nil, fmt.Errorf("there are no Google credentials (%w); set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`", err)
+		return nil, fmt.Errorf("there are no Google credentials (%w); "+
+			"set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`", err)
 	}
 	return token, nil
 }

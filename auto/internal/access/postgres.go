@@ -23,7 +23,9 @@ var libpqVariables = map[string]string{
 
 var (
 	// Not url.Parse, which knows nothing of a list of hosts.
-	connURL       = regexp.MustCompile(`(?s)^postgres(?:ql)?://(?:(?P<user>[^:@/]*)(?::(?P<password>[^@/]*))?@)?(?P<host>\[[^\]]*\]|[^:/?]*)(?:[^:/?]*:(?P<port>[^/?]*))?[^/?]*(?:/(?P<dbname>[^?]*))?(?:\?(?P<query>.*))?$`)
+	connURL = regexp.MustCompile(`(?s)^postgres(?:ql)?://(?:(?P<user>[^:@/]*)(?::(?P<password>[^@/]*))?@)?` +
+		`(?P<host>\[[^\]]*\]|[^:/?]*)(?:[^:/?]*:(?P<port>[^/?]*))?[^/?]*` +
+		`(?:/(?P<dbname>[^?]*))?(?:\?(?P<query>.*))?$`)
 	keywordEscape = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 )
 

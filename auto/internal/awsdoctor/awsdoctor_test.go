@@ -97,7 +97,10 @@ func TestOnMoto(t *testing.T) {
 }
 
 func daily(filter s3types.LifecycleRuleFilter) s3types.LifecycleRule {
-	return s3types.LifecycleRule{ID: filter.Prefix, Status: s3types.ExpirationStatusEnabled, Filter: &filter, Expiration: &s3types.LifecycleExpiration{Days: aws.Int32(1)}}
+	return s3types.LifecycleRule{
+		ID: filter.Prefix, Status: s3types.ExpirationStatusEnabled, Filter: &filter,
+		Expiration: &s3types.LifecycleExpiration{Days: aws.Int32(1)},
+	}
 }
 
 func TestWhichRulesExpireALock(t *testing.T) {

@@ -108,7 +108,10 @@ func TestS3FollowsTheBackendsSettings(t *testing.T) {
 			signer:  "state@us-east-1",
 		},
 		"web identity from the environment": {
-			env:     env{"AWS_ACCESS_KEY_ID": "", "AWS_ROLE_ARN": roles + "ci", "AWS_ROLE_SESSION_NAME": "job", "AWS_WEB_IDENTITY_TOKEN_FILE": tempFile(t, "jwt")},
+			env: env{
+				"AWS_ACCESS_KEY_ID": "", "AWS_ROLE_ARN": roles + "ci", "AWS_ROLE_SESSION_NAME": "job",
+				"AWS_WEB_IDENTITY_TOKEN_FILE": tempFile(t, "jwt"),
+			},
 			assumed: []string{"sts unsigned ci RoleSessionName=job WebIdentityToken=jwt"},
 			signer:  "ci@us-east-1",
 		},

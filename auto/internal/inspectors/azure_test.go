@@ -24,7 +24,8 @@ func (f *fakeAzure) RoundTrip(r *http.Request) (*http.Response, error) {
 	case path == "/metadata/endpoints":
 		fmt.Fprint(w, `{"authentication":{"loginEndpoint":"https://login.stack.invalid"},"suffixes":{"storage":"stack.invalid"}}`)
 	case strings.HasSuffix(path, "/openid-configuration"):
-		fmt.Fprintf(w, `{"issuer":"https://%[1]s/acme/v2.0","authorization_endpoint":"https://%[1]s/acme/auth","token_endpoint":"https://%[1]s/acme/token"}`, host)
+		fmt.Fprintf(w, `{"issuer":"https://%[1]s/acme/v2.0","authorization_endpoint":"https://%[1]s/acme/auth",`+
+			`"token_endpoint":"https://%[1]s/acme/token"}`, host)
 	case path == "/acme/token":
 		f.add("%s signs in %s", host, r.PostFormValue("client_id"))
 		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, r.PostFormValue("client_secret")+r.PostFormValue("client_assertion"))

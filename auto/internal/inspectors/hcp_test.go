@@ -40,7 +40,9 @@ func TestHCPFindsTheTokenWhereTerraformDoes(t *testing.T) {
 		"a chosen file":      {"", env{"HOME": stale, "TF_CLI_CONFIG_FILE": tempFile(t, block(cloud.Host, testlab.HCPToken))}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := backend(t, statelock.Cloud, settings{"hostname": cloud.Host, "organization": "lab", "token": test.token, "workspaces": settings{"name": "app"}}, test.env)
+			b := backend(t, statelock.Cloud, settings{
+				"hostname": cloud.Host, "organization": "lab", "token": test.token, "workspaces": settings{"name": "app"},
+			}, test.env)
 			client := must(hcpClient(b, &http.Client{Transport: cloud.Certificate.Transport()}))(t)
 			wantFree(t, must(hcplock.Opener(client)(t.Context(), b))(t))
 		})

@@ -148,7 +148,8 @@ func TestOpenSaysWhyItCannot(t *testing.T) {
 		{statelock.Azure, settings{"lookup_blob_endpoint": true}, nil, statelock.ErrNoInspector, "lookup_blob_endpoint"},
 		{statelock.Postgres, settings{"conn_str": "host=127.0.0.1 sslmode=sometimes password=" + secret}, nil, nil, "conn_str"},
 		{statelock.Kubernetes, settings{"host": "127.0.0.1:1", "cluster_ca_certificate": secret}, nil, nil, "no PEM certificate"},
-		{statelock.Cloud, settings{"hostname": "my-tfe.invalid", "organization": "lab", "workspaces": settings{"name": "app"}}, nil, nil, "TF_TOKEN_my__tfe_invalid"},
+		{statelock.Cloud, settings{"hostname": "my-tfe.invalid", "organization": "lab", "workspaces": settings{"name": "app"}},
+			nil, nil, "TF_TOKEN_my__tfe_invalid"},
 	} {
 		t.Run(string(test.kind)+": "+test.says, func(t *testing.T) {
 			inspector, err := Open(t.Context(), backend(t, test.kind, test.settings, test.env))

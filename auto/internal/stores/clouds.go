@@ -61,7 +61,7 @@ func openS3(ctx context.Context, spec string, env access.Environment) (store.Sto
 	client := access.S3(cfg, func(o *s3.Options) {
 		o.UsePathStyle = o.BaseEndpoint != nil // few other servers have a host name per bucket
 	})
-	return s3store.NewWithOptions(client, u.Host, u.Path, &s3store.Options{
+	return s3store.New(client, u.Host, u.Path, &s3store.Options{
 		Encryption: types.ServerSideEncryption(query.Get("sse")),
 		KMSKeyID:   query.Get("kms_key_id"),
 		ACL:        types.ObjectCannedACL(query.Get("acl")),

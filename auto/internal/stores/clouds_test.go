@@ -35,7 +35,8 @@ func writeUnder(t *testing.T, spec, name string, variables ...string) {
 
 func TestS3TakesItsURLsParametersAndTheGivenVariables(t *testing.T) {
 	var seen testlab.Buffer
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", `"1"`)
 		scope := strings.Split(r.Header.Get("Authorization"), "/")
 		const sse = "X-Amz-Server-Side-Encryption"
 		fmt.Fprintln(&seen, scope[0], scope[2], r.URL.Path, r.Header.Get(sse), r.Header.Get(sse+"-Aws-Kms-Key-Id"), r.Header.Get("X-Amz-Acl"))
@@ -77,7 +78,8 @@ func TestAzure(t *testing.T) {
 	writeUnder(t, "azblob://lab/records/team/", "azblob://lab/records/team",
 		append(azure.Env, "AZURE_STORAGE_CONNECTION_STRING="+connection, "ARM_ACCESS_KEY=not this one")...)
 	writeUnder(t, "azblob://lab/records", "azblob://lab/records",
-		append(azure.Env, "AZURE_STORAGE_CONNECTION_STRING=AccountName=other", "ARM_ACCESS_KEY="+testlab.AzureKey, "ARM_METADATA_HOSTNAME="+azure.MetadataHost())...)
+		append(azure.Env, "AZURE_STORAGE_CONNECTION_STRING=AccountName=other", "ARM_ACCESS_KEY="+testlab.AzureKey,
+			"ARM_METADATA_HOSTNAME="+azure.MetadataHost())...)
 }
 
 func TestMistakenCloudURLsRevealNoSecret(t *testing.T) {

@@ -90,7 +90,8 @@ func prepare(ctx context.Context, pool *pgxpool.Pool, opts *pgstore.Options) (*p
 		try, cancel := context.WithTimeout(ctx, limit)
 		s, err := pgstore.New(try, pool, opts)
 		silent := try.Err() != nil && ctx.Err() == nil
-		if cancel(); err == nil || !silent {
+		cancel()
+		if err == nil || !silent {
 			return s, err
 		}
 	}

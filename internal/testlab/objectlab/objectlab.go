@@ -49,6 +49,7 @@ func Run(t *testing.T, service Service) {
 		"lost request, equal rival": site.lostRequestAndRival,
 		"lost reply, overwritten":   site.lostReplyThenOverwritten,
 		"lost reply to a delete":    site.lostDeleteReply,
+		"rival before a delete":     site.rivalBeforeDelete,
 		"not the store":             site.notTheStore,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -95,11 +96,11 @@ func (s site) through(relay Relay) store.Store {
 	return opened
 }
 
-// losing returns a store whose first request does only what happens does, and gets no reply.
+// losing returns a store whose first write does only what happens does, and gets no reply.
 func (s site) losing(happens func(*http.Request)) store.Store {
 	var done atomic.Bool
 	return s.through(func(r *http.Request) (*http.Response, error) {
-		if done.Swap(true) {
+		if isRead(r) || done.Swap(true) {
 			return s.Transport.RoundTrip(r)
 		}
 		happens(r)
@@ -107,10 +108,17 @@ func (s site) losing(happens func(*http.Request)) store.Store {
 	})
 }
 
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
 func (s site) deliver(r *http.Request) {
 	resp, err := s.Transport.RoundTrip(r)
 	s.must(err)
 	s.must(resp.Body.Close())
+}
+
+func (s site) deliverThenOverwrite(r *http.Request) {
+	s.deliver(r)
+	s.set("rival")
 }
 
 func (s site) must(err error) {
@@ -154,7 +162,8 @@ func (s site) paging() {
 	}
 	var pages, failAt int
 	paged := s.through(func(r *http.Request) (*http.Response, error) {
-		if pages++; pages == failAt {
+		pages++
+		if pages == failAt {
 			return Answer(r, func(w http.ResponseWriter) { w.WriteHeader(http.StatusForbidden) })
 		}
 		r.URL.RawQuery += "&" + s.PageSize + "=2"
@@ -172,9 +181,10 @@ func (s site) paging() {
 // A throttled try did nothing, so it casts no doubt on the conflict that follows.
 func (s site) throttling() {
 	s.set("rival")
-	refusals := 4 // more than the failures that a store puts up with
+	refusals := 3
 	throttled := s.through(func(r *http.Request) (*http.Response, error) {
-		if refusals--; refusals >= 0 {
+		refusals--
+		if refusals >= 0 {
 			return Answer(r, s.Throttle)
 		}
 		return s.Transport.RoundTrip(r)
@@ -189,7 +199,8 @@ func (s site) endlessThrottling() {
 	defer cancel()
 	var tries int
 	throttled := s.through(func(r *http.Request) (*http.Response, error) {
-		if tries++; tries == 2 {
+		tries++
+		if tries == 2 {
 			cancel()
 		}
 		return Answer(r, s.Throttle)
@@ -211,12 +222,27 @@ func (s site) lostReply() {
 	}
 }
 
+// The layer above repeats a call through an outage, so the store must not.
 func (s site) lostRequest() {
 	nothing := func(*http.Request) {}
-	version, err := s.losing(nothing).Put(s.t.Context(), "key", []byte("value"), store.Absent)
-	s.must(err)
+	version := s.set("value")
+	_, err := s.losing(nothing).Put(s.t.Context(), "key", []byte("other"), version)
+	s.wantDoubt(err)
+	s.wantDoubt(s.losing(nothing).Delete(s.t.Context(), "key", version))
 	s.wantValue("value")
-	s.must(s.losing(nothing).Delete(s.t.Context(), "key", version))
+}
+
+func (s site) rivalBeforeDelete() {
+	raced := s.through(func(r *http.Request) (*http.Response, error) {
+		if r.Method == http.MethodDelete {
+			s.set("rival")
+		}
+		return s.Transport.RoundTrip(r)
+	})
+	if err := raced.Delete(s.t.Context(), "key", s.set("value")); !errors.Is(err, store.ErrConflict) {
+		s.t.Errorf("Delete: %v", err)
+	}
+	s.wantValue("rival")
 }
 
 func (s site) lostRequestAndRival() {
@@ -225,20 +251,21 @@ func (s site) lostRequestAndRival() {
 }
 
 func (s site) lostReplyThenOverwritten() {
-	_, err := s.losing(func(r *http.Request) { s.deliver(r); s.set("rival") }).Put(s.t.Context(), "key", []byte("ours"), store.Absent)
+	_, err := s.losing(s.deliverThenOverwrite).Put(s.t.Context(), "key", []byte("ours"), store.Absent)
 	s.wantDoubt(err)
 	s.wantValue("rival")
 }
 
 func (s site) lostDeleteReply() {
 	s.wantDoubt(s.losing(s.deliver).Delete(s.t.Context(), "key", s.set("value")))
-	s.wantDoubt(s.losing(func(r *http.Request) { s.deliver(r); s.set("rival") }).Delete(s.t.Context(), "key", s.set("value")))
+	s.wantDoubt(s.losing(s.deliverThenOverwrite).Delete(s.t.Context(), "key", s.set("value")))
 	s.wantValue("rival")
 }
 
 // None of these may pass for a store with no holds in it.
 func (s site) notTheStore() {
-	version, mistyped := s.set("value"), s
+	version := s.set("value")
+	mistyped := s
 	mistyped.Bucket = "mistyped"
 	answering := func(status int) store.Store {
 		return s.through(func(r *http.Request) (*http.Response, error) {

@@ -43,7 +43,7 @@ var Kinds = []Kind{
 func Open(ctx context.Context, address string) (store.Store, error) {
 	switch {
 	case strings.HasPrefix(address, "http://"):
-		return s3store.New(s3Client(address), bucket, "")
+		return s3store.New(s3Client(address), bucket, "", nil)
 	case strings.HasPrefix(address, "postgres://"):
 		pool, err := pgxpool.New(ctx, address)
 		if err != nil {

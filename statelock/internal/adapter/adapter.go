@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -46,12 +47,9 @@ func Refused(ctx context.Context, inspector statelock.Inspector, id string, caus
 	return fmt.Errorf("the lock is still held; try again: %w", cause)
 }
 
-// maxReply bounds every answer but a state.
-const maxReply = 8 << 20
-
 // ReadLock decodes a lock record.
 func ReadLock(record io.Reader) (*statelock.Lock, error) {
-	data, err := io.ReadAll(io.LimitReader(record, maxReply))
+	data, err := io.ReadAll(io.LimitReader(record, httpapi.MaxReply))
 	if err != nil {
 		return nil, err
 	}

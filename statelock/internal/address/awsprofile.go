@@ -67,7 +67,8 @@ func (s awsSections) add(text string) {
 			section = s[name]
 			parent = ""
 		} else if setting := awsSetting.FindStringSubmatch(line); setting != nil {
-			name, value := strings.ToLower(setting[2]), setting[3]
+			name := strings.ToLower(setting[2])
+			value := setting[3]
 			switch {
 			case setting[1] != "" && parent != "":
 				section[parent+"."+name] = value

@@ -1,5 +1,5 @@
 // Package objects holds what the stores on object storage share: where a key's
-// object is, and how a conditional write is repeated without lying about it.
+// object is, and what to do when a write is throttled or its reply is lost.
 package objects
 
 import (
@@ -21,7 +21,8 @@ type Layout struct {
 
 // NewLayout returns the layout under prefix, which may be empty.
 func NewLayout(bucketURL, prefix string) (Layout, error) {
-	if prefix = strings.Trim(prefix, "/"); prefix != "" {
+	prefix = strings.Trim(prefix, "/")
+	if prefix != "" {
 		if prefix == "." || !fs.ValidPath(prefix) {
 			return Layout{}, fmt.Errorf(`the store's prefix %q has an empty, "." or ".." segment; remove it`, prefix)
 		}
@@ -51,6 +52,3 @@ func (l Layout) Keys(names []string) []string {
 	slices.Sort(keys) // the suffix disturbs the server's order
 	return keys
 }
-
-// Wrap adds key's URL to an error.
-func (l Layout) Wrap(key string, err error) error { return fmt.Errorf("%s/%s: %w", l, key, err) }

@@ -3,14 +3,17 @@ package objects
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+	"net/http"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Bucket makes one try at each request, and never repeats a write. It returns
 // [store.ErrNotFound] only for a missing object in a bucket that exists,
-// [store.ErrConflict] for a failed condition, and a [*StatusError] for the
-// server's other refusals.
+// [store.ErrConflict] for a failed condition, a [Throttled] error for a write to
+// repeat, and an error with an [httpapi.Status] for the server's other refusals.
 type Bucket interface {
 	Read(ctx context.Context, name string) ([]byte, store.Version, error)
 	// Write keeps writeID in the object's metadata, from where LastWrite returns it.
@@ -21,84 +24,105 @@ type Bucket interface {
 	Page(ctx context.Context, prefix, token string) (names []string, next string, _ error)
 }
 
-// A Store is a [store.Store] in a [Bucket].
+// A Store is a [store.Store] in a [Bucket]. It leaves outages to its caller.
 type Store struct {
 	Layout
 	Bucket Bucket
 }
 
 // Get implements [store.Store].
-func (s Store) Get(ctx context.Context, key string) (value []byte, version store.Version, err error) {
-	if err := store.CheckKey(key); err != nil {
+func (s Store) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
+	if err := admit(ctx, key); err != nil {
 		return nil, store.Absent, err
 	}
-	_, err = retry(ctx, func() (err error) {
-		value, version, err = s.Bucket.Read(ctx, s.Name(key))
-		return err
-	})
+	value, version, err := s.Bucket.Read(ctx, s.Name(key))
 	if err != nil {
-		return nil, store.Absent, s.Wrap(key, err)
+		return nil, store.Absent, s.explain(key, err)
 	}
 	return value, version, nil
 }
 
 // Put implements [store.Store].
-func (s Store) Put(ctx context.Context, key string, value []byte, expected store.Version) (version store.Version, err error) {
-	if err := store.CheckKey(key); err != nil {
+func (s Store) Put(ctx context.Context, key string, value []byte, expected store.Version) (store.Version, error) {
+	if err := admit(ctx, key); err != nil {
 		return store.Absent, err
 	}
 	writeID := rand.Text()
-	unanswered, err := retry(ctx, func() (err error) {
+	var version store.Version
+	err := whileThrottled(ctx, func() (err error) {
 		version, err = s.Bucket.Write(ctx, s.Name(key), value, expected, writeID)
 		return err
 	})
 	if err == nil {
 		return version, nil
 	}
-	if unanswered {
+	if mayHaveHappened(err) {
 		// Comparing values would not do: a rival may have written an equal one.
 		if last, version, err := s.Bucket.LastWrite(ctx, s.Name(key)); err == nil && last == writeID {
 			return version, nil
 		}
-		err = InDoubt(err)
+		err = inDoubt(err)
 	}
-	return store.Absent, s.Wrap(key, err)
+	return store.Absent, s.explain(key, err)
 }
 
 // Delete implements [store.Store].
 func (s Store) Delete(ctx context.Context, key string, expected store.Version) error {
-	if err := store.CheckKey(key); err != nil {
+	if err := admit(ctx, key); err != nil {
 		return err
 	}
 	if expected == store.Absent {
-		return s.Wrap(key, store.ErrConflict)
+		return s.explain(key, store.ErrConflict)
 	}
-	unanswered, err := retry(ctx, func() error { return s.Bucket.Remove(ctx, s.Name(key), expected) })
-	switch {
-	case err == nil:
+	err := whileThrottled(ctx, func() error { return s.Bucket.Remove(ctx, s.Name(key), expected) })
+	if err == nil {
 		return nil
-	case unanswered:
-		err = InDoubt(err)
 	}
-	return s.Wrap(key, err)
+	if mayHaveHappened(err) {
+		err = inDoubt(err)
+	}
+	return s.explain(key, err)
 }
 
 // List implements [store.Store].
 func (s Store) List(ctx context.Context, parent string) ([]string, error) {
-	if err := store.CheckKey(parent); err != nil {
+	if err := admit(ctx, parent); err != nil {
 		return nil, err
 	}
-	var all, names []string
-	for token, next := "", ""; ; token = next {
-		_, err := retry(ctx, func() (err error) {
-			names, next, err = s.Bucket.Page(ctx, s.Under(parent), token)
-			return err
-		})
-		if err != nil {
-			return nil, s.Wrap(parent, err)
-		}
-		if all = append(all, names...); next == "" {
-			return s.Keys(all), nil
-		}
+	names, err := s.names(ctx, s.Under(parent))
+	if err != nil {
+		return nil, s.explain(parent, err)
 	}
+	return s.Keys(names), nil
+}
+
+func (s Store) names(ctx context.Context, prefix string) ([]string, error) {
+	var all []string
+	var token string
+	for {
+		names, next, err := s.Bucket.Page(ctx, prefix, token)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, names...)
+		if next == "" {
+			return all, nil
+		}
+		token = next
+	}
+}
+
+func admit(ctx context.Context, key string) error {
+	if err := store.CheckKey(key); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// explain adds key's URL to an error.
+func (s Store) explain(key string, err error) error {
+	if httpapi.Status(err) == http.StatusNotFound {
+		err = fmt.Errorf("%w; check the store's address, and that its bucket or container exists", err)
+	}
+	return fmt.Errorf("%s/%s: %w", s.Layout, key, err)
 }

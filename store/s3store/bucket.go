@@ -1,0 +1,167 @@
+package s3store
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+
+	"github.com/tfsafe/tfsafe/internal/httpapi"
+	"github.com/tfsafe/tfsafe/store"
+	"github.com/tfsafe/tfsafe/store/internal/objects"
+)
+
+const writeIDField = "tfsafe-write"
+
+var errNotS3 = errors.New("the answer is not S3's; check the endpoint and any proxy")
+
+// s3Bucket is an [objects.Bucket] in S3.
+type s3Bucket struct {
+	client *s3.Client
+	name   string
+	opts   Options
+	// compatible means that the client has an endpoint, so the server may not be Amazon's.
+	compatible bool
+}
+
+func (b *s3Bucket) Read(ctx context.Context, name string) ([]byte, store.Version, error) {
+	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &name}, b.configure)
+	if codeOf(err) == "NoSuchKey" {
+		err = store.ErrNotFound
+	}
+	if err != nil {
+		return nil, store.Absent, err
+	}
+	defer out.Body.Close()
+	value, err := io.ReadAll(out.Body)
+	if err != nil {
+		return nil, store.Absent, err
+	}
+	version, err := versionOf(out.ETag)
+	return value, version, err
+}
+
+func (b *s3Bucket) Write(ctx context.Context, name string, value []byte, expected store.Version, writeID string) (store.Version, error) {
+	in := &s3.PutObjectInput{Bucket: &b.name, Key: &name, Body: bytes.NewReader(value), Metadata: map[string]string{writeIDField: writeID}}
+	b.opts.addTo(in)
+	if b.compatible {
+		in.ContentMD5 = md5Header(value) // in place of the checksum that configure turns off
+	}
+	if expected == store.Absent {
+		in.IfNoneMatch = new("*")
+	} else {
+		in.IfMatch = new(string(expected))
+	}
+	out, err := b.client.PutObject(ctx, in, b.configure)
+	if err != nil {
+		return store.Absent, writeError(b.opts.advise(err))
+	}
+	return versionOf(out.ETag)
+}
+
+func (b *s3Bucket) LastWrite(ctx context.Context, name string) (string, store.Version, error) {
+	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &name}, b.configure)
+	if err != nil {
+		return "", store.Absent, err
+	}
+	version, err := versionOf(out.ETag)
+	return out.Metadata[writeIDField], version, err
+}
+
+func (b *s3Bucket) Remove(ctx context.Context, name string, expected store.Version) error {
+	// Some servers report success for deleting nothing.
+	if err := b.checkVersion(ctx, name, expected); err != nil {
+		return err
+	}
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &name, IfMatch: new(string(expected))}, b.configure)
+	return writeError(err)
+}
+
+func (b *s3Bucket) Page(ctx context.Context, prefix, token string) (names []string, next string, _ error) {
+	in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}
+	if token != "" {
+		in.ContinuationToken = &token
+	}
+	page, err := b.client.ListObjectsV2(ctx, in, b.configure)
+	if err != nil {
+		return nil, "", err
+	}
+	if page.Name == nil && page.IsTruncated == nil {
+		return nil, "", errNotS3
+	}
+	for _, object := range page.Contents {
+		names = append(names, aws.ToString(object.Key))
+	}
+	if aws.ToBool(page.IsTruncated) {
+		next = aws.ToString(page.NextContinuationToken)
+	}
+	return names, next, nil
+}
+
+// checkVersion returns [store.ErrConflict] unless the object exists at the expected version.
+func (b *s3Bucket) checkVersion(ctx context.Context, name string, expected store.Version) error {
+	_, version, err := b.LastWrite(ctx, name)
+	if httpapi.Status(err)/100 == 4 {
+		// The reply to a HEAD has no body to say whether the object or the bucket is missing.
+		_, version, err = b.Read(ctx, name)
+	}
+	if errors.Is(err, store.ErrNotFound) || err == nil && version != expected {
+		return store.ErrConflict
+	}
+	return err
+}
+
+// clockSkewOnly repeats only a request that was refused for this machine's clock, which the SDK then corrects.
+var clockSkewOnly = retry.NewStandard(func(o *retry.StandardOptions) {
+	o.MaxAttempts = 2
+	o.Retryables = []retry.IsErrorRetryable{retry.RetryableError{}}
+})
+
+func (b *s3Bucket) configure(o *s3.Options) {
+	o.Retryer = clockSkewOnly
+	o.DisableLogOutputChecksumValidationSkipped = true
+	if b.compatible {
+		// Some such servers reject the checksums that the SDK sends by default.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	}
+}
+
+func writeError(err error) error {
+	code := codeOf(err)
+	switch {
+	case httpapi.Status(err) == http.StatusPreconditionFailed, code == "NoSuchKey":
+		return store.ErrConflict
+	// Of writes that overlap, none need have won, so that is no conflict.
+	case code == "ConditionalRequestConflict", code == "SlowDown", httpapi.Status(err) == http.StatusTooManyRequests:
+		return objects.Throttled(err)
+	}
+	return err
+}
+
+func codeOf(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+func md5Header(data []byte) *string {
+	sum := md5.Sum(data)
+	return new(base64.StdEncoding.EncodeToString(sum[:]))
+}
+
+func versionOf(etag *string) (store.Version, error) {
+	if etag == nil {
+		return store.Absent, errNotS3
+	}
+	return store.Version(*etag), nil
+}
