@@ -52,8 +52,10 @@ type Wiring struct {
 // Store returns the configured store, or else the default one, for packages changelock and
 // locktimeout. As in a run, its calls have deadlines and are retried through a short outage.
 func (w *Wiring) Store() (s store.Store, err error) {
-	if s = w.Options.Store; s == nil {
-		if s, err = store.Default(); err != nil {
+	s = w.Options.Store
+	if s == nil {
+		s, err = store.Default()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +89,8 @@ func (c *Config) Connect(ctx context.Context) (*Wiring, error) {
 	if err != nil {
 		return nil, &SettingError{Source: "the store", Err: err}
 	}
-	if w.Options.Store, w.closeStore, err = stores.Open(ctx, location, c.getenv); err != nil {
+	w.Options.Store, w.closeStore, err = stores.Open(ctx, location, c.getenv)
+	if err != nil {
 		return nil, err
 	}
 	return w, nil
@@ -97,7 +100,8 @@ func (c *Config) Connect(ctx context.Context) (*Wiring, error) {
 func (c *Config) DoctorOptions() *doctor.Options {
 	return &doctor.Options{
 		Binary: c.Options.Binary, Workspace: c.Options.Workspace, Env: c.Options.Env,
-		BackendConfig: c.Options.BackendConfig, BackendConfigFiles: c.Options.BackendConfigFiles, Vars: c.Options.Vars, VarFiles: c.Options.VarFiles,
+		BackendConfig: c.Options.BackendConfig, BackendConfigFiles: c.Options.BackendConfigFiles,
+		Vars: c.Options.Vars, VarFiles: c.Options.VarFiles,
 		CustomStore: c.Store != "" || c.Options.Store != nil, Storage: awsdoctor.Storage{},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -30,8 +31,8 @@ type Config struct {
 // Reclaim off, change the result and call [Config.Connect].
 func Load(dir string, given *Config) (*Config, error) {
 	config := *cmp.Or(given, &Config{})
-	return complete(&config, dir, func(s setting) (*choice, bool) {
-		return s.fromVariable(config.lookupEnv), s.isUnset(&config)
+	return complete(&config, dir, func(s settings.Setting) (*choice, bool) {
+		return config.fromVariable(s), s.Field.IsZero(config.target())
 	})
 }
 
@@ -42,12 +43,12 @@ func Load(dir string, given *Config) (*Config, error) {
 // values given for that flag, and whether the command has such a flag at all. If the
 // command has it and no value was given, the setting comes from the files.
 func FromFlags(dir string, flag func(name string) (values []string, taken bool)) (*Config, error) {
-	return complete(&Config{}, dir, func(s setting) (*choice, bool) {
-		values, taken := flag(s.flag())
+	return complete(&Config{}, dir, func(s settings.Setting) (*choice, bool) {
+		values, taken := flag(s.Flag())
 		if len(values) == 0 {
 			return nil, taken
 		}
-		return &choice{values: values, source: "--" + s.flag()}, taken
+		return &choice{values: values, source: "--" + s.Flag()}, taken
 	})
 }
 
@@ -59,44 +60,57 @@ type choice struct {
 
 // complete fills in c. For each setting, first says whether to fill it in, and may supply
 // a value that wins over the files.
-func complete(c *Config, dir string, first func(setting) (chosen *choice, open bool)) (*Config, error) {
+func complete(c *Config, dir string, first func(settings.Setting) (chosen *choice, open bool)) (*Config, error) {
 	files, err := readFiles(dir)
 	if err != nil {
 		return nil, err
 	}
 	turnedOff := map[string]bool{}
-	for _, s := range settings {
+	for _, s := range settings.All {
 		chosen, open := first(s)
 		// Any setting of a probe turns that probe on. So that a switch set to false can overrule a
 		// file, the files' settings for that probe are then skipped.
-		if !turnedOff[s.partOf] {
-			chosen = cmp.Or(chosen, files[s.name])
+		if !turnedOff[s.PartOf] {
+			chosen = cmp.Or(chosen, files[s.Name])
 		}
 		if !open || chosen == nil {
 			continue
 		}
-		if err := s.set(c, chosen); err != nil {
+		if err := c.set(s, chosen); err != nil {
 			return nil, err
 		}
-		on, isSwitch := s.field(c).(*bool)
-		turnedOff[s.name] = isSwitch && !*on
+		turnedOff[s.Name] = s.Field.Kind == settings.Switch && s.Field.IsZero(c.target())
 	}
 	return c, nil
 }
 
+func (c *Config) target() settings.Target {
+	return settings.Target{Store: &c.Store, ProbeFields: (*settings.ProbeFields)(&c.Probes), Options: &c.Options}
+}
+
+func (c *Config) set(s settings.Setting, chosen *choice) error {
+	for _, text := range chosen.values {
+		if err := s.Field.Set(c.target(), text); err != nil {
+			return &SettingError{Source: chosen.source, Err: err}
+		}
+	}
+	return nil
+}
+
 // fromVariable takes each line of the variable as one value.
-func (s setting) fromVariable(lookupEnv func(string) (string, bool)) *choice {
-	chosen := &choice{source: "TFSAFE_" + strings.ToUpper(s.name)}
-	text, isSet := lookupEnv(chosen.source)
+func (c *Config) fromVariable(s settings.Setting) *choice {
+	chosen := &choice{source: settings.Variable(s.Name)}
+	text, isSet := c.lookupEnv(chosen.source)
 	for value := range strings.Lines(text) {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			chosen.values = append(chosen.values, value)
 		}
 	}
 	if len(chosen.values) > 0 {
 		return chosen
 	}
-	if isSet && s.guard {
+	if isSet && s.Guard {
 		chosen.values = []string{""} // to be refused
 		return chosen
 	}
@@ -129,7 +143,7 @@ func settingErrorf(source, format string, args ...any) error {
 }
 
 func (e *SettingError) Error() string {
-	if _, ok := errors.AsType[complaint](e.Err); ok {
+	if _, ok := errors.AsType[settings.Complaint](e.Err); ok {
 		return plain.Line(e.Source + " " + e.Err.Error())
 	}
 	return plain.Line(e.Source + ": " + e.Err.Error())
@@ -140,8 +154,3 @@ func (e *SettingError) Unwrap() error { return e.Err }
 
 // Category returns [safeapply.CategoryInvalid].
 func (e *SettingError) Category() safeapply.Category { return safeapply.CategoryInvalid }
-
-// A complaint ends a sentence that starts with a setting's name.
-type complaint string //nolint:errname // it is half of one
-
-func (c complaint) Error() string { return string(c) }

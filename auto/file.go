@@ -13,22 +13,27 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
 const fileName = ".tfsafe.hcl"
 
-// A file applies to everyone who checks the repository out, and to every command.
-// notInFiles lists the flags that it therefore cannot hold, by reason.
-var notInFiles = map[string]string{
-	"can choose a state":     "dir workspace backend backend_config var var_file",
-	"names a program to run": "binary probe_command verifier",
-	"is a decision about one command": `auto_approve destroy refresh_only replace target out expect_digest expect_commit change job_url
-		parallelism attest by reason for record hold manual store_unreachable dry_run detach upgrade reconfigure show_sensitive`,
+// otherFlags are flags that are no settings, and that someone may try in a file.
+var otherFlags = map[settings.Reason]string{
+	settings.ChoosesState: "dir",
+	settings.NamesProgram: "verifier",
+	settings.OneCommand: `auto_approve destroy refresh_only replace target out attest by reason for record hold manual
+		store_unreachable dry_run detach upgrade reconfigure show_sensitive`,
 }
 
-func whyNotInFiles(name string) string {
-	for reason, names := range notInFiles {
+func whyNotInFiles(name string) settings.Reason {
+	for _, s := range settings.All {
+		if s.Name == name {
+			return s.NotInFiles
+		}
+	}
+	for reason, names := range otherFlags {
 		if slices.Contains(strings.Fields(names), name) {
 			return reason
 		}
@@ -73,7 +78,8 @@ func readFile(path string) (map[string]*choice, error) {
 	}
 	attributes, err := tfconfig.ReadSettings(path)
 	if syntax, ok := errors.AsType[*tfconfig.SyntaxError](err); ok {
-		return nil, settingErrorf(fmt.Sprintf("%s:%d", path, syntax.Line), `%s (the file is UTF-8 text, with lines such as store = "s3://bucket/prefix")`, syntax.Summary)
+		place := fmt.Sprintf("%s:%d", path, syntax.Line)
+		return nil, settingErrorf(place, `%s (the file is UTF-8 text, with lines such as store = "s3://bucket/prefix")`, syntax.Summary)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading settings: %w", err)
@@ -87,13 +93,14 @@ func readFile(path string) (map[string]*choice, error) {
 			return nil, &SettingError{Source: place, Err: err}
 		}
 		chosen := &choice{source: place + ": " + name}
-		if chosen.values, err = s.texts(attributes[name].Value); err == nil && name == "store" {
+		chosen.values, err = textsOf(attributes[name].Value, s.Field.Kind)
+		if err == nil && name == "store" {
 			chosen.values[0], err = anchor(chosen.values[0], filepath.Dir(path))
 		}
 		if err != nil {
 			return nil, &SettingError{Source: chosen.source, Err: err}
 		}
-		if err := s.set(&Config{}, chosen); err != nil {
+		if err := new(Config).set(s, chosen); err != nil {
 			return nil, err
 		}
 		choices[name] = chosen
@@ -101,38 +108,39 @@ func readFile(path string) (map[string]*choice, error) {
 	return choices, nil
 }
 
-func settingForFile(name string) (setting, error) {
+func settingForFile(name string) (settings.Setting, error) {
 	asVariable := strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(name, "-", "_")), "tfsafe_")
 	if reason := whyNotInFiles(asVariable); reason != "" {
-		return setting{}, fmt.Errorf("%s %s, so it cannot be in this file; give it to the command or program that needs it", name, reason)
+		return settings.Setting{}, fmt.Errorf("%s %s, so it cannot be in this file; give it to the command or program that needs it", name, reason)
 	}
 	var names []string
-	for _, s := range settings {
-		if s.name == name {
+	for _, s := range settings.All {
+		if s.Name == name {
 			return s, nil
 		}
-		if whyNotInFiles(s.name) == "" {
-			names = append(names, s.name)
+		if s.NotInFiles == "" {
+			names = append(names, s.Name)
 		}
 	}
-	return setting{}, fmt.Errorf("there is no setting %.60s; the nearest is %s", name, tfconfig.Nearest(fmt.Sprintf("%.60s", asVariable), names))
+	nearest := tfconfig.Nearest(fmt.Sprintf("%.60s", asVariable), names)
+	return settings.Setting{}, fmt.Errorf("there is no setting %.60s; the nearest is %s", name, nearest)
 }
 
-// texts spells a value as flags would.
-func (s setting) texts(value cty.Value) (texts []string, err error) {
+// textsOf spells a value as flags would.
+func textsOf(value cty.Value, kind settings.Kind) (texts []string, err error) {
 	items := []cty.Value{value}
-	if s.repeatable() && value.Type().IsTupleType() && !value.IsNull() {
+	if kind.Repeatable() && value.Type().IsTupleType() && !value.IsNull() {
 		items = value.AsValueSlice()
 	}
 	for _, item := range items {
 		text, err := convert.Convert(item, cty.String)
 		switch {
 		case item.IsNull():
-			return nil, complaint("is null; give it a value, or leave it out")
-		case err != nil && s.repeatable():
-			return nil, complaint(`takes a list of strings, such as ["a", "b"]`)
+			return nil, settings.Complaint("is null; give it a value, or leave it out")
+		case err != nil && kind.Repeatable():
+			return nil, settings.Complaint(`takes a list of strings, such as ["a", "b"]`)
 		case err != nil:
-			return nil, complaint("takes a single value")
+			return nil, settings.Complaint("takes a single value")
 		}
 		texts = append(texts, text.AsString())
 	}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/settings"
 )
 
 // notAPath matches a URL, or PostgreSQL's other syntax. One letter before a colon is a Windows drive.
@@ -15,9 +17,9 @@ var notAPath = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+:|://|(^|\s)(host|dbn
 func anchor(location, dir string) (string, error) {
 	switch {
 	case location != strings.TrimSpace(location):
-		return "", complaint("has a space at one end; remove it")
+		return "", settings.Complaint("has a space at one end; remove it")
 	case strings.HasPrefix(location, "$"):
-		return "", complaint("cannot hold a variable; write the location out, or start it with ~/")
+		return "", settings.Complaint("cannot hold a variable; write the location out, or start it with ~/")
 	case location == "", notAPath.MatchString(location), filepath.IsAbs(location), strings.HasPrefix(location, "~"):
 		return location, nil
 	}

@@ -225,7 +225,8 @@ func TestTokenGoesToNoServerThatARecordURLOrRedirectNames(t *testing.T) {
 	other := stranger(t)
 	configured := httptest.NewServer(http.RedirectHandler(other, http.StatusFound))
 	defer configured.Close()
-	for name, value := range map[string]string{"GH_TOKEN": "hunter2", "GITLAB_TOKEN": "hunter2", "GITHUB_API_URL": configured.URL, "GITLAB_HOST": configured.URL} {
+	env := map[string]string{"GH_TOKEN": "hunter2", "GITLAB_TOKEN": "hunter2", "GITHUB_API_URL": configured.URL, "GITLAB_HOST": configured.URL}
+	for name, value := range env {
 		t.Setenv(name, value)
 	}
 	for system, path := range map[liveness.CISystem]string{liveness.GitHubActions: "/acme/infra/actions/runs/81", liveness.GitLabCI: "/acme/infra/-/jobs/81"} {
@@ -257,7 +258,8 @@ func TestBadSettingsSayWhatToDo(t *testing.T) {
 			if c.variable != "" {
 				t.Setenv(c.variable, c.value)
 			}
-			if _, err := parse(t, c.arg).Connect(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+			_, err := parse(t, c.arg).Connect(t.Context())
+			if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("%s: %v", c.arg, err)
 			}
 		})

@@ -104,13 +104,15 @@ func diagnoseLines(lines []string) (Diagnosis, int) {
 	}
 	d := last.diagnosis()
 	for e, n := last, 0; e.forced && n < maxFailedUnlocks; n++ {
-		if e, found = findLockError(lines[:e.line]); found && !e.forced {
+		e, found = findLockError(lines[:e.line])
+		if found && !e.forced {
 			earlier := e.diagnosis()
 			holder := cmp.Or(d.Lock, earlier.Lock)
 			if d.Kind != Permission {
 				d = earlier
 			}
-			d.Lock, d.DescribesCaller = holder, d.DescribesCaller && holder == earlier.Lock
+			d.Lock = holder
+			d.DescribesCaller = d.DescribesCaller && holder == earlier.Lock
 		}
 	}
 	return d, last.line
@@ -130,14 +132,16 @@ func (e lockError) diagnosis() Diagnosis {
 	}
 
 	if e.block != nil && callerWords.MatchString(words) {
-		d.Lock, d.DescribesCaller = nil, true
+		d.Lock = nil
+		d.DescribesCaller = true
 	}
 	switch id := e.holderID(); {
 	case id == "":
 	case d.Lock != nil && d.Lock.ID == "":
 		d.Lock = &Lock{ID: id} // no way to tell whose block it is
 	case d.Lock == nil || unspaced(d.Lock.ID) != unspaced(id):
-		d.Lock, d.DescribesCaller = &Lock{ID: id}, e.block != nil
+		d.Lock = &Lock{ID: id}
+		d.DescribesCaller = e.block != nil
 	}
 	return d
 }

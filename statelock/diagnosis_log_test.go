@@ -59,7 +59,8 @@ func TestDiagnoseALockMetWhileLoading(t *testing.T) {
 	const (
 		busy    = "the state is already locked by another terraform client"
 		denied  = "leases is forbidden"
-		windows = "The state file could not be read: read app.tfstate: The process cannot access the file because another process has locked a portion of the file."
+		windows = "The state file could not be read: read app.tfstate: " +
+			"The process cannot access the file because another process has locked a portion of the file."
 	)
 	block := "\nLock Info:\n" + strings.Join(fields(holder), "\n")
 	for text, want := range map[string]statelock.Diagnosis{
@@ -185,10 +186,16 @@ func TestExplainSaysWhereTheStateIs(t *testing.T) {
 		want          *where
 	}{
 		{s3Busy, "acme/env:/blue/app", &where{Backend: "s3", Settings: values{"bucket": "acme", "key": "env:/blue/app", "use_lockfile": "true"}}},
-		{"ConditionalCheckFailedException", "acme/app", &where{Backend: "s3", Settings: values{"bucket": "acme", "key": "app"}, Missing: []string{"dynamodb_table"}}},
+		{
+			"ConditionalCheckFailedException", "acme/app",
+			&where{Backend: "s3", Settings: values{"bucket": "acme", "key": "app"}, Missing: []string{"dynamodb_table"}},
+		},
 		{"Error 412", "gs://acme/a/b/blue.tflock", &where{Backend: "gcs", Settings: values{"bucket": "acme", "prefix": "a/b"}, Workspace: "blue"}},
 		{"Error 412", "gs://acme/default.tflock", &where{Backend: "gcs", Settings: values{"bucket": "acme"}}},
-		{"state blob is already locked", "states/app", &where{Backend: "azurerm", Settings: values{"container_name": "states", "key": "app"}, Missing: []string{"storage_account_name"}}},
+		{
+			"state blob is already locked", "states/app",
+			&where{Backend: "azurerm", Settings: values{"container_name": "states", "key": "app"}, Missing: []string{"storage_account_name"}},
+		},
 		{
 			"state blob is already locked", "https://acme.blob.core.windows.net/states/app",
 			&where{Backend: "azurerm", Settings: values{"storage_account_name": "acme", "container_name": "states", "key": "app"}},

@@ -28,7 +28,8 @@ const (
 	acquiring = "Error acquiring the state lock"
 	releasing = "Error releasing the state lock"
 	advice    = "Terraform acquires a state lock to protect the state from being written\nby multiple users at the same time."
-	s3Busy    = "operation error S3: PutObject, https response error StatusCode: 412, RequestID: 7Q2, api error PreconditionFailed: At least one of the pre-conditions you specified did not hold"
+	s3Busy    = "operation error S3: PutObject, https response error StatusCode: 412, RequestID: 7Q2, " +
+		"api error PreconditionFailed: At least one of the pre-conditions you specified did not hold"
 )
 
 func fields(l statelock.Lock) []string {
@@ -151,10 +152,14 @@ func TestDiagnose(t *testing.T) {
 		block            []string
 		want             statelock.Diagnosis
 	}{
-		"s3":                      {"", s3Busy, block, contention},
-		"DynamoDB":                {"", "ConditionalCheckFailedException: The conditional request failed", block, contention},
-		"DynamoDB, just released": {"", "ConditionalCheckFailedException: The conditional request failed\nunexpected end of JSON input", nil, with(contention, nil)},
-		"gcs":                     {"", `writing "gs://acme/default.tflock" failed: googleapi: Error 412: Precondition failed, conditionNotMet`, block, contention},
+		"s3":       {"", s3Busy, block, contention},
+		"DynamoDB": {"", "ConditionalCheckFailedException: The conditional request failed", block, contention},
+		"DynamoDB, just released": {
+			"", "ConditionalCheckFailedException: The conditional request failed\nunexpected end of JSON input", nil, with(contention, nil),
+		},
+		"gcs": {
+			"", `writing "gs://acme/default.tflock" failed: googleapi: Error 412: Precondition failed, conditionNotMet`, block, contention,
+		},
 		"gcs, unlucky name":       {"", `writing "gs://forbidden-city/default.tflock" failed: googleapi: Error 412: Precondition failed`, block, contention},
 		"azurerm":                 {"", "state blob is already locked", block, contention},
 		"azurerm, a lost race":    {"", `blobs.Client#AcquireLease: Status=409 Code="LeaseAlreadyPresent"`, block, contention},
@@ -170,8 +175,12 @@ func TestDiagnose(t *testing.T) {
 		"pg, first run":           {"", "Already locked for workspace creation: blue", block, aboutCaller},
 		"HCP":                     {"", `workspace already locked (lock ID: "acme/prod")`, block, with(aboutCaller, &statelock.Lock{ID: "acme/prod"})},
 
-		"s3 denied":         {"", "operation error S3: PutObject, https response error StatusCode: 403, api error AccessDenied: Access Denied", nil, permission},
-		"denied, and held":  {"", "AccessDeniedException: User: arn:aws:iam::1:user/ci is not authorized to perform: dynamodb:PutItem", block, with(permission, &holder)},
+		"s3 denied": {
+			"", "operation error S3: PutObject, https response error StatusCode: 403, api error AccessDenied: Access Denied", nil, permission,
+		},
+		"denied, and held": {
+			"", "AccessDeniedException: User: arn:aws:iam::1:user/ci is not authorized to perform: dynamodb:PutItem", block, with(permission, &holder),
+		},
 		"gcs denied":        {"", `writing "gs://acme/default.tflock" failed: googleapi: Error 403: no storage.objects.create access`, nil, permission},
 		"kubernetes denied": {"", `leases.coordination.k8s.io "lock-x" is forbidden: User "ci" cannot update resource "leases"`, nil, permission},
 		"azurerm denied":    {"", "RESPONSE 401: 401 Server failed to authenticate the request.", nil, permission},

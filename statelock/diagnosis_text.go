@@ -33,7 +33,8 @@ const (
 )
 
 var (
-	heading = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)(\s+the\s+state\s+lock|(\s+the(\s+state)?)?\s*$)|Error\s+locking\s+state|failed\s+to\s+lock\s+.{0,20}state|Failed\s+to\s+unlock\s+state)`)
+	heading = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)(\s+the\s+state\s+lock|(\s+the(\s+state)?)?\s*$)|` +
+		`Error\s+locking\s+state|failed\s+to\s+lock\s+.{0,20}state|Failed\s+to\s+unlock\s+state)`)
 	// Terraform also meets a lock while it loads a state, as init does. Most errors under these headings are about something else.
 	loadHeading = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(loading|refreshing)|Failed\s+to\s+(load|read))\s+(the\s+)?state(\s+file)?`)
 	saysLocked  = anyOf(`alreadylocked`, `lockedaportionofthefile`) // the second is Windows, whose locks stop readers too
@@ -106,7 +107,8 @@ func findLockError(lines []string) (lockError, bool) {
 		}
 		e := splitError(isolate(lines[i:], heading, loadHeading, messageTag, blockTag))
 		// A provider's error can have "Error message:" and a failed condition too.
-		if e.line = i; anchor == heading || e.block != nil || saysLocked.MatchString(essence(e.message)) {
+		e.line = i
+		if anchor == heading || e.block != nil || saysLocked.MatchString(essence(e.message)) {
 			return e, true
 		}
 	}
@@ -195,12 +197,15 @@ func prefixShape(prefix string) *regexp.Regexp {
 func splitError(body string) lockError {
 	var e lockError
 	if end := errorEnd.FindStringIndex(body); end != nil {
-		body, e.complete = body[:end[0]], true
+		body = body[:end[0]]
+		e.complete = true
 	}
 	if at := blockTag.FindStringIndex(body); at != nil {
-		body, e.block = body[:at[0]], parseBlock(blockTag.ReplaceAllString(body[at[0]:], ""))
+		e.block = parseBlock(blockTag.ReplaceAllString(body[at[0]:], ""))
+		body = body[:at[0]]
 	} else if at := fieldLine.FindStringIndex(body); at != nil && isBlock(body[at[0]:]) {
-		body, e.block = body[:at[0]], parseBlock(body[at[0]:])
+		e.block = parseBlock(body[at[0]:])
+		body = body[:at[0]]
 	}
 	if at := heading.FindStringIndex(body); at != nil {
 		title := strings.ToLower(body[at[0]:at[1]])
@@ -211,9 +216,11 @@ func splitError(body string) lockError {
 		body = body[at[1]:]
 	}
 	if at := messageTag.FindStringIndex(body); at != nil {
-		body, e.labelled = body[at[1]:], true
+		body = body[at[1]:]
+		e.labelled = true
 	}
-	e.message, e.complete = strings.Trim(plain.Line(body), ": "), e.complete || e.block != nil
+	e.message = strings.Trim(plain.Line(body), ": ")
+	e.complete = e.complete || e.block != nil
 	return e
 }
 
@@ -247,7 +254,8 @@ func (l *Lock) setField(name, text string, last bool) {
 	value = strings.TrimSpace(value)
 	for line := range strings.Lines(rest) {
 		// A line of several words is someone else's output, unless the value is still to come.
-		if line = strings.TrimSpace(line); !last && (value == "" || !strings.Contains(line, " ")) {
+		line = strings.TrimSpace(line)
+		if !last && (value == "" || !strings.Contains(line, " ")) {
 			if name == "ID" && strings.Contains(value, " ") {
 				value += " " // an ID of several words was wrapped between two
 			}
@@ -256,7 +264,8 @@ func (l *Lock) setField(name, text string, last bool) {
 	}
 	switch name {
 	case "ID":
-		if l.ID = plain.Line(value); uuid.MatchString(whole) {
+		l.ID = plain.Line(value)
+		if uuid.MatchString(whole) {
 			l.ID = firstWord(text)
 		}
 	case "Operation":

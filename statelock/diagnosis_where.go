@@ -69,7 +69,9 @@ func whereInBanner(lines []string) (w *Whereabouts) {
 		return nil
 	}
 	m := banner.FindStringSubmatch(cleanLine(lines[i]))
-	kind, server, workspace := BackendType(m[1]), m[3], m[4]
+	kind := BackendType(m[1])
+	server := m[3]
+	workspace := m[4]
 	location, _ := url.PathUnescape(m[2])
 	var serverSetting string
 	switch kind {
@@ -80,11 +82,14 @@ func whereInBanner(lines []string) (w *Whereabouts) {
 			serverSetting = "endpoint"
 		}
 	case GCS:
-		w, serverSetting = gcsWhereabouts(strings.TrimSuffix(location, ".tfstate")), "storage_custom_endpoint"
+		w = gcsWhereabouts(strings.TrimSuffix(location, ".tfstate"))
+		serverSetting = "storage_custom_endpoint"
 	case Azure:
-		w, serverSetting = whereabouts(Azure, location, "storage_account_name", "container_name", "key"), "environment"
+		w = whereabouts(Azure, location, "storage_account_name", "container_name", "key")
+		serverSetting = "environment"
 	case Consul:
-		w, serverSetting = whereabouts(Consul, location, "path"), "address"
+		w = whereabouts(Consul, location, "path")
+		serverSetting = "address"
 	case HTTP:
 		if !strings.Contains(m[2], "?") { // a query shows only as a digest
 			w = whereabouts(HTTP, m[2], "address").lacking("lock_address", "unlock_address")
@@ -98,7 +103,8 @@ func whereInBanner(lines []string) (w *Whereabouts) {
 	if w == nil {
 		return nil
 	}
-	if w.Store = plain.Line(m[5]); server != "" && serverSetting != "" {
+	w.Store = plain.Line(m[5])
+	if server != "" && serverSetting != "" {
 		return w.lacking(serverSetting)
 	}
 	return w

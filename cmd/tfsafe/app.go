@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/auto"
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -23,7 +24,7 @@ type app struct {
 	json bool
 
 	stdin          io.Reader
-	stdout, stderr io.Writer
+	stdout, stderr *outlet
 	flags          *pflag.FlagSet
 	// typed are the flags on the command line, as opposed to in the environment.
 	typed []*pflag.Flag
@@ -31,16 +32,16 @@ type app struct {
 	started bool
 	// printed is true once stdout has its JSON document, or its last line.
 	printed bool
-	shown   transcript
-	loaded  *auto.Config
-	wiring  *auto.Wiring
+	// concluded is true once an apply's end is reported. The exit code is then the apply's, even if output was lost.
+	concluded bool
+	shown     transcript
+	loaded    *auto.Config
+	wiring    *auto.Wiring
 }
 
 func (a *app) register(flags *pflag.FlagSet) {
 	flags.StringVar(&a.dir, "dir", ".", "the Terraform configuration's `directory`")
-	flags.String("binary", "", "the `program` to run (default terraform, or else tofu)")
-	flags.String("store", "", "`where` to keep records: a path, or a URL such as s3://BUCKET/PREFIX (default: as in .tfsafe.hcl, or your state directory)")
-	flags.String("workspace", "", "the workspace's `name` (default TF_WORKSPACE, or the selected one)")
+	addSettings(flags, settings.Common)
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 }
 
@@ -65,10 +66,11 @@ func (a *app) close() {
 func (a *app) config() (_ *auto.Config, err error) {
 	if a.loaded == nil {
 		a.loaded, err = auto.FromFlags(a.dir, func(name string) ([]string, bool) {
-			if flag := a.flags.Lookup(name); flag == nil || !flag.Changed {
+			flag := a.flags.Lookup(name)
+			if flag == nil || !flag.Changed {
 				return nil, flag != nil
 			}
-			return valuesOf(a.flags.Lookup(name)), true
+			return valuesOf(flag), true
 		})
 	}
 	return a.loaded, err
@@ -117,7 +119,9 @@ func (a *app) options(ctx context.Context, groups ...flagGroup) (*safeapply.Opti
 	if err != nil {
 		return nil, err
 	}
-	wiring.Options.Output = a.shown.through(a.stderr)
+	wiring.Options.Output = a.stderr.blocking()
+	wiring.Options.OnEvent = a.shown.note
+	wiring.Options.OutputTimeout = forever
 	for _, group := range groups {
 		if err := group.apply(wiring); err != nil {
 			return nil, err
@@ -126,8 +130,8 @@ func (a *app) options(ctx context.Context, groups ...flagGroup) (*safeapply.Opti
 	return &wiring.Options, nil
 }
 
-func (a *app) runner(ctx context.Context, groups ...flagGroup) (*safeapply.Runner, error) {
-	opts, err := a.options(ctx, groups...)
+func (a *app) runner(ctx context.Context) (*safeapply.Runner, error) {
+	opts, err := a.options(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,14 +3,16 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 func newApplyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "apply FILE", Short: "Apply a plan that `tfsafe plan` saved", Args: cobra.ExactArgs(1)}
 	var where runFlags
-	groups := registerAll(cmd.Flags(), &where, &policyFlags{}, &variableFlags{}, &lockFlags{}, &changeFlags{}, &probeFlags{})
-	cmd.Flags().String("expect-digest", "", "refuse a plan file whose SHA-256 is not this `digest`")
+	groups := registerAll(cmd.Flags(), &where)
+	addApplySettings(cmd.Flags())
+	addSettings(cmd.Flags(), settings.SavedPlan)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		opts, err := a.streamOptions(cmd.Context(), groups...)
 		if err != nil {

@@ -32,7 +32,7 @@ func newAuditCommand(a *app) *cobra.Command {
 			})
 		},
 	}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	return cmd
 }
 

@@ -41,7 +41,7 @@ func newChangeEventCommand(a *app, event, short string, send func(*changelock.Lo
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"locks": held}, func(w io.Writer) {
+		return a.print(map[string][]changelock.Lock{"locks": held}, func(w io.Writer) {
 			if len(held) == 0 {
 				line(w, "Change %s is %s, and holds no locks.", *id, event)
 				return
@@ -71,7 +71,7 @@ func newChangeUnlockCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"removed": removed}, func(w io.Writer) {
+		return a.print(map[string][]changelock.Lock{"removed": removed}, func(w io.Writer) {
 			if len(removed) == 0 {
 				line(w, "No lock of change %s was removed; see `%s`.", req.Change, a.command("change list"))
 			}
@@ -95,7 +95,7 @@ func newChangeListCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"locks": held}, func(w io.Writer) {
+		return a.print(map[string][]changelock.Lock{"locks": held}, func(w io.Writer) {
 			switch {
 			case len(held) > 0:
 				writeChangeLocks(w, held)
@@ -128,9 +128,10 @@ func writeChangeLocks(w io.Writer, locks []changelock.Lock) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	line(table, "CHANGE\tSTATUS\tAGE\tDIRECTORY\tWORKSPACE\tPOLICY\tCOVERS")
 	for _, lock := range locks {
-		line(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", lock.Change, lock.Status, plain.Duration(lock.Age()), lock.Target.Dir, lock.Target.State.Workspace, lock.Policy, extentOf(lock))
+		line(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", lock.Change, lock.Status, plain.Duration(lock.Age()),
+			lock.Target.Dir, lock.Target.State.Workspace, lock.Policy, extentOf(lock))
 	}
-	_ = table.Flush() // as with every other line, a closed stdout is not our failure
+	_ = table.Flush() // stdout remembers a failed write
 }
 
 func extentOf(lock changelock.Lock) string {

@@ -11,11 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tfsafe/tfsafe/doctor"
+	"github.com/tfsafe/tfsafe/internal/settings"
 )
 
 func newDoctorCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "doctor", Short: "Check whether anything here really protects this state", Args: cobra.NoArgs}
-	terraformFlags{}.register(cmd.Flags())
+	addSettings(cmd.Flags(), settings.Terraform)
 	live := cmd.Flags().Bool("live", false, "take the state lock for a moment, to prove that these credentials can")
 	all := cmd.Flags().Bool("all", false, "check every root module and Terragrunt unit in the repository, by reading files only")
 	cmd.MarkFlagsMutuallyExclusive("all", "live")
@@ -34,7 +35,8 @@ func newDoctorCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := a.print(report, func(w io.Writer) { writeCheckup(w, report) }); err != nil || !report.HasErrors() {
+		err = a.print(report, func(w io.Writer) { writeCheckup(w, report) })
+		if err != nil || !report.HasErrors() {
 			return err
 		}
 		return exitError(exitFailure)

@@ -5,15 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 func newDriftCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "drift", Short: "List what changed outside Terraform, without writing state", Args: cobra.NoArgs}
-	groups := registerAll(cmd.Flags(), &variableFlags{}, &lockFlags{}, &probeFlags{})
+	addSettings(cmd.Flags(), settings.Terraform, settings.Planning, settings.Lock, settings.Probe)
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 if anything drifted")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		runner, err := a.runner(cmd.Context(), groups...)
+		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -68,6 +69,29 @@ func failureOf(err error) *failure {
 	return f
 }
 
+// finish returns the exit code of a command that returned err. An answer that did not reach stdout is a failure.
+func (a *app) finish(ctx context.Context, cmd *cobra.Command, err error) int {
+	code := exitDone
+	if err != nil {
+		code = a.fail(cmd, err)
+	}
+	if a.concluded || !a.warnOfLostOutput() || code != exitDone && code != exitChanges {
+		return code
+	}
+	if ctx.Err() != nil {
+		return exitInterrupted
+	}
+	return exitFailure
+}
+
+func (a *app) warnOfLostOutput() (lost bool) {
+	err := a.stdout.lost()
+	if err != nil {
+		line(a.stderr, "tfsafe: WARNING: stdout did not take all the output: %s", err)
+	}
+	return err != nil
+}
+
 // fail reports err and returns the exit code.
 func (a *app) fail(cmd *cobra.Command, err error) int {
 	if code, ok := errors.AsType[exitError](err); ok {
@@ -75,9 +99,12 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	}
 	f := failureOf(err)
 	if a.json && !a.printed {
-		_ = a.printLast(lastLine{}, err) // stderr says it too
+		a.printLast(lastLine{}, err)
 	}
-	fmt.Fprintln(a.stderr, "tfsafe: "+a.shown.shorten(f.Message, err))
+	if a.stdout.lost() == nil {
+		f.Message = a.shown.shorten(f.Message, err)
+	}
+	fmt.Fprintln(a.stderr, "tfsafe: "+f.Message)
 	switch {
 	case f.ExitCode == exitUsage:
 		fmt.Fprintf(a.stderr, "See `%s --help`.\n", cmd.CommandPath())

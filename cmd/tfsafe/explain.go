@@ -64,15 +64,18 @@ func (a *app) explanationOf(d statelock.Diagnosis) explanation {
 	}
 	switch {
 	case !d.Found:
-		e.headline, e.Next = "OTHER: this text holds no state lock error.", `look for "Error acquiring the state lock", and pass all that follows it.`
+		e.headline = "OTHER: this text holds no state lock error."
+		e.Next = `look for "Error acquiring the state lock", and pass all that follows it.`
 	case d.Lost:
-		e.headline, e.Next = "LOCK LOST: the lock was taken away while this command ran.", report
+		e.headline = "LOCK LOST: the lock was taken away while this command ran."
+		e.Next = report
 	case d.StateNotSaved:
 		e.headline = "STATE NOT SAVED: this apply's work may be missing from the state."
 		e.notes = append(e.notes, "See first whether its lock is still held. Then, in its directory: "+report)
 		a.adviseStatus(&e)
 	case d.Kind == statelock.Permission:
-		e.headline, e.Next = "PERMISSION: the backend refused these credentials.", "fix the credentials or their permissions. Waiting or unlocking will not help."
+		e.headline = "PERMISSION: the backend refused these credentials."
+		e.Next = "fix the credentials or their permissions. Waiting or unlocking will not help."
 	case d.Releasing:
 		e.headline = "OTHER: the command could not release its lock, which may still be there."
 		a.adviseStatus(&e)
@@ -80,7 +83,8 @@ func (a *app) explanationOf(d statelock.Diagnosis) explanation {
 		e.headline = "CONTENTION: someone else held the lock. A log cannot say whether they are alive."
 		a.adviseStatus(&e)
 	default:
-		e.headline, e.Next = "OTHER: the lock failed, but not through contention or permissions.", "fix what the backend reports. Unlocking will not help."
+		e.headline = "OTHER: the lock failed, but not through contention or permissions."
+		e.Next = "fix what the backend reports. Unlocking will not help."
 	}
 	return e
 }
@@ -91,7 +95,8 @@ var bucketStore = regexp.MustCompile(`^(s3|gs|azblob)://`)
 func (a *app) adviseStatus(e *explanation) {
 	w := e.Where
 	if w == nil || a.flags.Changed("dir") {
-		if e.Next = a.command("status"); !a.flags.Changed("dir") {
+		e.Next = a.command("status")
+		if !a.flags.Changed("dir") {
 			e.notes = append(e.notes, "The log does not say where the state is. Run this in its directory, or add --backend and --backend-config.")
 		}
 		return
@@ -103,9 +108,11 @@ func (a *app) adviseStatus(e *explanation) {
 	var variables []string
 	for _, name := range w.Missing {
 		// The shell refuses the command until these are set, since without one it could find another lock free.
-		variable, refusal := "VALUE_OF_"+strings.ToUpper(name), ":?"
+		variable := "VALUE_OF_" + strings.ToUpper(name)
+		refusal := ":?"
 		if name == "dynamodb_table" && w.Settings["use_lockfile"] != "" {
-			variables, refusal = append(variables, variable+" (to nothing, if there is no table)"), "?"
+			variables = append(variables, variable+" (to nothing, if there is no table)")
+			refusal = "?"
 		} else {
 			variables = append(variables, variable)
 		}
@@ -117,12 +124,14 @@ func (a *app) adviseStatus(e *explanation) {
 	switch {
 	case a.repeat(oneOf("store")) != "": // a typed flag was meant for this log, which a variable may not be
 	case databaseURL.MatchString(w.Store):
-		e.Next, variables = e.Next+` --store "${STORE_URL:?}"`, append(variables, "STORE_URL")
+		e.Next += ` --store "${STORE_URL:?}"`
+		variables = append(variables, "STORE_URL")
 	case plain.IsArgument(w.Store) && (bucketStore.MatchString(w.Store) || isDirectory(w.Store)):
 		e.Next += " --store " + plain.Word(w.Store)
 	}
 	e.Next += a.repeat(oneOf("binary", "store"))
-	e.notes = append(e.notes, "The next command comes from the log, so check where it points. Credentials, and any region or endpoint, come from your environment.")
+	e.notes = append(e.notes, "The next command comes from the log, so check where it points. "+
+		"Credentials, and any region or endpoint, come from your environment.")
 	if variables != nil {
 		e.notes = append(e.notes, "The log leaves something out. First set "+strings.Join(variables, " and ")+".")
 	}
@@ -135,7 +144,8 @@ func isDirectory(path string) bool {
 }
 
 func (e explanation) write(w io.Writer) {
-	if line(w, "%s", e.headline); e.Found {
+	line(w, "%s", e.headline)
+	if e.Found {
 		line(w, "")
 	}
 	field(w, "Backend", e.Message)

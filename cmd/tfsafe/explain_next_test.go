@@ -43,7 +43,8 @@ func TestExplainNoticesAStateThatWasNotSaved(t *testing.T) {
 	apply.Wait(t)
 	p.explain(strings.NewReader(apply.Output())).exits(0).says("STATE NOT SAVED: ", "403", "errored.tfstate", "Next: tfsafe status")
 
-	p.explain(strings.NewReader(p.tfsafe("run", "--auto-approve").exits(exitOnHold).output())).exits(0).says("STATE NOT SAVED: ", "Next: tfsafe status --backend http")
+	p.explain(strings.NewReader(p.tfsafe("run", "--auto-approve").exits(exitOnHold).output())).
+		exits(0).says("STATE NOT SAVED: ", "Next: tfsafe status --backend http")
 }
 
 func TestExplainQuotesWhatALogSays(t *testing.T) {

@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -25,12 +27,6 @@ func registerAll(flags *pflag.FlagSet, groups ...flagGroup) []flagGroup {
 	}
 	return groups
 }
-
-// settingFlags is embedded by groups that have nothing to apply, because package
-// auto reads their flags by name.
-type settingFlags struct{}
-
-func (settingFlags) apply(*auto.Wiring) error { return nil }
 
 // A duration is a flag that is never negative, and knows whether it was given.
 type duration struct {
@@ -50,10 +46,12 @@ func (d *duration) String() string {
 	return plain.Duration(d.value)
 }
 
-func (d *duration) Set(text string) (err error) {
-	if d.value, err = time.ParseDuration(text); err != nil || d.value < 0 {
+func (d *duration) Set(text string) error {
+	value, err := time.ParseDuration(text)
+	if err != nil || value < 0 {
 		return errors.New("not a duration of zero or more")
 	}
+	d.value = value
 	d.given = true
 	return nil
 }
@@ -66,33 +64,53 @@ func aboveZero(flag string, d duration) error {
 	return nil
 }
 
-type lockFlags struct{ settingFlags }
-
-func (lockFlags) register(flags *pflag.FlagSet) {
-	flags.Var(&duration{}, "lock-timeout", "the whole time to wait, in the queue and for the lock (default: measured, per holder)")
-	flags.Bool("wait-while-alive", false, "wait past the measured timeout for a holder that is proven alive")
-	flags.Bool("no-lock-defence", false, "neither sign the lock nor put it back if it is removed")
-	flags.Bool("reclaim", false, "remove a lock whose holder is proven dead")
-	flags.Var(&duration{}, "kill-after", "kill a Terraform that takes longer to stop, leaving its lock and losing its work (default: never)")
-	flags.Bool("interrupt-on-lock-loss", false, "interrupt an apply whose lock is taken away, instead of letting it finish")
+// addSettings adds a flag for each setting in these groups.
+func addSettings(flags *pflag.FlagSet, groups ...settings.Group) {
+	for _, s := range settings.All {
+		if !slices.Contains(groups, s.Group) {
+			continue
+		}
+		switch s.Field.Kind {
+		case settings.Text:
+			flags.String(s.Flag(), "", s.Help)
+		case settings.Switch:
+			flags.Bool(s.Flag(), false, s.Help)
+		case settings.Count:
+			flags.Uint(s.Flag(), 0, s.Help)
+		case settings.Duration:
+			flags.Var(&duration{}, s.Flag(), s.Help)
+		case settings.List:
+			flags.StringArray(s.Flag(), nil, s.Help)
+		case settings.CommaList:
+			flags.StringSlice(s.Flag(), nil, s.Help)
+		}
+	}
 }
 
-type probeFlags struct{ trail liveness.Trail }
-
-func (*probeFlags) register(flags *pflag.FlagSet) {
-	flags.Bool("probe-cloudtrail", false, "look for the holder's calls in AWS CloudTrail")
-	flags.StringSlice("cloudtrail-region", nil, "search CloudTrail in `REGION` (repeatable; default: the configured region)")
-	flags.String("cloudtrail-user", "", "IAM user or role session `NAME` of a holder that tfsafe did not start")
-	flags.Duration("cloudtrail-window", 0, "how long a CloudTrail event counts as a sign of life (default 20m)")
-	flags.Bool("probe-github", false, "ask GitHub Actions about the holder's job (reads GH_TOKEN or GITHUB_TOKEN, and GITHUB_API_URL)")
-	flags.StringSlice("github-repo", nil, "search `OWNER/NAME` for a job on the lock's host (repeatable; default: GITHUB_REPOSITORY)")
-	flags.Bool("probe-gitlab", false, "ask GitLab CI about the holder's job (reads GITLAB_TOKEN, and GITLAB_HOST or CI_SERVER_URL)")
-	flags.StringSlice("gitlab-project", nil, "search `PROJECT`, an ID or path, for a job on the lock's host (repeatable; default: CI_PROJECT_ID)")
-	flags.Bool("probe-kubernetes", false, "ask Kubernetes about the holder's pod (finds the cluster as kubectl does)")
-	flags.StringSlice("kubernetes-namespace", nil, "search `NAMESPACE` for a pod named like the lock's host (repeatable; default: the current one)")
-	flags.String("job-url", "", "`URL` of the GitHub Actions or GitLab CI job that you believe holds the lock")
-	flags.StringArray("probe-command", nil, "ask `PROGRAM` about the holder: JSON in, JSON out (repeatable)")
+// addApplySettings adds the settings that plan, apply and run share.
+func addApplySettings(flags *pflag.FlagSet) {
+	addSettings(flags, settings.Terraform, settings.Planning, settings.Lock, settings.Change, settings.Policy, settings.Probe)
 }
+
+// addStateSettings adds the settings that name a state, for a command that can do without a checkout.
+func addStateSettings(flags *pflag.FlagSet) { addSettings(flags, settings.Terraform, settings.Backend) }
+
+// lockFlags, variableFlags and probeFlags are groups of settings, for the recovery steps.
+type (
+	lockFlags     struct{}
+	variableFlags struct{}
+	probeFlags    struct{ trail liveness.Trail }
+)
+
+func (lockFlags) register(flags *pflag.FlagSet) { addSettings(flags, settings.Lock) }
+func (lockFlags) apply(*auto.Wiring) error      { return nil }
+
+func (variableFlags) register(flags *pflag.FlagSet) {
+	addSettings(flags, settings.Terraform, settings.Planning)
+}
+func (variableFlags) apply(*auto.Wiring) error { return nil }
+
+func (*probeFlags) register(flags *pflag.FlagSet) { addSettings(flags, settings.Probe) }
 
 func (f *probeFlags) apply(w *auto.Wiring) error {
 	f.trail = w.Trail
@@ -101,49 +119,6 @@ func (f *probeFlags) apply(w *auto.Wiring) error {
 
 // Trail returns the audit trail that the flags turned on, if any.
 func (f *probeFlags) Trail(context.Context) (liveness.Trail, error) { return f.trail, nil } //nolint:unparam // opening it has already succeeded
-
-// terraformFlags are what Terraform may need merely to open a state.
-type terraformFlags struct{ settingFlags }
-
-func (terraformFlags) register(flags *pflag.FlagSet) {
-	flags.StringArray("backend-config", nil, "a backend setting, as `NAME=VALUE`, or a file of them, relative to --dir (repeatable)")
-	flags.StringArray("var", nil, "set a variable, as `NAME=VALUE` (repeatable)")
-	flags.StringArray("var-file", nil, "read variables from a `file`, relative to --dir (repeatable)")
-}
-
-// variableFlags are for commands that plan or apply.
-type variableFlags struct{ terraformFlags }
-
-func (f variableFlags) register(flags *pflag.FlagSet) {
-	f.terraformFlags.register(flags)
-	flags.Uint("parallelism", 0, "limit concurrent operations (default: Terraform's)")
-}
-
-// stateFlags are for commands that can do without a checkout.
-type stateFlags struct{ terraformFlags }
-
-func (f stateFlags) register(flags *pflag.FlagSet) {
-	f.terraformFlags.register(flags)
-	flags.String("backend", "", "use no checkout: the backend's `TYPE`, such as s3, with all its settings in --backend-config")
-}
-
-type changeFlags struct{ settingFlags }
-
-func (changeFlags) register(flags *pflag.FlagSet) {
-	flags.String("change", "", "the `ID` of the pull request that this belongs to")
-	flags.StringArray("change-policy", nil, "when a change locks, as `[PATTERN[:WORKSPACE]=]POLICY`: strict, apply, merge or none (repeatable)")
-	flags.String("change-scope", "", "how much a change locks: its `SCOPE` is state (the default), or resource")
-}
-
-type policyFlags struct{ settingFlags }
-
-func (policyFlags) register(flags *pflag.FlagSet) {
-	flags.Var(&duration{}, "max-age", "refuse a plan older than this")
-	flags.String("expect-commit", "", "refuse a plan that was not made from this commit's `SHA`, with nothing uncommitted")
-	flags.Uint("max-destroy", 0, "refuse a plan that destroys or replaces more than `N` resources (default: no limit)")
-	flags.StringArray("protect", nil, "refuse a plan that destroys, replaces or forgets this `address` (repeatable; * matches any text)")
-	flags.Bool("refuse-recreate", false, "refuse a plan that recreates what was deleted outside Terraform")
-}
 
 type planFlags struct {
 	safeapply.PlanOptions

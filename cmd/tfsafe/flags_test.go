@@ -1,35 +1,20 @@
 package main
 
 import (
+	"slices"
 	"testing"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
-	"github.com/tfsafe/tfsafe/auto"
+	"github.com/tfsafe/tfsafe/internal/settings"
 )
 
-// These flags are joined to package auto only by name. One that it did not know
-// would be accepted and do nothing, however much a pipeline relied on it.
-func TestSharedFlagsAndSettingsAreTheSame(t *testing.T) {
+func TestEverySettingIsAFlagOfSomeCommand(t *testing.T) {
 	t.Parallel()
-	flags := pflag.NewFlagSet("all", pflag.ContinueOnError)
-	registerAll(flags, &lockFlags{}, &probeFlags{}, &changeFlags{}, &policyFlags{}, &variableFlags{})
-	root := newRootCommand(&app{})
-	apply, _, _ := root.Find([]string{"apply"})
-	status, _, _ := root.Find([]string{"status"})
-
-	read := map[string]bool{}
-	if _, err := auto.FromFlags(t.TempDir(), func(name string) ([]string, bool) {
-		if read[name] = true; apply.Flag(name) == nil && status.Flag(name) == nil {
-			t.Errorf("no command has the setting %s", name)
+	commands := newRootCommand(&app{}).Commands()
+	for _, s := range settings.All {
+		if !slices.ContainsFunc(commands, func(cmd *cobra.Command) bool { return cmd.Flag(s.Flag()) != nil }) {
+			t.Errorf("no command takes the group of %s", s.Name)
 		}
-		return nil, false
-	}); err != nil {
-		t.Fatal(err)
 	}
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if !read[flag.Name] {
-			t.Errorf("nothing reads --%s; add it to the settings of package auto", flag.Name)
-		}
-	})
 }

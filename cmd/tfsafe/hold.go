@@ -43,7 +43,7 @@ func (a *app) runnerForHolds(ctx context.Context) (*safeapply.Runner, holdPlace,
 
 func newHoldSetCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "set --by NAME --reason TEXT", Short: "Stop applies for a while; plans still run", Args: cobra.NoArgs}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	var req safeapply.HoldRequest
 	length := duration{value: 24 * time.Hour}
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`")
@@ -78,7 +78,7 @@ func newHoldLiftCommand(a *app) *cobra.Command {
 		Use: "lift [ID] --by NAME --reason TEXT", Args: cobra.MaximumNArgs(1),
 		Short: "Lift one hold, or all, without checking the state; after an incident, prefer `recover verify`",
 	}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	var req safeapply.LiftRequest
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`")
 	cmd.Flags().StringVar(&req.Reason, "reason", "", "`why` applies are safe again")
@@ -86,7 +86,8 @@ func newHoldLiftCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		required := map[string]string{"--by": req.By, "--reason": req.Reason}
 		if len(args) > 0 {
-			req.HoldID, required["a hold's ID, or no argument"] = args[0], args[0]
+			req.HoldID = args[0]
+			required["a hold's ID, or no argument"] = args[0]
 		}
 		if err := require(required); err != nil {
 			return err

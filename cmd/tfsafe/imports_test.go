@@ -21,8 +21,9 @@ func TestTheCommandUsesOnlyPublicAPI(t *testing.T) {
 			if strings.HasPrefix(path, module+"cmd/tfsafe/internal/") {
 				continue // the command's own wording, and the drop-in, which repeats Terraform's output
 			}
-			// Package plain only makes text safe to print.
-			if strings.HasPrefix(path, module) && strings.Contains(path, "/internal/") && path != module+"internal/plain" {
+			// Package plain only makes text safe to print, and settings only names the flags that auto.FromFlags reads.
+			allowed := path == module+"internal/plain" || path == module+"internal/settings"
+			if strings.HasPrefix(path, module) && strings.Contains(path, "/internal/") && !allowed {
 				t.Errorf("on %s, the command imports %s", system, path)
 			}
 		}

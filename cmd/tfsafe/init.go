@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -12,7 +13,7 @@ import (
 func newInitCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "init", Short: "Initialise the directory; run and plan do so if it never was", Args: cobra.NoArgs}
 	var opts safeapply.InitOptions
-	terraformFlags{}.register(cmd.Flags())
+	addSettings(cmd.Flags(), settings.Terraform)
 	cmd.Flags().BoolVar(&opts.Upgrade, "upgrade", false, "upgrade modules and providers")
 	cmd.Flags().BoolVar(&opts.Reconfigure, "reconfigure", false, "take the backend's settings afresh, without migrating state")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -21,7 +22,8 @@ func newInitCommand(a *app) *cobra.Command {
 			return err
 		}
 		// Settings that are given to Init stay with the directory, as they would with Terraform.
-		opts.BackendConfig, opts.BackendConfigFiles = config.Options.BackendConfig, config.Options.BackendConfigFiles
+		opts.BackendConfig = config.Options.BackendConfig
+		opts.BackendConfigFiles = config.Options.BackendConfigFiles
 		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err

@@ -77,7 +77,8 @@ func newVictim(t *testing.T) victim {
 	config, env := testlab.Mirrored(t, "local")
 	config += `variable "generation" {}` + "\n"
 	for i, before := 0, ""; i < 8; i, before = i+1, fmt.Sprint("local_file.f", i) {
-		config += fmt.Sprintf("resource \"local_file\" \"f%d\" {\n  filename = \"made/${var.generation}-%[1]d\"\n  content = \"x\"\n  depends_on = [%s]\n}\n", i, before)
+		config += fmt.Sprintf("resource \"local_file\" \"f%d\" {\n  filename = \"made/${var.generation}-%[1]d\"\n"+
+			"  content = \"x\"\n  depends_on = [%s]\n}\n", i, before)
 	}
 	tmp, err := os.MkdirTemp("", "kills") //nolint:usetesting // the providers' sockets need a short path
 	if err != nil {

@@ -21,7 +21,8 @@ func TestTheLibraryAgreesWithTheCommand(t *testing.T) {
 	p := &project{Stack: testlab.NewStack(t, aws.Block("prod")+testlab.Gated("db")), t: t}
 	p.Env = []string{"AWS_ENDPOINT_URL=" + aws.URL}
 	p.Write(".tfsafe.hcl", `store = "s3://states/tfsafe"`)
-	library, err := auto.Open(t.Context(), p.Dir, &auto.Config{Options: safeapply.Options{Binary: p.Binary, Env: map[string]string{"AWS_ENDPOINT_URL": aws.URL}}})
+	options := safeapply.Options{Binary: p.Binary, Env: map[string]string{"AWS_ENDPOINT_URL": aws.URL}}
+	library, err := auto.Open(t.Context(), p.Dir, &auto.Config{Options: options})
 	if err != nil {
 		t.Fatal(err)
 	}

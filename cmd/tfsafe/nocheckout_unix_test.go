@@ -18,7 +18,8 @@ func TestOnCallNeedsNoCheckoutAndNoTerraform(t *testing.T) {
 
 	laptop := &project{&testlab.Stack{Dir: t.TempDir(), Binary: "no-such-program"}, t, pipeline.backend, pipeline.store}
 	url := pipeline.backend.URL()
-	if err := os.WriteFile(filepath.Join(laptop.Dir, "prod.tfbackend"), []byte("lock_address = \""+url+"\"\nunlock_address = \""+url+"\"\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(laptop.Dir, "prod.tfbackend"),
+		[]byte("lock_address = \""+url+"\"\nunlock_address = \""+url+"\"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	onCall := func(args ...string) *invocation {

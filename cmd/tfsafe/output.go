@@ -6,23 +6,26 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
+type outputsReport struct {
+	Outputs map[string]safeapply.Output `json:"outputs"`
+}
+
 func newOutputCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "output [NAME]", Short: "Print the root module's outputs, or the bare value of one", Args: cobra.MaximumNArgs(1)}
-	groups := registerAll(cmd.Flags(), &terraformFlags{})
+	addSettings(cmd.Flags(), settings.Terraform)
 	cmd.Flags().Bool("show-sensitive", false, "print sensitive values too")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		runner, err := a.runner(cmd.Context(), groups...)
+		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -32,7 +35,7 @@ func newOutputCommand(a *app) *cobra.Command {
 		}
 		names := slices.Sorted(maps.Keys(outputs))
 		if len(args) == 0 {
-			return a.print(map[string]any{"outputs": outputs}, func(w io.Writer) {
+			return a.print(outputsReport{outputs}, func(w io.Writer) {
 				if len(names) == 0 {
 					line(a.stderr, "The state has no outputs.")
 				}
@@ -49,16 +52,17 @@ func newOutputCommand(a *app) *cobra.Command {
 		case output.Value == nil:
 			return fmt.Errorf("the output %q is sensitive; pass --show-sensitive to print it", args[0])
 		}
-		return a.print(map[string]any{"outputs": map[string]safeapply.Output{args[0]: output}}, func(w io.Writer) { writeBare(w, output.Value) })
+		document := outputsReport{map[string]safeapply.Output{args[0]: output}}
+		return a.print(document, func(io.Writer) { writeBare(a.stdout, output.Value) })
 	}
 	return cmd
 }
 
 // writeBare prints a string without its quotes, and any other value as JSON. Only a terminal gets it cleaned.
-func writeBare(w io.Writer, value json.RawMessage) {
+func writeBare(w *outlet, value json.RawMessage) {
 	text := string(value)
 	_ = json.Unmarshal(value, &text) // leaves other kinds of value alone
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if w.isTerminal() {
 		text = plain.Text(text)
 	}
 	fmt.Fprintln(w, text)

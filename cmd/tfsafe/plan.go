@@ -1,21 +1,26 @@
 package main
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 func newPlanCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "plan --out FILE", Short: "Save a plan and its manifest, for `tfsafe apply`", Args: cobra.NoArgs}
 	var flags planFlags
-	groups := registerAll(cmd.Flags(), &flags, &variableFlags{}, &lockFlags{}, &changeFlags{}, &policyFlags{}, &probeFlags{})
+	groups := registerAll(cmd.Flags(), &flags)
+	addApplySettings(cmd.Flags())
 	cmd.Flags().StringVar(&flags.Out, "out", "", "save the plan in this `file`, and its manifest in FILE.tfsafe.json")
-	cmd.Flags().StringArrayVar(&flags.Bind, "bind", nil, "refuse the apply if this file or folder has changed; a `path` relative to --dir (repeatable)")
-	after := cmd.Flags().StringArray("after", nil, "refuse the apply if the outputs of this root module have changed; `DIR[:WORKSPACE]`, relative to --dir (repeatable)")
+	cmd.Flags().StringArrayVar(&flags.Bind, "bind", nil,
+		"refuse the apply if this file or folder has changed; a `path` relative to --dir (repeatable)")
+	after := cmd.Flags().StringArray("after", nil,
+		"refuse the apply if the outputs of this root module have changed; `DIR[:WORKSPACE]`, relative to --dir (repeatable)")
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 if the plan has changes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.Out == "" {
@@ -34,8 +39,11 @@ func newPlanCommand(a *app) *cobra.Command {
 			flags.After = append(flags.After, parseUpstream(text))
 		}
 		plan, err := runner.Plan(cmd.Context(), &flags.PlanOptions)
+		if len(flags.After) > 0 && errors.Is(err, safeapply.ErrNoWorkspace) {
+			err = advice.With(err, "`tfsafe plan --after DIR:WORKSPACE`")
+		}
 		if plan != nil && a.json {
-			_ = a.printLast(lastLine{Plan: plan}, err) // the plan is saved, whoever reads this
+			a.printLast(lastLine{Plan: plan}, err)
 		}
 		if err == nil && *detailed && plan.Summary.HasChanges {
 			return exitError(exitChanges)

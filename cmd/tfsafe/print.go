@@ -10,7 +10,8 @@ import (
 
 // print writes a command's answer: document with --json, and otherwise what text writes.
 func (a *app) print(document any, text func(w io.Writer)) error {
-	if a.printed = true; !a.json {
+	a.printed = true
+	if !a.json {
 		text(a.stdout)
 		return nil
 	}
@@ -34,7 +35,8 @@ func line(w io.Writer, format string, args ...any) {
 // field prints a labelled line, unless its value is blank. A lock record can be
 // a megabyte long, and must not push the verdict off the screen.
 func field(w io.Writer, label, value string) {
-	if value = plain.Line(value); value != "" {
+	value = plain.Line(value)
+	if value != "" {
 		fmt.Fprintf(w, "%-8s %s\n", label, clip(value))
 	}
 }

@@ -12,20 +12,18 @@ import (
 // execute runs one command line and returns its exit code.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	auto.Supervise()
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{stdin: stdin, stdout: &outlet{w: stdout, signalled: ctx.Done()}, stderr: &outlet{w: stderr, signalled: ctx.Done()}}
 	defer a.close()
 	root := newRootCommand(a)
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return exitDone
+	if err != nil && !a.started {
+		a.json = asksForJSON(args)
+		err = usageError{err}
 	}
-	if !a.started {
-		a.json, err = asksForJSON(args), usageError{err}
-	}
-	return a.fail(cmd, err)
+	return a.finish(ctx, cmd, err)
 }
 
 func newRootCommand(a *app) *cobra.Command {
@@ -48,10 +46,12 @@ func newRootCommand(a *app) *cobra.Command {
 		newChangeCommand(a),
 		newDoctorCommand(a),
 		newVersionCommand(a),
+		newDropInCommand(),
+		newShowCommand(a),
+		newOutputCommand(a),
 	)
-	root.AddCommand(dropInCommands(a)...)
-	root.AddCommand(reviewCommands(a)...)
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	a.register(root.PersistentFlags())
 	root.PersistentPreRunE = a.accept
 	root.SetFlagErrorFunc(rewordFlagError)

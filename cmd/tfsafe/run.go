@@ -10,7 +10,8 @@ func newRunCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "run", Short: "Wait your turn, plan, approve, and apply that plan", Args: cobra.NoArgs}
 	var plan planFlags
 	var where runFlags
-	groups := registerAll(cmd.Flags(), &plan, &where, &variableFlags{}, &lockFlags{}, &changeFlags{}, &policyFlags{}, &probeFlags{})
+	groups := registerAll(cmd.Flags(), &plan, &where)
+	addApplySettings(cmd.Flags())
 	autoApprove := cmd.Flags().Bool("auto-approve", false, "apply without asking; required without a terminal")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !*autoApprove && !a.atTerminal() {

@@ -19,7 +19,7 @@ import (
 
 func newRunsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "runs", Short: "List this state's open and finished runs, newest first", Args: cobra.NoArgs}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		runner, err := a.runner(cmd.Context())
 		if err != nil {
@@ -73,9 +73,10 @@ func standing(run safeapply.RunInfo) string {
 
 func newAttachCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "attach [RUN]", Short: "Replay and follow a run, by default this directory's latest apply, and exit with its code", Args: cobra.MaximumNArgs(1),
+		Use: "attach [RUN]", Args: cobra.MaximumNArgs(1),
+		Short: "Replay and follow a run, by default this directory's latest apply, and exit with its code",
 	}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	after := cmd.Flags().Uint32("after-seq", 0, "leave out the events up to this sequence `number`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
@@ -109,7 +110,8 @@ func (a *app) attach(ctx context.Context, args []string) (*safeapply.Handle, err
 	var id string
 	if len(args) > 0 {
 		// No ID means the latest run. An empty one is more likely an unset variable, so it is refused.
-		if id = strings.TrimSpace(args[0]); id == "" {
+		id = strings.TrimSpace(args[0])
+		if id == "" {
 			return nil, usagef("the run's ID is empty")
 		}
 	}
@@ -127,7 +129,7 @@ type cancelReport struct {
 
 func newCancelCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel RUN", Short: "Ask a run for one graceful stop, from any machine that shares the store", Args: cobra.ExactArgs(1)}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	var req safeapply.CancelRequest
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`, for the audit trail (required)")
 	cmd.Flags().StringVar(&req.Reason, "reason", "", "`why`, for the audit trail")

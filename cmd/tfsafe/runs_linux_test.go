@@ -57,7 +57,8 @@ func TestADetachedRunIsListedFollowedAndCancelled(t *testing.T) {
 	}
 	p.tfsafe("cancel", detached.RunID).exits(64)
 	p.tfsafe("attach", "").exits(64)
-	p.tfsafe("cancel", detached.RunID, "--by", "ops", "--dir", t.TempDir(), "--backend", "http", "--backend-config", "address="+p.backend.URL()).exits(0).says("is stopping")
+	p.tfsafe("cancel", detached.RunID, "--by", "ops", "--dir", t.TempDir(), "--backend", "http", "--backend-config", "address="+p.backend.URL()).
+		exits(0).says("is stopping")
 	p.tfsafe("attach", detached.RunID).exits(130).says("network: Creation complete", "at the request of ops", "stopped cleanly")
 	p.tfsafe("runs").exits(0).says("apply by deploy: interrupted")
 	p.expectCleanStop()

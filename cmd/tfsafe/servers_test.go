@@ -23,7 +23,9 @@ func TestALongSilentApplyIsNotUnlocked(t *testing.T) {
 	p.tfsafe("init").exits(0)
 
 	began := time.Now().Add(-45 * time.Minute)
-	record, err := json.Marshal(map[string]string{"ID": "9db590f1", "Operation": "OperationTypeApply", "Who": "ci@runner-7", "Created": began.Format(time.RFC3339)})
+	record, err := json.Marshal(map[string]string{
+		"ID": "9db590f1", "Operation": "OperationTypeApply", "Who": "ci@runner-7", "Created": began.Format(time.RFC3339),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,13 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
-
-// reviewCommands only read: a saved plan, or a state's outputs.
-func reviewCommands(a *app) []*cobra.Command {
-	return []*cobra.Command{newShowCommand(a), newOutputCommand(a)}
-}
 
 type shownPlan struct {
 	Plan     *safeapply.Plan `json:"plan"`
@@ -28,7 +24,7 @@ type shownPlan struct {
 
 func newShowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "show FILE", Short: "Show a saved plan, as a diff or as Markdown", Args: cobra.ExactArgs(1)}
-	groups := registerAll(cmd.Flags(), &terraformFlags{})
+	addSettings(cmd.Flags(), settings.Terraform)
 	markdown := cmd.Flags().Bool("markdown", false, "print Markdown, for a pull request's comment or a job's summary")
 	maxBytes := cmd.Flags().Uint("max-bytes", 65_000, "cut the Markdown to `N` bytes")
 	cmd.Flags().Bool("show-sensitive", false, "with --json, add Terraform's own JSON, which holds sensitive values in clear")
@@ -42,12 +38,13 @@ func newShowCommand(a *app) *cobra.Command {
 			return usagef("--show-sensitive needs --json, and no --markdown")
 		}
 		ctx := cmd.Context()
-		runner, err := a.runner(ctx, groups...)
+		runner, err := a.runner(ctx)
 		if err != nil {
 			return err
 		}
 		var shown shownPlan
-		if shown.Plan, err = runner.LoadPlan(ctx, args[0]); err != nil {
+		shown.Plan, err = runner.LoadPlan(ctx, args[0])
+		if err != nil {
 			return err
 		}
 		if *markdown {
@@ -68,7 +65,8 @@ func newShowCommand(a *app) *cobra.Command {
 
 // titleOf tells a repository's stacks apart. An absolute path would say more about the machine.
 func titleOf(dir string) string {
-	if dir = filepath.Clean(dir); dir == "." || !filepath.IsLocal(dir) {
+	dir = filepath.Clean(dir)
+	if dir == "." || !filepath.IsLocal(dir) {
 		return ""
 	}
 	return filepath.ToSlash(dir)

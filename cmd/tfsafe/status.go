@@ -10,6 +10,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -34,13 +35,13 @@ type probeOff struct {
 
 func newStatusCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Say who holds the lock, whether they are alive, and what to do", Args: cobra.NoArgs}
-	groups := registerAll(cmd.Flags(), &stateFlags{}, &probeFlags{})
+	addSettings(cmd.Flags(), settings.Terraform, settings.Backend, settings.Probe)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, err := a.config()
 		if err != nil {
 			return err
 		}
-		runner, err := a.runner(cmd.Context(), groups...)
+		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -98,7 +99,8 @@ func (r statusReport) write(w io.Writer) {
 		field(w, "Run", r.Run.ID)
 	}
 	if !r.LastHeartbeat.IsZero() {
-		field(w, "Beat", fmt.Sprintf("%s (%s ago, by its own clock)", r.LastHeartbeat.Format(time.RFC3339), plain.Duration(max(time.Since(r.LastHeartbeat), 0))))
+		age := max(time.Since(r.LastHeartbeat), 0)
+		field(w, "Beat", fmt.Sprintf("%s (%s ago, by its own clock)", r.LastHeartbeat.Format(time.RFC3339), plain.Duration(age)))
 	}
 	if r.Progress != nil {
 		field(w, "Progress", r.Progress.String())

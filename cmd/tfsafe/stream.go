@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"io"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -26,19 +26,23 @@ func (a *app) streamOptions(ctx context.Context, groups ...flagGroup) (*safeappl
 	if err != nil {
 		return nil, err
 	}
-	if opts.Output = a.shown.through(a.stdout); a.json {
+	out := a.stdout.blocking()
+	opts.Output = out
+	if a.json {
 		opts.Output = nil
-		opts.OnEvent = func(e safeapply.Event) { _ = json.NewEncoder(a.stdout).Encode(e) }
+		opts.OnEvent = func(e safeapply.Event) { a.stdout.lose(json.NewEncoder(out).Encode(e)) }
 	}
 	return opts, nil
 }
 
-func (a *app) printLast(last lastLine, err error) error {
-	if last.Type, last.Error = "result", failureOf(err); err != nil {
+func (a *app) printLast(last lastLine, err error) {
+	last.Type = "result"
+	if err != nil {
 		last.Type = "error"
+		last.Error = failureOf(err)
 	}
 	a.printed = true
-	return json.NewEncoder(a.stdout).Encode(last)
+	a.stdout.lose(json.NewEncoder(a.stdout).Encode(last))
 }
 
 // conclude reports how an apply ended, and passes its error on.
@@ -46,28 +50,30 @@ func (a *app) conclude(result *safeapply.Result, err error) error {
 	if result == nil {
 		return err
 	}
-	out, outputErr := a.stdout, result.OutputErr
-	if a.json && outputErr == nil {
-		if outputErr = a.printLast(lastLine{Result: result}, err); outputErr == nil {
-			return err
-		}
+	a.concluded = true
+	a.stdout.lose(result.OutputErr)
+	if a.json {
+		a.printLast(lastLine{Result: result}, err)
+	} else {
+		writeOutcome(a.stdout, result)
 	}
-	if outputErr != nil {
-		// That does not change what happened, and writing there again could block for ever.
-		a.printed, out = true, a.stderr
-		line(out, "tfsafe: WARNING: stdout did not take all the output: %s", outputErr)
-	}
-	switch result.Outcome {
-	case safeapply.Planned:
-		fmt.Fprintln(out, "tfsafe: The plan was made.")
-	case safeapply.NoChanges:
-		fmt.Fprintln(out, "tfsafe: Nothing to apply.")
-	case safeapply.Applied, safeapply.AppliedUnlockFailed:
-		line(out, "tfsafe: Applied in %s (run %s).", plain.Duration(result.LockHeld), result.RunID)
-	default:
-		for _, address := range result.Incomplete {
-			line(out, "tfsafe: Started and not completed: %s", address)
-		}
+	if a.warnOfLostOutput() {
+		writeOutcome(a.stderr, result)
 	}
 	return err
+}
+
+func writeOutcome(w io.Writer, result *safeapply.Result) {
+	switch result.Outcome {
+	case safeapply.Planned:
+		line(w, "tfsafe: The plan was made.")
+	case safeapply.NoChanges:
+		line(w, "tfsafe: Nothing to apply.")
+	case safeapply.Applied, safeapply.AppliedUnlockFailed:
+		line(w, "tfsafe: Applied in %s (run %s).", plain.Duration(result.LockHeld), result.RunID)
+	default:
+		for _, address := range result.Incomplete {
+			line(w, "tfsafe: Started and not completed: %s", address)
+		}
+	}
 }

@@ -30,7 +30,9 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *runFlags) apply(w *auto.Wiring) error {
-	w.Options.StoreLog, w.Options.Actor, w.Options.Labels = f.storeLog, f.actor, map[string]string{}
+	w.Options.StoreLog = f.storeLog
+	w.Options.Actor = f.actor
+	w.Options.Labels = map[string]string{}
 	for _, label := range f.labels {
 		name, value, ok := strings.Cut(label, "=")
 		if !ok || name == "" {
@@ -46,7 +48,8 @@ func (a *app) applyIn(ctx context.Context, f *runFlags, opts *safeapply.Options,
 	here func(*safeapply.Runner) (*safeapply.Result, error), start func(*safeapply.Runner) (*safeapply.Handle, error),
 ) error {
 	if f.detach {
-		opts.Output, opts.OnEvent = a.stderr, nil // stdout is for the ID
+		opts.Output = a.stderr.blocking() // stdout is for the ID
+		opts.OnEvent = nil
 	}
 	runner, err := safeapply.New(a.dir, opts)
 	if err != nil {
@@ -63,15 +66,13 @@ func (a *app) applyIn(ctx context.Context, f *runFlags, opts *safeapply.Options,
 	if !f.detach {
 		return a.conclude(a.seeThrough(ctx, run))
 	}
-	if a.printed = true; a.json {
+	a.printed = true
+	if a.json {
 		return json.NewEncoder(a.stdout).Encode(lastLine{Type: "detached", RunID: run.ID()})
 	}
 	_, err = fmt.Fprintln(a.stdout, run.ID())
 	return err
 }
-
-// stalledOutputLimit is how long a finished run waits for a stdout that has stalled. After a signal, it waits less.
-const stalledOutputLimit = 10 * time.Second
 
 // seeThrough follows a run that we started to its end. A signal stops the run, and not the following.
 func (a *app) seeThrough(ctx context.Context, run *safeapply.Handle) (*safeapply.Result, error) {
@@ -87,16 +88,15 @@ func (a *app) seeThrough(ctx context.Context, run *safeapply.Handle) (*safeapply
 	go func() { printed <- a.printEvents(lasting, run, 0) }()
 
 	result, err := run.Wait(lasting)
-	limited, done := context.WithTimeout(lasting, stalledOutputLimit)
-	defer done()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stalledOutputLimit/5, done) })()
-	if _, outputErr := interruptibly(limited, func() (struct{}, error) { return struct{}{}, <-printed }); result != nil {
+	outputErr := await(ctx.Done(), func() error { return <-printed })
+	if result != nil {
 		result.OutputErr = outputErr
 	}
 	if !spare() {
+		// So that the audit trail has the result.
 		select {
-		case <-cancelled: // so that the audit trail has the result
-		case <-limited.Done():
+		case <-cancelled:
+		case <-time.After(signalGrace):
 		}
 	}
 	return result, err
@@ -104,13 +104,15 @@ func (a *app) seeThrough(ctx context.Context, run *safeapply.Handle) (*safeapply
 
 // printEvents prints a run's events, as the run itself would have, until it ends.
 func (a *app) printEvents(ctx context.Context, run *safeapply.Handle, after int64) error {
+	out := a.stdout.blocking()
 	for e, err := range run.Events(ctx, after) {
 		switch {
 		case err != nil:
 		case a.json:
-			err = json.NewEncoder(a.stdout).Encode(e)
+			err = json.NewEncoder(out).Encode(e)
 		case e.Message != "" && !a.shown.repeats(e):
-			_, err = fmt.Fprintln(a.shown.through(a.stdout), plain.Text(e.Message)) // a log in the store may be anyone's
+			a.shown.note(e)
+			_, err = fmt.Fprintln(out, plain.Text(e.Message)) // a log in the store may be anyone's
 		}
 		if err != nil {
 			return err

@@ -16,7 +16,7 @@ type timeoutReport struct {
 
 func newTimeoutCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "timeout", Short: "Show the measured lock timeout, or add a past apply to its history", Args: cobra.NoArgs}
-	stateFlags{}.register(cmd.Flags())
+	addStateSettings(cmd.Flags())
 	var past duration
 	cmd.Flags().Var(&past, "record", "first add an apply that took this long")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"io"
 	"strings"
 	"sync"
 
@@ -12,41 +11,36 @@ import (
 
 // A transcript remembers what a person has been shown, so that it is not said twice.
 type transcript struct {
-	// lines holds the first line of each error, and tfsafe's opening words.
-	lines sync.Map
+	// failures holds the summary of each of Terraform's errors, and openings what tfsafe said before any phase.
+	failures, openings sync.Map
 }
 
-// through returns a writer that notes what it passes to w. It must be given whole lines.
-func (t *transcript) through(w io.Writer) io.Writer { return transcriber{t, w} }
-
-type transcriber struct {
-	*transcript
-	w io.Writer
-}
-
-func (t transcriber) Write(text []byte) (int, error) {
-	n, err := t.w.Write(text)
-	if line, _, _ := strings.Cut(string(text), "\n"); err == nil && (strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "tfsafe: ")) {
-		t.lines.Store(line, true)
+// note records an event that was printed as text.
+func (t *transcript) note(e safeapply.Event) {
+	switch {
+	case e.Diagnostic != nil && e.Diagnostic.IsError:
+		t.failures.Store(e.Diagnostic.Summary, true)
+	case e.Phase == "" && (e.Type == safeapply.EventNotice || e.Type == safeapply.EventWarning):
+		t.openings.Store(e.Message, true)
 	}
-	return n, err
-}
-
-func (t *transcript) has(line string) bool {
-	_, shown := t.lines.Load(line)
-	return shown
 }
 
 // repeats reports whether e opens a supervised run with what its starter has said already.
-func (t *transcript) repeats(e safeapply.Event) bool { return e.Phase == "" && t.has(e.Message) }
+func (t *transcript) repeats(e safeapply.Event) bool {
+	_, shown := t.openings.Load(e.Message)
+	return shown && e.Phase == ""
+}
 
-// shorten leaves out of message the part that quotes an error that was shown in full.
+// shorten leaves the diagnostics out of err's message, if they were shown in full.
 func (t *transcript) shorten(message string, err error) string {
 	failure, ok := errors.AsType[*safeapply.TerraformError](err)
-	if !ok || len(failure.Diagnostics) == 0 || !t.has("Error: "+failure.Diagnostics[0].Summary) {
+	if !ok || len(failure.Diagnostics) == 0 {
 		return message
 	}
-	whole := plain.Line(failure.Error())
-	lead, _, _ := strings.Cut(whole, ": "+plain.Line(failure.Diagnostics[0].Summary))
-	return strings.Replace(message, whole, lead+" (see the error in its output)", 1)
+	if _, shown := t.failures.Load(failure.Diagnostics[0].Summary); !shown {
+		return message
+	}
+	brief := *failure
+	brief.Diagnostics = nil
+	return strings.Replace(message, plain.Line(failure.Error()), plain.Line(brief.Error())+" (see the error in its output)", 1)
 }

@@ -5,12 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 func newUnlockCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "unlock ID --by NAME", Short: "Remove a lock whose holder is dead", Args: cobra.ExactArgs(1)}
-	groups := registerAll(cmd.Flags(), &stateFlags{}, &probeFlags{})
+	addSettings(cmd.Flags(), settings.Terraform, settings.Backend, settings.Probe)
 	var req safeapply.UnlockRequest
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`, for the audit trail")
 	cmd.Flags().StringVar(&req.Attestation, "attest", "", "`how` you know that a holder of unknown state has ended; nothing overrides alive")
@@ -21,7 +22,7 @@ func newUnlockCommand(a *app) *cobra.Command {
 		if err := require(map[string]string{"a lock ID": req.LockID, "--by": req.By}); err != nil {
 			return err
 		}
-		runner, err := a.runner(cmd.Context(), groups...)
+		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err
 		}
