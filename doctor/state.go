@@ -3,26 +3,22 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-const (
-	readableState = "whether this binary can read the state"
-	// newestFormat is the newest state format that any Terraform or OpenTofu release reads.
-	newestFormat = 4
-)
+const readableState = "whether this binary can read the state"
 
 var unsupportedFormat = regexp.MustCompile(`state\s+file\s+uses\s+format\s+version\s+(\d+)`)
 
@@ -34,7 +30,8 @@ func (e *exam) checkStateFormat(ctx context.Context, b *backend) {
 	why, fix := e.whyUnreachable(b)
 	selected, _ := tfconfig.SelectedWorkspace(tfconfig.DataDir(e.cli.Dir(), e.cli.Getenv)) // the backend was read with it
 	if why == "" && !e.opts.Live && b.initialized.Workspace() != selected {
-		why, fix = "reading a workspace that is not selected would create it if it is missing", "select the workspace, or use --live"
+		why = "reading a workspace that is not selected would create it if it is missing"
+		fix = "select the workspace, or use --live"
 	}
 	if why != "" {
 		e.cannotTell(StateFormat, b.at(), readableState, why, fix)
@@ -53,15 +50,16 @@ func (e *exam) checkStateFormat(ctx context.Context, b *backend) {
 
 // checkStateFile needs neither init nor a binary.
 func (e *exam) checkStateFile(file string) {
-	var state struct{ Version int }
-	switch data, err := os.ReadFile(file); {
+	data, err := os.ReadFile(file)
+	format, formatErr := tfstate.FormatOf(data)
+	switch {
 	case errors.Is(err, fs.ErrNotExist), err == nil && len(data) == 0:
 	case err != nil:
 		e.cannotTell(StateFormat, place{file: file}, readableState, err.Error(), "")
-	case json.Unmarshal(data, &state) != nil:
+	case formatErr != nil:
 		e.add(Error, StateFormat, place{file: file}, "this file is not a Terraform state", "keep a copy of it, and restore the state from its backup")
-	case state.Version > newestFormat:
-		e.formatTooNew(place{file: file}, fmt.Sprint(state.Version))
+	case format > tfstate.Format:
+		e.formatTooNew(place{file: file}, strconv.Itoa(format))
 	}
 }
 
@@ -81,7 +79,8 @@ func (e *exam) localState(b *backend) string {
 	return filepath.Join(e.cli.Dir(), file)
 }
 
-var networkFilesystem = regexp.MustCompile(`^(nfs4?|cifs|smb3|smbfs|afpfs|afs|9p|ceph|lustre|webdav|davfs|fuse\.(sshfs|s3fs|gcsfuse|glusterfs|rclone|blobfuse2?))$`)
+var networkFilesystem = regexp.MustCompile(
+	`^(nfs4?|cifs|smb3|smbfs|afpfs|afs|9p|ceph|lustre|webdav|davfs|fuse\.(sshfs|s3fs|gcsfuse|glusterfs|rclone|blobfuse2?))$`)
 
 const migrateFix = "configure a remote backend that locks, then run `terraform init -migrate-state`"
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -35,7 +37,7 @@ type Import struct {
 	// ID is the import ID.
 	ID string `json:"id"`
 
-	object *Object
+	object *inventory.Object
 }
 
 // A Skip is an object that cannot be imported as things stand.
@@ -59,8 +61,8 @@ func (r *Reconciler) Adopt(ctx context.Context, opts *AdoptOptions) (*Adoption, 
 	if err != nil {
 		return nil, err
 	}
-	defer in.site.Close()
-	a := adopter{incident: in, result: &Adoption{Imported: []Import{}, Skipped: []Skip{}}}
+	defer in.done()
+	a := adopter{incident: in, result: &Adoption{Imported: []Import{}, Skipped: []Skip{}}, current: in.ev.Current, casebook: in.ev.Casebook}
 	if opts != nil {
 		a.request = *opts
 	}
@@ -92,6 +94,18 @@ type adopter struct {
 	// plan is the latest plan. tolerated is what the plan destroyed before the first import.
 	plan      safeapply.Summary
 	tolerated []string
+	// These start as the evidence has them, and follow the imports.
+	current  *evidence.Copy
+	casebook evidence.Casebook
+}
+
+func (a *adopter) updateCasebook(ctx context.Context, change func(*evidence.Casebook)) (err error) {
+	if a.opts.DryRun {
+		change(&a.casebook)
+		return nil
+	}
+	a.casebook, err = a.site.UpdateCasebook(ctx, a.ev, change)
+	return err
 }
 
 func (a *adopter) prepare(ctx context.Context) ([]Import, error) {
@@ -99,7 +113,8 @@ func (a *adopter) prepare(ctx context.Context) ([]Import, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.plan, a.tolerated = plan.Summary, destroyedBy(plan.Summary)
+	a.plan = plan.Summary
+	a.tolerated = destroyedBy(plan.Summary)
 	if unfinished := a.casebook.Adopting; unfinished != nil {
 		a.tolerated = unfinished.Tolerated
 		if err := a.recordImport(ctx); err != nil {
@@ -109,8 +124,10 @@ func (a *adopter) prepare(ctx context.Context) ([]Import, error) {
 			return nil, err
 		}
 	}
-	v := a.inventory()
-	if err := a.check(ctx, v, slices.DeleteFunc(v.objects(), isInState)); err != nil {
+	ev := *a.ev
+	ev.Casebook = a.casebook
+	v := inventory.Of(&ev)
+	if _, err := a.check(ctx, v, slices.DeleteFunc(v.Objects(), inventory.IsInState)); err != nil {
 		return nil, err
 	}
 	return a.choose(v)
@@ -122,12 +139,14 @@ type importError struct{ error }
 func (e importError) Unwrap() error { return e.error }
 
 func (a *adopter) adopt(ctx context.Context, next Import) error {
-	err := a.change(ctx, operationImport, ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.name()}, func(edit *tfcli.Edit) error {
-		err := a.updateCasebook(ctx, func(c *casebook) { c.Adopting = &adoptProgress{ruling: rulingOn(next.object), Tolerated: a.tolerated} })
+	decision := ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.Name()}
+	err := a.change(ctx, operationImport, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
+		progress := &evidence.AdoptProgress{Ruling: rulingOn(next.object), Tolerated: a.tolerated}
+		err := a.updateCasebook(ctx, func(c *evidence.Casebook) { c.Adopting = progress })
 		if err != nil {
 			return err
 		}
-		err = a.tf.ImportObject(ctx, next.Address, next.ID, edit)
+		err = tf.ImportObject(ctx, next.Address, next.ID, edit)
 		if _, isLock := errors.AsType[*tfcli.LockError](err); err != nil && !isLock {
 			return importError{err}
 		}
@@ -137,15 +156,15 @@ func (a *adopter) adopt(ctx context.Context, next Import) error {
 		a.result.Imported = append(a.result.Imported, next)
 	}
 	// Even a failed import may have been written.
-	if pulled, pullErr := a.pull(ctx); pullErr == nil {
+	if pulled, pullErr := a.site.Pull(ctx, a.site.Terraform); pullErr == nil {
 		a.current = pulled
 		err = errors.Join(err, a.recordImport(ctx))
 	} else if err == nil {
 		err = pullErr
 	}
 	if _, failed := errors.AsType[importError](err); failed && ctx.Err() == nil {
-		return errors.Join(ErrNotAdoptable.because("%s was not imported. If a lost version has it, merge that (`tfsafe recover merge`). "+
-			"Otherwise give its import ID or, if its type has no import, destroy it by hand and forget it", next.object.name()), err)
+		return errors.Join(ErrNotAdoptable.advising(StepMerge, "%s was not imported. If a lost version has it, merge that. "+
+			"Otherwise give its import ID or, if its type has no import, destroy it by hand and forget it", next.object.Name()), err)
 	}
 	if err != nil {
 		return err
@@ -154,7 +173,8 @@ func (a *adopter) adopt(ctx context.Context, next Import) error {
 	before := destroyedBy(a.plan)
 	plan, err := a.planWith(ctx, a.runner)
 	if _, failed := errors.AsType[*safeapply.TerraformError](err); failed && ctx.Err() == nil {
-		return errors.Join(ErrWorse.because("with %s imported, it fails. Mend the configuration, or undo the import with `terraform state rm`", next.Address), err)
+		return errors.Join(ErrWorse.because("with %s imported, it fails. "+
+			"Fix the configuration, or undo the import with `terraform state rm`", next.Address), err)
 	}
 	if err != nil {
 		return err
@@ -166,29 +186,24 @@ func (a *adopter) adopt(ctx context.Context, next Import) error {
 // recordImport notes the ID that the latest import left in state, if any, since
 // it need not be the one in the evidence.
 func (a *adopter) recordImport(ctx context.Context) error {
-	record := func(c *casebook) {
+	return a.updateCasebook(ctx, func(c *evidence.Casebook) {
 		if c.Adopting == nil {
 			return
 		}
-		adoption := c.Adopting.ruling
+		adoption := c.Adopting.Ruling
 		if entry, imported := a.current.At(adoption.Address); imported && (entry.ID != adoption.ID || entry.ID == "") {
 			adoption.StateID = entry.ID
-			c.Adoptions = append(c.Adoptions, adoption)
+			c.Adoptions = append(slices.Clip(c.Adoptions), adoption)
 		}
-		c.Adopting.ruling = ruling{Time: adoption.Time}
-	}
-	if a.opts.DryRun {
-		record(&a.casebook)
-		return nil
-	}
-	return a.updateCasebook(ctx, record)
+		c.Adopting = &evidence.AdoptProgress{Ruling: evidence.Ruling{Time: adoption.Time}, Tolerated: c.Adopting.Tolerated}
+	})
 }
 
 func (a *adopter) finish(ctx context.Context) error {
 	if err := a.refuseIfWorse(a.tolerated); err != nil || a.casebook.Adopting == nil {
 		return err
 	}
-	return a.updateCasebook(ctx, func(c *casebook) { c.Adopting = nil })
+	return a.updateCasebook(ctx, func(c *evidence.Casebook) { c.Adopting = nil })
 }
 
 func (a *adopter) refuseIfWorse(tolerated []string) error {
@@ -196,7 +211,7 @@ func (a *adopter) refuseIfWorse(tolerated []string) error {
 	if len(threatened) == 0 {
 		return nil
 	}
-	return ErrWorse.because("it would now destroy or replace %.500s. See `tfsafe plan`, and then mend the configuration, "+
+	return ErrWorse.advising(StepPlan, "it would now destroy or replace %.500s. Read a new plan, and then fix the configuration, "+
 		"adopt a missing dependency by its address, or undo a wrong import with `terraform state rm`", strings.Join(threatened, ", "))
 }
 

@@ -45,7 +45,9 @@ var reasons = map[merge.Hazard]string{
 
 func publicConflict(c merge.Conflict, sides merge.Fork) Conflict {
 	public := Conflict{Hazard: string(c.Hazard), Reason: reasons[c.Hazard], Addresses: c.Addresses}
-	if current, lost := idOf(sides.Current.Instances[c.Addresses[0]]), idOf(sides.Lost.Instances[c.Addresses[0]]); len(c.Addresses) == 1 && current != lost {
+	current := sides.Current.IDAt(c.Addresses[0])
+	lost := sides.Lost.IDAt(c.Addresses[0])
+	if len(c.Addresses) == 1 && current != lost {
 		public.Reason += fmt.Sprintf(" Its ID is %s in the current state, and %s in the lost version.", quotedID(current), quotedID(lost))
 	}
 	return public
@@ -64,8 +66,8 @@ func refuseConflicts(conflicts []Conflict) error {
 		addresses = append(addresses, c.Addresses...)
 	}
 	slices.Sort(addresses)
-	return ErrConflict.because("nothing was written. Choose the current state's side or the lost version's "+
-		"(`tfsafe recover merge --by NAME` with --keep ADDRESS or --take ADDRESS) for: %s", listSome(slices.Compact(addresses)))
+	return ErrConflict.advising(StepChooseSide, "nothing was written. Merge again, and choose the current state's side or the lost version's for: %s",
+		listSome(slices.Compact(addresses)))
 }
 
 type choice struct {

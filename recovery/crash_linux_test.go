@@ -37,12 +37,14 @@ func TestKilledApply(t *testing.T) {
 	r := s.reconciler(recovery.Options{Verifier: s})
 	expectRows(t, r, "app removed none", "db orphan adopt", "network orphan adopt")
 	_, err := r.Adopt(t.Context(), nil)
-	expectError(t, err, safeapply.ErrLocked, "which is dead", "tfsafe unlock")
+	expectError(t, err, safeapply.ErrLocked, "which is dead", "remove its lock")
+	expectNext(t, err, recovery.StepUnlock)
 	must(s.runner().Unlock(t.Context(), safeapply.UnlockRequest{LockID: s.backend.LockID(), By: "on-call"}))(t)
 
 	expect(t, "the imports", addressesOf(must(r.Adopt(t.Context(), nil))(t)), []string{"network", "db"})
 	expectRows(t, s.reconciler(recovery.Options{}), "app may_have_started check", "db managed none", "network managed none")
-	expect(t, "the work left", must(r.Verify(t.Context(), nil))(t).Remaining, []safeapply.ResourceChange{{Address: "terraform_data.app", Action: safeapply.ActionCreate}})
+	expect(t, "the work left", must(r.Verify(t.Context(), nil))(t).Remaining,
+		[]safeapply.ResourceChange{{Address: "terraform_data.app", Action: safeapply.ActionCreate}})
 	must(s.runner().Run(t.Context(), nil))(t)
 	s.expectRecovered(3)
 }

@@ -35,5 +35,5 @@
 //
 // When a step declines, its error wraps a [Refusal]. When another writer is in the
 // way, it wraps [safeapply.ErrLocked]. [New] returns a [LogError] for a log that it
-// cannot trust.
+// cannot trust. Where a known step resolves an error, the error wraps a [StepError].
 package recovery

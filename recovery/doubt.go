@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 )
 
 // A Doubt is a sign that work may be missing, which no row of the report
@@ -19,43 +23,77 @@ type Doubt struct {
 	Kind DoubtKind `json:"kind"`
 	// Message says what is wrong, and what resolves it.
 	Message string `json:"message"`
+	// Next is the step that resolves it. Any doubt can also be dismissed.
+	Next Step `json:"next"`
 }
 
 // A DoubtKind says what a [Doubt] is about.
-type DoubtKind string
+type DoubtKind = evidence.DoubtKind
 
 // The kinds of doubt.
 const (
 	// DoubtFork is a [Fork] whose work is not all in state.
-	DoubtFork DoubtKind = "fork"
+	DoubtFork = evidence.DoubtFork
 	// DoubtUnlock is a writer whose lock was removed, and who left no record.
-	DoubtUnlock DoubtKind = "unlock"
+	DoubtUnlock = evidence.DoubtUnlock
 	// DoubtSilentRun is a tfsafe apply that is not known to have ended, and so may still write.
-	DoubtSilentRun DoubtKind = "silent_run"
+	DoubtSilentRun = evidence.DoubtSilentRun
 	// DoubtUnread is evidence that exists, and could not be read.
-	DoubtUnread DoubtKind = "unread"
+	DoubtUnread = evidence.DoubtUnread
 )
 
 // advice returns the message, and says that the doubt can also be dismissed.
 func (d Doubt) advice() string {
 	condition := map[DoubtKind]string{
-		DoubtFork:      "If it was a deliberate rollback, or was mended by hand",
+		DoubtFork:      "If it was a deliberate rollback, or was repaired by hand",
 		DoubtUnlock:    "If you have checked that it made nothing",
 		DoubtSilentRun: "If you know that it has ended",
 		DoubtUnread:    "To do without it",
 	}[d.Kind]
-	return fmt.Sprintf("%s %s, dismiss it (`tfsafe recover dismiss %s --by NAME --reason WHY`).", d.Message, condition, d.ID)
+	return fmt.Sprintf("%s %s, dismiss it by its ID, %s.", d.Message, condition, d.ID)
 }
 
 // allDoubts puts the forks first.
-func (in *incident) allDoubts(v *inventory) []Doubt {
+func allDoubts(ev *evidence.Evidence, v *inventory.Inventory) []Doubt {
 	doubts := []Doubt{}
-	for _, f := range in.forks {
-		if missing := f.missing(v); len(missing) > 0 {
-			doubts = append(doubts, f.doubt(missing))
+	for _, f := range ev.Forks {
+		if missing := v.Missing(f); len(missing) > 0 {
+			doubts = append(doubts, forkDoubt(f, missing))
 		}
 	}
-	return slices.Concat(doubts, in.unlockDoubts(), in.doubts)
+	doubts = append(doubts, unlockDoubts(ev)...)
+	for _, run := range ev.Silent {
+		doubts = append(doubts, Doubt{ID: evidence.SilentID(run), Kind: DoubtSilentRun, Next: StepDecide, Message: plain.Line(fmt.Sprintf(
+			"Apply %s by %s is silent, and nothing shows that it has ended. If it is only paused or cut off, it will write over this state. "+
+				"Verify from its machine, or with a probe that knows its job.", run.ID, run.Who))})
+	}
+	for _, gap := range ev.Gaps {
+		doubts = append(doubts, Doubt{ID: gap.ID, Kind: DoubtUnread, Next: StepDecide, Message: gap.Message})
+	}
+	return doubts
+}
+
+// unlockDoubts returns a doubt for each removed lock whose writer is unaccounted for. A
+// log or a lost version accounts for one such writer, unless it ends before the lock was taken.
+func unlockDoubts(ev *evidence.Evidence) (doubts []Doubt) {
+	var accounts []time.Time
+	for _, log := range ev.Logs {
+		accounts = append(accounts, log.LastTime())
+	}
+	for _, f := range ev.Forks {
+		accounts = append(accounts, f.Time)
+	}
+	for _, unlock := range ev.Unlocks {
+		began := unlock.Lock.Created.Truncate(time.Second)
+		if i := slices.IndexFunc(accounts, func(t time.Time) bool { return t.IsZero() || !t.Before(began) }); i >= 0 {
+			accounts = slices.Delete(accounts, i, i+1)
+			continue
+		}
+		doubts = append(doubts, Doubt{ID: evidence.UnlockID(unlock), Kind: DoubtUnlock, Next: StepGiveLog, Message: plain.Line(fmt.Sprintf(
+			"At %s, %s removed the lock of a writer (%.200s) who kept no journal. What it made may be in no state. Give its log.",
+			evidence.Clock(unlock.Time), unlock.By, unlock.Lock.Who))})
+	}
+	return doubts
 }
 
 // A DismissRequest says which doubts are unfounded, and how [Options.By] knows.
@@ -70,15 +108,17 @@ type DismissRequest struct {
 // nothing, a silent run that has ended, or a source that is gone for good. It changes no
 // state. An ID that is not in the report gives [ErrWhichDoubt].
 func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, error) {
-	if req.Reason = strings.TrimSpace(req.Reason); r.opts.By == "" || req.Reason == "" || len(req.IDs) == 0 {
+	req.Reason = strings.TrimSpace(req.Reason)
+	if r.opts.By == "" || req.Reason == "" || len(req.IDs) == 0 {
 		return nil, errors.New("a dismissal needs an ID, a reason, and the name of whoever decides")
 	}
 	in, err := r.examine(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer in.site.Close()
-	dismissed, err := in.doubtsNamed(ctx, req.IDs)
+	defer in.done()
+	in.ev, _ = in.site.WithTrail(ctx, in.ev, r.opts.Trail) // which may be the source that cannot be read
+	dismissed, err := doubtsNamed(in.ev, req.IDs)
 	if err != nil || r.opts.DryRun {
 		return dismissed, err
 	}
@@ -91,9 +131,9 @@ func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, 
 			return nil, err
 		}
 	}
-	err = in.updateReconciled(ctx, func(stored *reconciled) {
+	err = in.site.UpdateReconciled(ctx, func(stored *evidence.Reconciled) {
 		for _, d := range dismissed {
-			stored.close(closure{ID: d.ID, Kind: d.Kind, How: ForkDismissed, By: r.opts.By, Reason: req.Reason})
+			stored.Close(evidence.Closure{ID: d.ID, Kind: d.Kind, How: ForkDismissed, By: r.opts.By, Reason: req.Reason})
 		}
 	})
 	if err != nil {
@@ -102,20 +142,20 @@ func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, 
 	return dismissed, nil
 }
 
-func (in *incident) doubtsNamed(ctx context.Context, ids []string) ([]Doubt, error) {
-	in.trailCalls(ctx) // which may be the source that cannot be read
-	known := in.allDoubts(in.inventory())
-	for _, f := range in.forks {
-		known = append(known, f.doubt(nil))
+func doubtsNamed(ev *evidence.Evidence, ids []string) ([]Doubt, error) {
+	known := allDoubts(ev, inventory.Of(ev))
+	for _, f := range ev.Forks {
+		known = append(known, forkDoubt(f, nil))
 	}
 	named := []Doubt{}
 	for _, id := range ids {
 		id = strings.TrimSpace(id)
-		switch i := slices.IndexFunc(known, func(d Doubt) bool { return d.ID == id }); {
+		i := slices.IndexFunc(known, func(d Doubt) bool { return d.ID == id })
+		switch {
 		case i >= 0 && !slices.Contains(named, known[i]):
 			named = append(named, known[i])
-		case i < 0 && !in.reconciled.has(id):
-			return nil, ErrWhichDoubt.because("nothing is in doubt under the ID %q. Copy one from the report (`tfsafe recover report`)", id)
+		case i < 0 && !ev.Reconciled.Has(id):
+			return nil, ErrWhichDoubt.advising(StepReport, "nothing is in doubt under the ID %q. Copy one from the report", id)
 		}
 	}
 	return named, nil

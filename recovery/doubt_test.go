@@ -21,7 +21,7 @@ func dismiss(t *testing.T, r *recovery.Reconciler, want recovery.DoubtKind) {
 	t.Helper()
 	report := must(r.Report(t.Context()))(t)
 	expect(t, "the doubts", kindsOf(report), []recovery.DoubtKind{want})
-	expectText(t, report.Text(), "tfsafe recover dismiss "+report.Doubts[0].ID)
+	expectText(t, report.Text(), "dismiss it by its ID, "+report.Doubts[0].ID)
 	must(r.Dismiss(t.Context(), recovery.DismissRequest{IDs: []string{report.Doubts[0].ID}, Reason: "I looked"}))(t)
 }
 
@@ -57,7 +57,8 @@ func TestRollbackIsDismissed(t *testing.T) {
 	r := s.reconciler(versions.options())
 	expectRows(t, r, "a managed none", "b orphan adopt")
 	expectError(t, errorOf(r.Dismiss(t.Context(), recovery.DismissRequest{IDs: []string{"fork-typo"}, Reason: "why"})), recovery.ErrWhichDoubt)
-	if _, err := s.reconciler(recovery.Options{}).Dismiss(t.Context(), recovery.DismissRequest{IDs: []string{"any"}, Reason: "why"}); err == nil || errors.Is(err, recovery.ErrWhichDoubt) {
+	if _, err := s.reconciler(recovery.Options{}).Dismiss(t.Context(),
+		recovery.DismissRequest{IDs: []string{"any"}, Reason: "why"}); err == nil || errors.Is(err, recovery.ErrWhichDoubt) {
 		t.Fatalf("a dismissal without a name gave %v", err)
 	}
 	dismiss(t, r, recovery.DoubtFork)

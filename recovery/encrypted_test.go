@@ -36,7 +36,8 @@ func TestEncryptedStateIsMergedAndNeverStoredInClear(t *testing.T) {
 		t.Skip("every command derives a key")
 	}
 	s := newSite(t)
-	s.Stack = testlab.NewStack(t, encryption+s.Read("backend.tf")+object("base")+object("db", fmt.Sprintf("input = sensitive(%q)", secret))+object("hotfix")+object("unsaved"))
+	s.Stack = testlab.NewStack(t, encryption+s.Read("backend.tf")+object("base")+object("db",
+		fmt.Sprintf("input = sensitive(%q)", secret))+object("hotfix")+object("unsaved"))
 	s.Binary = testlab.Tool(t, "tofu")
 	s.Write("key.tfvars", `passphrase = "correct horse battery staple"`)
 	s.Env = []string{"TF_CLI_ARGS_init=-var-file=key.tfvars", "TF_CLI_ARGS_apply=-var-file=key.tfvars"}
@@ -63,7 +64,8 @@ func TestEncryptedStateIsMergedAndNeverStoredInClear(t *testing.T) {
 	kept["the backend"] = string(s.backend.State())
 	for path, text := range kept {
 		// A store keeps a state in base64, and every state in clear starts alike.
-		if strings.Contains(text, secret) || strings.Contains(text, `"state":"ewogICJ2ZXJzaW9uIjo`) || strings.HasSuffix(path, ".tfstate") && !strings.Contains(text, "encrypted_data") {
+		if strings.Contains(text, secret) || strings.Contains(text, `"state":"ewogICJ2ZXJzaW9uIjo`) || strings.HasSuffix(path, ".tfstate") &&
+			!strings.Contains(text, "encrypted_data") {
 			t.Errorf("%s is in clear", path)
 		}
 		if strings.Contains(path, string(recovery.CurrentState)+"-") {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 // A Refusal is why a step declined, or stopped. The error that wraps it says
@@ -36,8 +37,31 @@ const (
 
 func (r Refusal) Error() string { return string(r) }
 
+// Category returns [safeapply.CategoryOnHold]: the state still needs a person.
+func (Refusal) Category() safeapply.Category { return safeapply.CategoryOnHold }
+
 func (r Refusal) because(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", r, plain.Line(fmt.Sprintf(format, args...)))
+}
+
+func (r Refusal) advising(next Step, format string, args ...any) error {
+	return &StepError{Next: next, Err: r.because(format, args...)}
+}
+
+// A StepError is an error that a known step resolves. Its text says the step in words, and
+// Next lets a program offer its own way to take it.
+type StepError struct {
+	Next Step
+	Err  error
+}
+
+func (e *StepError) Error() string { return e.Err.Error() }
+
+// Unwrap returns Err.
+func (e *StepError) Unwrap() error { return e.Err }
+
+func (s Step) errorf(format string, args ...any) error {
+	return &StepError{Next: s, Err: fmt.Errorf(format, args...)}
 }
 
 // A LogError is a log that cannot be read, or cannot be trusted.

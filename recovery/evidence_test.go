@@ -36,7 +36,7 @@ func TestEvidenceIsPrivateAndChecked(t *testing.T) {
 	s.backend.SetState([]byte(`{"version": 4, "terraform_version": "1.5.0", "serial": 5, "lineage": "other"}`))
 	expect(t, "the number of versions", len(must(r.Report(t.Context()))(t).Versions), 3)
 	check(t, os.WriteFile(filepath.Join(dir, evidence.Files[0].Name), []byte("{}"), 0o600))
-	expectText(t, fmt.Sprint(must(r.Report(t.Context()))(t).Gaps), "does not match its digest")
+	expectText(t, fmt.Sprint(must(r.Report(t.Context()))(t).Doubts), "does not match its digest")
 
 	newer := bytes.Replace(must(os.ReadFile(evidence.Manifest))(t), []byte(`"format":1`), []byte(`"format":2`), 1)
 	check(t, os.WriteFile(evidence.Manifest, newer, 0o600))

@@ -18,19 +18,20 @@ func TestForgetNeedsConfirmedAbsence(t *testing.T) {
 	unchecked, checked := s.reconciler(recovery.Options{By: "on-call"}), s.reconciler(recovery.Options{By: "on-call", Verifier: s})
 	old := recovery.ForgetRequest{Address: "terraform_data.old"}
 
-	_, err := unchecked.Forget(t.Context(), old)
-	expectError(t, err, recovery.ErrNotAbsent, "--attest")
-	_, err = checked.Forget(t.Context(), recovery.ForgetRequest{Address: old.Address, Attestation: "I looked"})
+	_, err := unchecked.ForgetAll(t.Context(), []recovery.ForgetRequest{old})
+	expectError(t, err, recovery.ErrNotAbsent, "attest")
+	expectNext(t, err, recovery.StepAttest)
+	_, err = checked.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: old.Address, Attestation: "I looked"}})
 	expectError(t, err, recovery.ErrNotAbsent, "no attestation overrides")
-	_, err = unchecked.Forget(t.Context(), recovery.ForgetRequest{Address: "terraform_data.many", Attestation: "I looked"})
+	_, err = unchecked.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: "terraform_data.many", Attestation: "I looked"}})
 	expectError(t, err, recovery.ErrWhichObject)
-	if _, err = s.reconciler(recovery.Options{}).Forget(t.Context(), recovery.ForgetRequest{Address: old.Address, Attestation: "I looked"}); err == nil {
+	if _, err = s.reconciler(recovery.Options{}).ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: old.Address, Attestation: "I looked"}}); err == nil {
 		t.Fatal("an attestation without a name was accepted")
 	}
 	expect(t, "the objects in state", len(s.managed()), 3)
 
 	check(t, os.Remove(filepath.Join(s.cloud, id)))
-	expect(t, "an entry being removed", must(checked.Forget(t.Context(), old))(t).InState, true)
+	expect(t, "an entry being removed", must(checked.ForgetAll(t.Context(), []recovery.ForgetRequest{old}))(t)[0].InState, true)
 	expect(t, "the objects in state", len(s.managed()), 2)
 	expectRows(t, unchecked, "many[0] managed none", "many[1] managed none", "old removed none")
 
@@ -45,10 +46,11 @@ func TestAttestationSettlesOnlyTheCreateThatItWasAbout(t *testing.T) {
 	started := ledger.Entry{Step: ledger.Started, Address: "terraform_data.db", Action: "create"}
 	s.crash(started)
 	r := s.reconciler(recovery.Options{By: "on-call"})
-	must(r.Forget(t.Context(), recovery.ForgetRequest{Address: started.Address, Attestation: "not in the console"}))(t)
+	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: started.Address, Attestation: "not in the console"}}))(t)
 	expectText(t, expectRows(t, r, "db removed none").Text(), "on-call attests: not in the console")
 	decision := must(s.runner().Audit(t.Context()))(t)[1]
-	expect(t, "the decision", []string{decision.Action, decision.By, decision.Reason}, []string{"recover_forget", "on-call", "on-call attests: not in the console"})
+	expect(t, "the decision", []string{decision.Action, decision.By, decision.Reason},
+		[]string{"recover_forget", "on-call", "on-call attests: not in the console"})
 
 	s.crash(started)
 	expectRows(t, r, "db unfinished check")
@@ -60,6 +62,7 @@ func TestForgetSparesADeposedNeighbour(t *testing.T) {
 	s.backend.SetState([]byte(`{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "l", "resources": [{
 		"mode": "managed", "type": "terraform_data", "name": "db", "provider": "provider[\"terraform.io/builtin/terraform\"]",
 		"instances": [{"attributes": {"id": "new"}}, {"deposed": "00000001", "attributes": {"id": "old"}}]}]}`))
-	_, err := s.reconciler(recovery.Options{By: "on-call"}).Forget(t.Context(), recovery.ForgetRequest{Address: "terraform_data.db", ID: "old", Attestation: "gone"})
+	_, err := s.reconciler(recovery.Options{By: "on-call"}).ForgetAll(t.Context(),
+		[]recovery.ForgetRequest{{Address: "terraform_data.db", ID: "old", Attestation: "gone"}})
 	expectError(t, err, recovery.ErrNotAbsent, "would also drop")
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/scratch"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -27,9 +26,9 @@ func (in *incident) planAfresh(ctx context.Context, checkout string) (safeapply.
 		return safeapply.Summary{}, err
 	}
 	opts := in.opts.Runner
-	opts.Workspace = in.state.Workspace
+	opts.Workspace = in.site.State.Workspace
 	opts.Env = overlay(opts.Env, map[string]string{"TF_DATA_DIR": dataDir})
-	runner, err := safeapply.New(cmp.Or(checkout, in.tf.Dir()), &opts)
+	runner, err := safeapply.New(cmp.Or(checkout, in.site.Terraform.Dir()), &opts)
 	if err != nil {
 		return safeapply.Summary{}, err
 	}
@@ -40,23 +39,17 @@ func (in *incident) planAfresh(ctx context.Context, checkout string) (safeapply.
 	if err != nil {
 		return safeapply.Summary{}, err
 	}
-	if plan.State != in.state {
-		return safeapply.Summary{}, ErrUnreconciled.because("the fresh plan is for the %s, not the %s. Give a checkout of the same configuration", plan.State, in.state)
+	if plan.State != in.site.State {
+		return safeapply.Summary{}, ErrUnreconciled.because("the fresh plan is for the %s, not the %s. Give a checkout of the same configuration",
+			plan.State, in.site.State)
 	}
 	return plan.Summary, nil
-}
-
-func (r *Reconciler) planWith(ctx context.Context, runner *safeapply.Runner) (*safeapply.Plan, error) {
-	if r.opts.DryRun {
-		ctx = ledger.InPassing(ctx)
-	}
-	return runner.Plan(ctx, nil)
 }
 
 // seedDataDir carries over what was given to the first init and is in no file
 // of the configuration: the backend's settings and any -plugin-dir.
 func (in *incident) seedDataDir(dataDir string) error {
-	usual := tfconfig.DataDir(in.tf.Dir(), in.tf.Getenv)
+	usual := tfconfig.DataDir(in.site.Terraform.Dir(), in.site.Terraform.Getenv)
 	for _, name := range []string{"terraform.tfstate", "plugin_path"} {
 		data, err := os.ReadFile(filepath.Join(usual, name))
 		if err == nil {
@@ -66,5 +59,5 @@ func (in *incident) seedDataDir(dataDir string) error {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(dataDir, tfconfig.WorkspaceFile), []byte(in.state.Workspace), 0o600)
+	return os.WriteFile(filepath.Join(dataDir, tfconfig.WorkspaceFile), []byte(in.site.State.Workspace), 0o600)
 }

@@ -22,7 +22,7 @@ var changes = map[string]func(context.Context, *recovery.Reconciler) error{
 	"push":  func(ctx context.Context, r *recovery.Reconciler) error { return errorOf(r.Push(ctx)) },
 	"adopt": func(ctx context.Context, r *recovery.Reconciler) error { return errorOf(r.Adopt(ctx, nil)) },
 	"forget": func(ctx context.Context, r *recovery.Reconciler) error {
-		return errorOf(r.Forget(ctx, recovery.ForgetRequest{Address: "terraform_data.old", Attestation: "gone"}))
+		return errorOf(r.ForgetAll(ctx, []recovery.ForgetRequest{{Address: "terraform_data.old", Attestation: "gone"}}))
 	},
 }
 
@@ -72,7 +72,8 @@ func TestNothingChangesWithoutEvidenceAndAudit(t *testing.T) {
 	unaudited.Runner.Store = unauditableStore{s.store}
 
 	for name, change := range changes {
-		if err := change(t.Context(), s.reconciler(recovery.Options{By: "on-call", EvidenceDir: noRoom})); err == nil || !strings.Contains(err.Error(), "preserving the evidence") {
+		if err := change(t.Context(), s.reconciler(recovery.Options{By: "on-call", EvidenceDir: noRoom})); err == nil ||
+			!strings.Contains(err.Error(), "preserving the evidence") {
 			t.Errorf("%s without room for evidence: %v", name, err)
 		}
 		expectError(t, change(t.Context(), s.reconciler(unaudited)), errNoAudit, "nothing was changed")

@@ -11,6 +11,8 @@ import (
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 	"github.com/tfsafe/tfsafe/recovery/internal/merge"
 )
 
@@ -63,12 +65,12 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 	if err != nil {
 		return nil, err
 	}
-	defer in.site.Close()
-	v := in.inventory()
-	if err := in.check(ctx, v, slices.DeleteFunc(v.objects(), isInState)); err != nil {
+	defer in.done()
+	v := inventory.Of(in.ev)
+	if _, err := in.check(ctx, v, slices.DeleteFunc(v.Objects(), inventory.IsInState)); err != nil {
 		return nil, err
 	}
-	plan := in.planMerge(v, choices.side)
+	plan := planMerge(in.ev, v, choices.side)
 	switch {
 	case len(plan.Forks) == 0:
 		return plan.Merged, nil
@@ -88,88 +90,84 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 
 type mergePlan struct {
 	*Merged
-	forks  []*fork
+	forks  []*evidence.Fork
 	state  tfstate.File
-	strays []stray
+	strays []evidence.Key
 }
 
 // planMerge joins the open forks to the state, one after another.
-func (in *incident) planMerge(v *inventory, choose func(address string) merge.Side) *mergePlan {
+func planMerge(ev *evidence.Evidence, v *inventory.Inventory, choose func(address string) merge.Side) *mergePlan {
 	plan := &mergePlan{Merged: &Merged{Forks: []Fork{}, Changes: []MergeChange{}, Conflicts: []Conflict{}, Kept: []string{}, Taken: []string{}}}
-	if !in.current.isBlank() {
-		plan.state = in.current.File
+	if !ev.Current.IsBlank() {
+		plan.state = ev.Current.File
 	}
-	for _, f := range in.forks {
-		public := f.public(v)
+	for _, f := range ev.Forks {
+		public := publicFork(f, v)
 		if public.Resolution != ForkOpen {
 			continue
 		}
-		sides := merge.Fork{Bases: f.bases, Current: plan.state, Lost: v.withoutTheAbsent(f, plan.state)}
+		sides := merge.Fork{Bases: f.Bases, Current: plan.state, Lost: withoutTheAbsent(v, f, plan.state)}
 		result := merge.Merge(sides, choose)
 		for _, c := range result.Conflicts {
 			plan.Conflicts = append(plan.Conflicts, publicConflict(c, sides))
 		}
 		plan.noteChoices(result, sides)
-		plan.Forks, plan.forks, plan.state = append(plan.Forks, public), append(plan.forks, f), result.State
+		plan.Forks = append(plan.Forks, public)
+		plan.forks = append(plan.forks, f)
+		plan.state = result.State
 	}
 	if len(plan.forks) > 0 {
-		plan.listChanges(in.current.File)
+		plan.listChanges(ev.Current.File)
 	}
 	return plan
 }
 
 // withoutTheAbsent returns the lost version, without its work on objects that no longer exist.
-func (v *inventory) withoutTheAbsent(f *fork, current tfstate.File) tfstate.File {
-	instances := maps.Clone(f.lost.Instances)
-	for _, address := range tfstate.Differences(current, f.lost.File) {
-		entries := entriesOf(instances[address])
+func withoutTheAbsent(v *inventory.Inventory, f *evidence.Fork, current tfstate.File) tfstate.File {
+	instances := maps.Clone(f.Lost.Instances)
+	for _, address := range tfstate.Differences(current, f.Lost.File) {
+		entries := f.Lost.EntriesAt(address)
 		mayExist := slices.ContainsFunc(entries, func(e tfstate.Entry) bool {
-			o := v.find(objectKey{address, e.ID})
+			o := v.Find(evidence.Key{Address: address, ID: e.ID})
 			return o == nil || o.InState || o.Exists != Absent
 		})
-		if len(entries) == 0 || mayExist || !f.changed(address) {
+		if len(entries) == 0 || mayExist || !f.Changed(address) {
 			continue
 		}
-		if instances[address] = current.Instances[address]; instances[address] == nil {
+		instances[address] = current.Instances[address]
+		if instances[address] == nil {
 			delete(instances, address)
 		}
 	}
-	return f.lost.With(instances)
+	return f.Lost.With(instances)
 }
 
 func (p *mergePlan) noteChoices(result merge.Result, sides merge.Fork) {
 	for _, address := range slices.Sorted(maps.Keys(result.Chosen)) {
 		loser := sides.Lost
 		if result.Chosen[address] == merge.Lost {
-			p.Taken, loser = append(p.Taken, address), sides.Current
+			p.Taken = append(p.Taken, address)
+			loser = sides.Current
 		} else {
 			p.Kept = append(p.Kept, address)
 		}
-		for _, e := range entriesOf(loser.Instances[address]) {
-			p.strays = append(p.strays, stray{e.Address, e.ID})
+		for _, e := range loser.EntriesAt(address) {
+			p.strays = append(p.strays, evidence.Key{Address: e.Address, ID: e.ID})
 		}
 	}
 }
 
 func (p *mergePlan) listChanges(current tfstate.File) {
 	for _, address := range tfstate.Differences(current, p.state) {
-		change := MergeChange{Address: address, Action: MergeOverwrite, ID: idOf(p.state.Instances[address])}
+		change := MergeChange{Address: address, Action: MergeOverwrite, ID: p.state.IDAt(address)}
 		if current.Instances[address] == nil {
 			change.Action = MergeRestore
 		} else if p.state.Instances[address] == nil {
-			change.Action, change.ID = MergeRemove, idOf(current.Instances[address])
+			change.Action = MergeRemove
+			change.ID = current.IDAt(address)
 		}
 		p.Changes = append(p.Changes, change)
 	}
-}
-
-func idOf(i *tfstate.Instance) string {
-	for _, e := range entriesOf(i) {
-		if !e.Deposed {
-			return e.ID
-		}
-	}
-	return ""
 }
 
 func (p *mergePlan) describe() string {
@@ -197,18 +195,19 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 	if _, err := in.preserve(ctx); err != nil {
 		return err
 	}
-	err = in.change(ctx, operationPush, ledger.AuditEntry{Action: "recover_merge", Detail: plan.describe()}, func(edit *tfcli.Edit) error {
+	decision := ledger.AuditEntry{Action: "recover_merge", Detail: plan.describe()}
+	err = in.change(ctx, operationPush, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
 		// The hold and the record come before the write, so that an interruption cannot leave a
 		// merged state that looks verified.
 		if err := in.holdForMerge(ctx, plan.forks); err != nil {
 			return err
 		}
-		if err := in.updateReconciled(ctx, func(r *reconciled) { r.Strays = append(r.Strays, plan.strays...) }); err != nil {
+		if err := in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) { r.Strays = append(r.Strays, plan.strays...) }); err != nil {
 			return err
 		}
-		return in.replaceState(ctx, edit, merged, func(r *reconciled) {
+		return in.replaceState(ctx, tf, edit, merged, func(r *evidence.Reconciled) {
 			for _, f := range plan.forks {
-				r.close(closure{ID: f.id, Kind: DoubtFork, How: ForkMerged, By: in.by()})
+				r.Close(evidence.Closure{ID: f.ID, Kind: DoubtFork, How: ForkMerged, By: in.by()})
 			}
 		})
 	})
@@ -218,24 +217,24 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 	return err
 }
 
-// mergeHoldPrefix starts the ID of a hold that stands for no writer.
-const mergeHoldPrefix = "merged-"
-
 // holdForMerge stops applies, unless they are stopped already. The hold is dated
 // from the first lost version, since later steps ignore what came before a hold.
-func (in *incident) holdForMerge(ctx context.Context, forks []*fork) error {
-	if len(in.holds) > 0 {
+func (in *incident) holdForMerge(ctx context.Context, forks []*evidence.Fork) error {
+	if len(in.ev.Holds) > 0 {
 		return nil
 	}
-	hold := ledger.Hold{ID: mergeHoldPrefix + forks[0].id, Cause: ledger.StateNotSaved, By: in.by(), Reason: "a lost version was merged into the state, which is yet to be verified"}
+	hold := ledger.Hold{
+		ID: evidence.MergeHoldPrefix + forks[0].ID, Cause: ledger.StateNotSaved, By: in.by(),
+		Reason: "a lost version was merged into the state, which is yet to be verified",
+	}
 	for _, f := range forks {
-		if hold.Since = earlier(hold.Since, f.lost.time); f.lost.kind != ErroredState {
+		hold.Since = evidence.Earlier(hold.Since, f.Lost.Time)
+		if f.Lost.Kind != ErroredState {
 			hold.Cause = ledger.LockLost
 		}
 	}
-	if err := in.ledger.PlaceHold(ctx, hold); err != nil {
+	if err := in.site.Ledger.PlaceHold(ctx, hold); err != nil {
 		return err
 	}
-	in.held = hold.Since
-	return in.rememberLogs(ctx)
+	return in.site.RememberLogs(ctx, in.givenLogs)
 }

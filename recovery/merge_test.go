@@ -51,7 +51,8 @@ func TestIncidentIsRecoveredInThreeSteps(t *testing.T) {
 
 func recoverIncident(t *testing.T, guarded, ciIsLast bool) {
 	// An import would lose triggers_replace, and cannot be done for a file.
-	config := []string{object("base"), object("db", after("base"), `triggers_replace = "v1"`, gate("db")), object("hotfix", `triggers_replace = "v2"`, gate("hotfix"))}
+	config := []string{object("base"), object("db", after("base"), `triggers_replace = "v1"`, gate("db")),
+		object("hotfix", `triggers_replace = "v2"`, gate("hotfix"))}
 	s, disk := newSite(t, config...), t.TempDir()
 	laptop, versions := s.checkOut(config...), s.keepVersions()
 	opts := versions.options()
@@ -217,10 +218,12 @@ func TestConflictNeedsANamedChoice(t *testing.T) {
 	if _, err := s.reconciler(recovery.Options{}).Merge(t.Context(), take); err == nil {
 		t.Fatal("a choice without a name was accepted")
 	}
-	expectError(t, errorOf(r.Merge(t.Context(), &recovery.MergeOptions{Take: take.Take, Keep: []string{"terraform_data.extra"}})), recovery.ErrWhichObject, "in no conflict")
+	expectError(t, errorOf(r.Merge(t.Context(), &recovery.MergeOptions{Take: take.Take, Keep: []string{"terraform_data.extra"}})),
+		recovery.ErrWhichObject, "in no conflict")
 	dry := versions.options()
 	dry.DryRun = true
-	expect(t, "the changes", changesOf(must(s.reconciler(dry).Merge(t.Context(), take))(t)), []string{"overwrite terraform_data.db", "restore terraform_data.extra"})
+	expect(t, "the changes", changesOf(must(s.reconciler(dry).Merge(t.Context(), take))(t)),
+		[]string{"overwrite terraform_data.db", "restore terraform_data.extra"})
 	expect(t, "the number of writes and of audit entries", []int{len(versions.versions), len(s.audited())}, []int{writes, 0})
 
 	must(r.Merge(t.Context(), take))(t)
@@ -233,7 +236,7 @@ func TestConflictNeedsANamedChoice(t *testing.T) {
 		expectError(t, errorOf(r.Verify(t.Context(), nil)), recovery.ErrUnreconciled, spare.ID+"] (duplicate)")
 	}
 	check(t, os.Remove(filepath.Join(s.cloud, spare.ID)))
-	must(r.Forget(t.Context(), recovery.ForgetRequest{Address: spare.Address, Attestation: "destroyed by hand"}))(t)
+	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: spare.Address, Attestation: "destroyed by hand"}}))(t)
 	must(r.Verify(t.Context(), nil))(t)
 	s.expectRecovered(3)
 }
@@ -274,7 +277,8 @@ func TestForgetSparesWhatWasWrittenWhileItWaited(t *testing.T) {
 		}
 		return 0
 	})
-	_, err := s.reconciler(recovery.Options{By: "on-call"}).Forget(t.Context(), recovery.ForgetRequest{Address: "terraform_data.db", Attestation: "gone"})
+	_, err := s.reconciler(recovery.Options{By: "on-call"}).ForgetAll(t.Context(),
+		[]recovery.ForgetRequest{{Address: "terraform_data.db", Attestation: "gone"}})
 	expectError(t, err, recovery.ErrStateMoved)
 	expect(t, "the state", string(s.backend.State()), string(replaced))
 }

@@ -1,10 +1,9 @@
 package recovery
 
 import (
-	"slices"
-
 	"github.com/tfsafe/tfsafe/liveness"
-	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 )
 
 // An Object is one real thing, such as a database, that exists, existed or may exist. Two
@@ -34,107 +33,81 @@ type Object struct {
 	Mergeable bool `json:"mergeable,omitempty"`
 	// Advice explains Next, in a sentence.
 	Advice string `json:"advice,omitempty"`
-
-	// key is as the evidence has it, before a verifier finds the ID.
-	key                        objectKey
-	tainted, deposed, released bool
-	// suspected is true if only a plan suggests it, and a writer is unaccounted for.
-	suspected bool
-	// versions are those that have it.
-	versions []*stateCopy
 }
 
-type objectKey struct{ address, id string }
-
 // A Condition says whether an object and the state agree, and if not, how they differ.
-type Condition string
+type Condition = inventory.Condition
 
 // Conditions that need nothing.
 const (
 	// Managed objects are in state, and nothing says that they are gone.
-	Managed Condition = "managed"
+	Managed = inventory.Managed
 	// Removed objects are not in state, and should not be: they were destroyed,
 	// never made, or released by a removed block.
-	Removed Condition = "removed"
+	Removed = inventory.Removed
 )
 
 // Conditions that keep applies on hold.
 const (
 	// An Orphan was made, and is not in state.
-	Orphan Condition = "orphan"
+	Orphan = inventory.Orphan
 	// A Duplicate is an orphan whose address has another object too.
-	Duplicate Condition = "duplicate"
+	Duplicate = inventory.Duplicate
 	// Gone objects are in state, but were destroyed or found absent.
-	Gone Condition = "gone"
+	Gone = inventory.Gone
 	// Tainted and Deposed objects are ones that Terraform means to destroy.
-	Tainted Condition = "tainted"
-	Deposed Condition = "deposed"
+	Tainted = inventory.Tainted
+	Deposed = inventory.Deposed
 	// Unfinished objects have a create or a delete that started, and did not complete.
-	Unfinished Condition = "unfinished"
+	Unfinished = inventory.Unfinished
 	// MayHaveStarted is Unfinished for work that was only [Planned].
-	MayHaveStarted Condition = "may_have_started"
+	MayHaveStarted = inventory.MayHaveStarted
 )
 
-// A Step is what to do about an object.
-type Step string
+// A Writer is one apply, or one identity in the cloud's audit log, with its Timeline of [Work] and its Calls.
+// Its Name is unique in a report. RunID, Who and Outcome are set for tfsafe's own applies.
+type Writer = evidence.Writer
 
-// The steps. The first four are methods of [Reconciler].
+// Work is one create, update or delete of one object, by one [Writer]. A replacement is two.
+type Work = evidence.Work
+
+// A WorkResult is how far a piece of [Work] is known to have got.
+type WorkResult = evidence.WorkResult
+
+// The results.
 const (
-	StepPush Step = "push"
-	// StepMerge is for a whole fork, so only [Report.Next] returns it.
-	StepMerge  Step = "merge"
-	StepForget Step = "forget"
-	StepAdopt  Step = "adopt"
-	// StepCheck means that someone must find out whether the object exists.
-	StepCheck Step = "check"
-	// StepDecide needs a person.
-	StepDecide Step = "decide"
-	StepNone   Step = "none"
+	// Planned work was in the plan of an apply whose journal or log stops early, so it may have started.
+	Planned = evidence.Planned
+	// Started work has no recorded end.
+	Started   = evidence.Started
+	Failed    = evidence.Failed
+	Completed = evidence.Completed
 )
 
-func (o *Object) settled() bool { return o.Condition == Managed || o.Condition == Removed }
+func (o *Object) needsNothing() bool { return o.Next == StepNone }
 
-func (o *Object) name() string {
-	if o.ID == "" {
-		return o.Address
+func (o *Object) label() string { return (&inventory.Object{Address: o.Address, ID: o.ID}).Name() }
+
+// publicObjects gives each object its next step, and marks those whose entries a merge would put in or take out.
+func publicObjects(ev *evidence.Evidence, v *inventory.Inventory) []Object {
+	merged := planMerge(ev, v, nil)
+	changed := map[string]bool{}
+	for _, change := range merged.Changes {
+		changed[change.Address] = true
 	}
-	return o.Address + " [id=" + o.ID + "]"
-}
-
-func (o *Object) creators() []string {
-	var writers []string
-	for _, work := range o.History {
-		if work.Action == safeapply.ActionCreate && !slices.Contains(writers, work.Writer) {
-			writers = append(writers, work.Writer)
+	advise := adviser(ev, v)
+	objects := []Object{}
+	for _, o := range v.Objects() {
+		public := Object{
+			Address: o.Address, Type: o.Type, ID: o.ID, InState: o.InState, Exists: o.Exists, Grounds: o.Grounds,
+			History: o.History, LastSeen: o.LastSeen, Condition: o.Condition,
 		}
+		public.Next, public.Advice = advise(o)
+		if changed[o.Address] && !o.Settled() && public.Next != StepPush && o.InState != o.Key.In(merged.state) {
+			public.Mergeable = true
+			public.Advice = "A lost version has this change. Merge it, which keeps every attribute."
+		}
+		objects = append(objects, public)
 	}
-	return writers
-}
-
-// condition judges the object alone. Only its neighbours can make it a [Duplicate].
-func (o *Object) condition() Condition {
-	f := o.fate()
-	switch o.Exists {
-	case Present:
-		f = lives
-	case Absent:
-		f = destroyed
-	}
-	switch {
-	case f == destroyed && o.InState:
-		return Gone
-	case f == destroyed, o.released && !o.InState:
-		return Removed
-	case o.tainted:
-		return Tainted
-	case o.deposed && o.InState:
-		return Deposed
-	case f == inDoubt:
-		return Unfinished
-	case f == inFaintDoubt:
-		return MayHaveStarted
-	case o.InState:
-		return Managed
-	}
-	return Orphan
+	return objects
 }

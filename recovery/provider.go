@@ -7,24 +7,26 @@ import (
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 )
 
 // askProviders is the built-in verifier. It lays the objects' entries over a
 // scratch copy of the state, and has Terraform refresh that. An address holds
 // one entry at a time, so its other objects need further rounds.
-func (in *incident) askProviders(ctx context.Context, objects []*Object) map[*Object]Finding {
-	findings := map[*Object]Finding{}
-	var rounds []map[string]*Object
+func (in *incident) askProviders(ctx context.Context, objects []*inventory.Object) map[*inventory.Object]Finding {
+	findings := map[*inventory.Object]Finding{}
+	var rounds []map[string]*inventory.Object
 	for _, o := range objects {
 		switch {
 		case tfstate.LivesInState(o.Type):
 			findings[o] = Finding{Exists: Unknown, Detail: "its provider has nowhere to look for it"}
-		case o.entry() == nil:
+		case o.Entry() == nil:
 			findings[o] = Finding{Exists: Unknown, Detail: "no version has an entry for its provider to read"}
 		default:
-			i := slices.IndexFunc(rounds, func(round map[string]*Object) bool { return round[o.Address] == nil })
+			i := slices.IndexFunc(rounds, func(round map[string]*inventory.Object) bool { return round[o.Address] == nil })
 			if i < 0 {
-				i, rounds = len(rounds), append(rounds, map[string]*Object{})
+				i = len(rounds)
+				rounds = append(rounds, map[string]*inventory.Object{})
 			}
 			rounds[i][o.Address] = o
 		}
@@ -35,28 +37,20 @@ func (in *incident) askProviders(ctx context.Context, objects []*Object) map[*Ob
 	return findings
 }
 
-// entry returns the latest entry that has this object and no other, or nil.
-func (o *Object) entry() *tfstate.Instance {
-	for _, c := range slices.Backward(o.versions) {
-		if i := c.Instances[o.Address]; len(entriesOf(i)) == 1 && !i.Entries[0].Deposed {
-			return i
-		}
-	}
-	return nil
-}
-
-func (in *incident) refresh(ctx context.Context, objects map[string]*Object) map[*Object]Finding {
-	state, instances := in.current.File, map[string]*tfstate.Instance{}
+func (in *incident) refresh(ctx context.Context, objects map[string]*inventory.Object) map[*inventory.Object]Finding {
+	state := in.ev.Current.File
+	instances := map[string]*tfstate.Instance{}
 	maps.Copy(instances, state.Instances)
 	for address, o := range objects {
-		if instances[address] = o.entry(); in.current.isBlank() {
-			state = o.versions[0].File // for its lineage
+		instances[address] = o.Entry()
+		if in.ev.Current.IsBlank() {
+			state = o.Versions[0].File // for its lineage
 		}
 	}
 	var readings map[string]bool
 	document, err := state.With(instances).Encode()
 	if err == nil {
-		readings, err = in.tf.Refresh(ctx, document)
+		readings, err = in.site.Terraform.Refresh(ctx, document)
 	}
 	// With another account's credentials, or in another region, a provider finds nothing. So
 	// an absence counts only if its provider found something else.
@@ -66,9 +60,10 @@ func (in *incident) refresh(ctx context.Context, objects map[string]*Object) map
 			sighted[i.Resource.Provider] = true
 		}
 	}
-	findings := map[*Object]Finding{}
+	findings := map[*inventory.Object]Finding{}
 	for address, o := range objects {
-		switch found, read := readings[address]; {
+		found, read := readings[address]
+		switch {
 		case err != nil:
 			findings[o] = Finding{Exists: Unknown, Detail: fmt.Sprint("the providers could not be asked: ", err)}
 		case !read:

@@ -8,6 +8,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 )
 
 // Pushed describes the state that [Reconciler.Push] uploaded, or would.
@@ -29,15 +30,16 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer in.site.Close()
-	if c := in.unsavedState(); c != nil && len(c.Entries) > 0 && c.Lineage == in.current.Lineage && c.Content == in.current.Content && !in.isAtBase(c.run) {
-		return &Pushed{RunID: c.run.ID, Source: c.source, Objects: len(c.Entries), Already: true}, nil
+	defer in.done()
+	c := unsavedState(in.ev)
+	if c != nil && len(c.Entries) > 0 && c.Lineage == in.ev.Current.Lineage && c.Content == in.ev.Current.Content && !isAtBase(in.ev, c.Run) {
+		return &Pushed{RunID: c.Run.ID, Source: c.Source, Objects: len(c.Entries), Already: true}, nil
 	}
-	unsaved, err := in.pushableState()
+	unsaved, err := pushableState(in.ev)
 	if err != nil {
 		return nil, err
 	}
-	pushed := &Pushed{RunID: unsaved.run.ID, Source: unsaved.source, Objects: len(unsaved.Entries)}
+	pushed := &Pushed{RunID: unsaved.Run.ID, Source: unsaved.Source, Objects: len(unsaved.Entries)}
 	if r.opts.DryRun {
 		return pushed, nil
 	}
@@ -48,9 +50,10 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	if _, err := in.preserve(ctx); err != nil {
 		return nil, err
 	}
-	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.source, tfcli.Digest(unsaved.data), in.current.Serial)
-	err = in.change(ctx, operationPush, ledger.AuditEntry{Action: "recover_push", Detail: detail}, func(edit *tfcli.Edit) error {
-		return in.replaceState(ctx, edit, document, nil)
+	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.Source, tfcli.Digest(unsaved.Data), in.ev.Current.Serial)
+	decision := ledger.AuditEntry{Action: "recover_push", Detail: detail}
+	err = in.change(ctx, operationPush, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
+		return in.replaceState(ctx, tf, edit, document, nil)
 	})
 	if err != nil {
 		return nil, err
@@ -59,56 +62,59 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 }
 
 // unsavedState returns the latest state that a known apply failed to save, or nil.
-func (in *incident) unsavedState() *stateCopy {
-	for _, c := range slices.Backward(in.copies) {
-		if c.kind == ErroredState && !c.ignored && !c.background && c.run != nil && c.run.Base != nil {
+func unsavedState(ev *evidence.Evidence) *evidence.Copy {
+	for _, c := range slices.Backward(ev.Copies) {
+		if c.Kind == ErroredState && !c.Unreadable && !c.Background && c.Run != nil && c.Run.Base != nil {
 			return c
 		}
 	}
 	return nil
 }
 
-func (in *incident) pushableState() (*stateCopy, error) {
-	unsaved := in.unsavedState()
+func pushableState(ev *evidence.Evidence) (*evidence.Copy, error) {
+	unsaved := unsavedState(ev)
 	switch {
-	case unsaved == nil && slices.ContainsFunc(in.copies, func(c *stateCopy) bool { return c.kind == ErroredState }):
-		return nil, ErrNothingToPush.because("an errored state was found, but it is unreadable, or nothing records which version its apply started from. Merge it instead (`tfsafe recover merge`)")
+	case unsaved == nil && slices.ContainsFunc(ev.Copies, func(c *evidence.Copy) bool { return c.Kind == ErroredState }):
+		return nil, ErrNothingToPush.advising(StepMerge,
+			"an errored state was found, but it is unreadable, or nothing records which version its apply started from. Merge it instead")
 	case unsaved == nil:
-		return nil, ErrNothingToPush.because("no held apply left one. Use the store that the apply used, or see `tfsafe recover report`")
-	case !in.isAtBase(unsaved.run) && !in.isAtCheckpointOf(unsaved):
-		return nil, ErrStateMoved.because("run %s read serial %d, and another version, with serial %d, is there now. A push would erase it. "+
-			"Merge the two (`tfsafe recover merge`), or import what is missing (`tfsafe recover adopt`)",
-			unsaved.run.ID, unsaved.run.Base.Serial, in.current.Serial)
+		return nil, ErrNothingToPush.advising(StepReport, "no held apply left one. Use the store that the apply used, or see the report")
+	case !isAtBase(ev, unsaved.Run) && !isAtCheckpointOf(ev, unsaved):
+		return nil, ErrStateMoved.advising(StepMerge, "run %s read serial %d, and another version, with serial %d, is there now. A push would erase it. "+
+			"Merge the two, or adopt what is missing",
+			unsaved.Run.ID, unsaved.Run.Base.Serial, ev.Current.Serial)
 	}
 	return unsaved, nil
 }
 
-func (in *incident) isAtBase(run *ledger.Attempt) bool {
+func isAtBase(ev *evidence.Evidence, run *ledger.Attempt) bool {
 	base := tfstate.File{Lineage: run.Base.Lineage, Serial: run.Base.Serial}
 	if base.Serial == 0 { // a first apply, whose plan has no lineage to compare
-		return in.current.Serial == 0 && len(in.current.Entries) == 0
+		return ev.Current.Serial == 0 && len(ev.Current.Entries) == 0
 	}
 	// With two writers, one serial can stand for two states.
-	return base.SameRevision(in.current.File) && !slices.ContainsFunc(in.versions(), func(v Version) bool { return v.Current && v.Forked })
+	return base.SameRevision(ev.Current.File) && !slices.ContainsFunc(publicVersions(ev), func(v Version) bool { return v.Current && v.Forked })
 }
 
 // isAtCheckpointOf reports whether the current state is one that the same apply
 // saved on its way, as Terraform does every 20 seconds. It is if the apply kept its
 // lock, the state shows its work, and the two differ only in what it did afterwards.
-func (in *incident) isAtCheckpointOf(unsaved *stateCopy) bool {
-	lostLock := slices.ContainsFunc(in.holds, func(h ledger.Hold) bool { return h.Cause == ledger.LockLost })
-	if now := in.current; lostLock || now.Lineage != unsaved.Lineage || now.Serial <= unsaved.run.Base.Serial || now.Serial >= unsaved.Serial {
+func isAtCheckpointOf(ev *evidence.Evidence, unsaved *evidence.Copy) bool {
+	lostLock := slices.ContainsFunc(ev.Holds, func(h ledger.Hold) bool { return h.Cause == ledger.LockLost })
+	if now := ev.Current; lostLock || now.Lineage != unsaved.Lineage || now.Serial <= unsaved.Run.Base.Serial || now.Serial >= unsaved.Serial {
 		return false
 	}
 	// touched has the objects that the apply worked on, and each address with no ID.
-	touched, showsWork := map[objectKey]bool{}, false
-	for _, e := range in.runs[slices.IndexFunc(in.runs, func(r journalledRun) bool { return r.Run.ID == unsaved.run.ID })].Journal {
+	touched := map[evidence.Key]bool{}
+	showsWork := false
+	for _, e := range ev.Runs[slices.IndexFunc(ev.Runs, func(r evidence.Apply) bool { return r.Run.ID == unsaved.Run.ID })].Journal {
 		if e.Step != ledger.Planned {
-			touched[objectKey{e.Address, e.ID}], touched[objectKey{address: e.Address}] = true, true
-			showsWork = showsWork || e.Step == ledger.Completed && tfstate.Same(in.current.Instances[e.Address], unsaved.Instances[e.Address])
+			touched[evidence.Key{Address: e.Address, ID: e.ID}] = true
+			touched[evidence.Key{Address: e.Address}] = true
+			showsWork = showsWork || e.Step == ledger.Completed && tfstate.Same(ev.Current.Instances[e.Address], unsaved.Instances[e.Address])
 		}
 	}
-	return showsWork && !slices.ContainsFunc(tfstate.Differences(in.current.File, unsaved.File), func(address string) bool {
-		return !touched[objectKey{address, idOf(in.current.Instances[address])}]
+	return showsWork && !slices.ContainsFunc(tfstate.Differences(ev.Current.File, unsaved.File), func(address string) bool {
+		return !touched[evidence.Key{Address: address, ID: ev.Current.IDAt(address)}]
 	})
 }

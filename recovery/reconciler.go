@@ -2,55 +2,23 @@ package recovery
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/holder"
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/store"
 )
-
-// Options configure a [Reconciler]. The zero value is ready to use.
-type Options struct {
-	// Runner holds the options that the applies ran with. The store, workspace and variables
-	// must be the same. If its Inspector is a [statelock.VersionLister], past versions of the
-	// state are read from the bucket.
-	Runner safeapply.Options
-
-	// Logs are files that hold the output of applies that tfsafe did not run,
-	// plain or -json, of up to 256 MiB each. While applies are on hold, every
-	// step but Report remembers them for the steps that follow.
-	Logs []string
-	// Trail adds the cloud's own record of who did what to the report.
-	Trail liveness.Trail
-	// AskProviders has each object's provider read its entry, on a scratch copy of
-	// the state. That tells nothing about an object that no version has, nor about
-	// types that live only in state, such as terraform_data and random_password.
-	AskProviders bool
-	// Verifier checks whether objects exist, where the providers were not asked or could not
-	// say. With neither, existence is unknown.
-	Verifier Verifier
-	// Since moves the start of the incident back. By default it is the start of
-	// the first apply that is held, or the first time in a log. Forks are looked
-	// for in the last 7 days, or since then if that is longer.
-	Since time.Time
-
-	// EvidenceDir is where copies are kept, in a directory per state. They hold
-	// secrets. The default is secrets/evidence in the store's directory, or in
-	// that of [store.Default] if the store is remote.
-	EvidenceDir string
-
-	// By names whoever decides, for the audit trail. The default is user@host,
-	// which is not enough for an attestation.
-	By string
-	// DryRun makes each step run its checks and report what it would do. State, holds,
-	// evidence and the audit trail stay as they are.
-	DryRun bool
-}
 
 // A Reconciler recovers the state of one directory. It holds nothing open
 // between calls.
@@ -59,7 +27,7 @@ type Reconciler struct {
 	runner    *safeapply.Runner
 	terraform *tfcli.CLI
 	variables tfcli.Variables
-	logs      []givenLog
+	givenLogs []evidence.Log
 }
 
 // New returns a reconciler for the configuration in dir. It reads the logs, and
@@ -67,13 +35,16 @@ type Reconciler struct {
 func New(dir string, opts *Options) (r *Reconciler, err error) {
 	r = &Reconciler{opts: *cmp.Or(opts, &Options{})}
 	o := &r.opts.Runner
-	o.Change, o.Reclaim = "", false // its plans belong to no pull request, and remove no lock
-	if o.Env, err = withoutInheritedFlags(dir, o); err != nil {
+	o.Change = ""
+	o.Reclaim = false // its plans belong to no pull request, and remove no lock
+	o.Env, err = withoutInheritedFlags(dir, o)
+	if err != nil {
 		return nil, err
 	}
 	r.opts.By = strings.TrimSpace(r.opts.By)
 	r.variables = tfcli.Variables{Files: slices.Clone(o.VarFiles), Values: maps.Clone(o.Vars)}
-	if r.runner, err = safeapply.New(dir, o); err != nil {
+	r.runner, err = safeapply.New(dir, o)
+	if err != nil {
 		return nil, err
 	}
 	r.terraform, err = tfcli.New(tfcli.Config{
@@ -86,48 +57,95 @@ func New(dir string, opts *Options) (r *Reconciler, err error) {
 		return nil, err
 	}
 	if o.Store == nil {
-		if o.Store, err = store.Default(); err != nil {
+		o.Store, err = store.Default()
+		if err != nil {
 			return nil, err
 		}
 	}
 	for _, path := range r.opts.Logs {
-		log, err := readLog(path)
+		log, err := evidence.ReadLog(path)
 		if err != nil {
 			return nil, &LogError{Path: path, Err: err}
 		}
-		r.logs = append(r.logs, log)
+		r.givenLogs = append(r.givenLogs, log)
 	}
 	return r, nil
 }
 
-// A flag such as -target, -refresh=false or -force would defeat a check. So
-// withoutInheritedFlags returns o's environment with only the variables left in
-// TF_CLI_ARGS. Imports get the same variables as plans.
-func withoutInheritedFlags(dir string, o *safeapply.Options) (map[string]string, error) {
-	tf, err := tfcli.New(tfcli.Config{Dir: dir, Binary: o.Binary, Env: o.Env, CleanEnv: o.CleanEnv})
+// storeTimeout is how long a failing store is retried. A person is waiting and any step
+// can be run again, so it is short.
+const storeTimeout = 3 * time.Second
+
+// open opens the state, and reads no evidence yet. Call done after use.
+func (r *Reconciler) open(ctx context.Context) (*incident, error) {
+	needsInit, err := r.terraform.NeedsInit()
+	if err == nil && needsInit {
+		err = r.runner.Init(ctx, nil)
+	}
 	if err != nil {
 		return nil, err
 	}
-	flags, err := tf.CheckedFlags("plan")
+	backend, err := r.terraform.Backend()
 	if err != nil {
 		return nil, err
 	}
-	kept := map[string]string{}
-	for _, flag := range flags {
-		if flag.Name == "var" || flag.Name == "var-file" {
-			kept[flag.Variable] += " " + plain.Word("-"+flag.Name+"="+flag.Value)
-		}
+	out := &narrator{output: r.opts.Runner.Output, redactor: r.terraform.Redactor(r.variables)}
+	s := session.Open(ctx, session.Config{
+		Terraform: r.terraform, Backend: backend, Inspector: r.opts.Runner.Inspector, Store: r.opts.Runner.Store,
+		StorePatience: storeTimeout, Warn: out.Warn,
+	})
+	// Reading the state of a mistyped workspace would create it.
+	if err := s.CheckWorkspace(ctx); err != nil {
+		s.Close()
+		return nil, err
 	}
-	variables := kept["TF_CLI_ARGS"] + kept["TF_CLI_ARGS_plan"]
-	return overlay(o.Env, map[string]string{
-		"TF_CLI_ARGS": "", "TF_CLI_ARGS_state_push": "", "TF_CLI_ARGS_graph": "",
-		"TF_CLI_ARGS_plan": variables, "TF_CLI_ARGS_import": variables,
-	}), nil
+	site := &evidence.Site{
+		State: s.State, Terraform: s.Terraform, Store: s.Store, Ledger: s.Ledger, Inspector: s.Inspector, NoInspector: s.NoInspector,
+		LocalDir: s.LocalDir, EvidenceDir: r.opts.EvidenceDir, Redact: out.redactor.Redact,
+	}
+	return &incident{Reconciler: r, session: s, out: out, site: site}, nil
 }
 
-func overlay(env, over map[string]string) map[string]string {
-	merged := map[string]string{}
-	maps.Copy(merged, env)
-	maps.Copy(merged, over)
-	return merged
+func (in *incident) done() { in.session.Close() }
+
+func (in *incident) judge() holder.Judge {
+	return holder.Judge{Session: in.session, Probes: in.opts.Runner.Probes, ProbeTimeout: in.opts.Runner.ProbeTimeout}
+}
+
+func (in *incident) refuseIfLocked(ctx context.Context) (err error) {
+	if err := in.session.Backend.CheckLocking(); err != nil {
+		return err
+	}
+	judge := in.judge()
+	judge.Session, err = in.session.OrContending(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := judge.Current(ctx)
+	if err != nil || found.Lock == nil || found.Verdict != liveness.Dead && !holder.MayWrite(found.Lock) {
+		return err
+	}
+	verdict := map[liveness.Verdict]string{liveness.Alive: "is alive", liveness.Dead: "is dead", liveness.Unknown: "may be alive or dead"}[found.Verdict]
+	return StepUnlock.errorf("%w: the lock belongs to %s, which %s. Let it finish or, if it has ended, remove its lock",
+		safeapply.ErrLocked, holder.Describe(found.Lock), verdict)
+}
+
+// A dead run's provider could finish a create after its object was found absent. So
+// endLeftovers ends such providers before any evidence is read.
+func (in *incident) endLeftovers(ctx context.Context) error {
+	if in.opts.DryRun {
+		return nil
+	}
+	err := in.judge().EndLeftovers(ctx)
+	if errors.Is(err, holder.ErrLeftovers) {
+		return fmt.Errorf("%w: %w", ErrApplyRunning, err)
+	}
+	return err
+}
+
+func (r *Reconciler) planWith(ctx context.Context, runner *safeapply.Runner) (*safeapply.Plan, error) {
+	if r.opts.DryRun {
+		ctx = ledger.InPassing(ctx)
+	}
+	return runner.Plan(ctx, nil)
 }

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -61,7 +61,7 @@ func (r *Report) render(p page) {
 		p.list(advice)
 	}
 	for _, w := range r.Writers {
-		section(w.title(), w.rows())
+		section(writerTitle(w), writerRows(w))
 		section("Cloud calls of "+w.Name, callRows(w.Calls))
 	}
 	section("Cloud calls on things that no writer recorded", callRows(r.Unexplained))
@@ -72,7 +72,8 @@ func (r *Report) render(p page) {
 func (r *Report) forkRows() [][]string {
 	rows := [][]string{{"ID", "Time", "Serial", "Source", "Resolution"}}
 	for _, f := range r.Forks {
-		rows = append(rows, []string{f.ID, clock(f.Time), strconv.FormatUint(f.Serial, 10), f.Source, strings.ReplaceAll(string(f.Resolution), "_", " ")})
+		resolution := strings.ReplaceAll(string(f.Resolution), "_", " ")
+		rows = append(rows, []string{f.ID, evidence.Clock(f.Time), strconv.FormatUint(f.Serial, 10), f.Source, resolution})
 	}
 	return rows
 }
@@ -100,13 +101,13 @@ func (r *Report) tally() string {
 	var parts []string
 	for _, c := range []Condition{Orphan, Duplicate, Gone, Tainted, Deposed, Unfinished, MayHaveStarted, Managed, Removed} {
 		if counts[c] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[c], c.words()))
+			parts = append(parts, fmt.Sprintf("%d %s", counts[c], conditionWords(c)))
 		}
 	}
 	return "Objects: " + cmp.Or(strings.Join(parts, ", "), "none")
 }
 
-func (c Condition) words() string { return strings.ReplaceAll(string(c), "_", " ") }
+func conditionWords(c Condition) string { return strings.ReplaceAll(string(c), "_", " ") }
 
 func (r *Report) objectRows() (rows [][]string, advice []string) {
 	var settled [][]string
@@ -115,10 +116,11 @@ func (r *Report) objectRows() (rows [][]string, advice []string) {
 		if o.Mergeable {
 			o.Next = StepMerge
 		}
-		row := []string{o.Address, cmp.Or(o.ID, "?"), yesOrNo(o.InState), string(o.Exists), o.Condition.words(), string(o.Next), o.story()}
+		row := []string{o.Address, cmp.Or(o.ID, "?"), yesOrNo(o.InState), string(o.Exists), conditionWords(o.Condition), string(o.Next), o.story()}
 		switch {
-		case !o.settled():
-			rows, advice = append(rows, row), append(advice, o.name()+": "+o.Advice)
+		case !o.needsNothing():
+			rows = append(rows, row)
+			advice = append(advice, o.label()+": "+o.Advice)
 		case len(o.History) > 0 || !o.InState:
 			settled = append(settled, row)
 		}
@@ -129,9 +131,9 @@ func (r *Report) objectRows() (rows [][]string, advice []string) {
 func (o *Object) story() string {
 	var parts []string
 	for _, work := range o.History {
-		text := work.words() + " by " + work.Writer
+		text := workWords(work) + " by " + work.Writer
 		if !work.Time.IsZero() {
-			text += " at " + clock(work.Time)
+			text += " at " + evidence.Clock(work.Time)
 		}
 		parts = append(parts, text)
 	}
@@ -144,27 +146,29 @@ func (o *Object) story() string {
 	return strings.Join(parts, "; ")
 }
 
-func (w Work) words() string {
+func workWords(w Work) string {
 	switch w.Result {
 	case Completed:
-		return map[safeapply.Action]string{safeapply.ActionCreate: "created", safeapply.ActionUpdate: "changed", safeapply.ActionDelete: "destroyed"}[w.Action]
+		return map[safeapply.Action]string{
+			safeapply.ActionCreate: "created", safeapply.ActionUpdate: "changed", safeapply.ActionDelete: "destroyed",
+		}[w.Action]
 	case Planned:
 		return string(w.Action) + " may have been started"
 	}
 	return string(w.Action) + " " + string(w.Result)
 }
 
-func (w Writer) title() string {
+func writerTitle(w Writer) string {
 	if w.RunID == "" {
 		return "Timeline of " + w.Name
 	}
 	return fmt.Sprintf("Timeline of %s by %s (outcome: %s)", w.Name, w.Who, cmp.Or(w.Outcome, "never recorded"))
 }
 
-func (w Writer) rows() [][]string {
+func writerRows(w Writer) [][]string {
 	rows := [][]string{{"Time", "What", "Address", "ID"}}
 	for _, work := range w.Timeline {
-		rows = append(rows, []string{clock(work.Time), work.words(), work.Address, work.ID})
+		rows = append(rows, []string{evidence.Clock(work.Time), workWords(work), work.Address, work.ID})
 	}
 	return rows
 }
@@ -176,7 +180,7 @@ func callRows(calls []liveness.Call) [][]string {
 		if c.Failed {
 			name += " (failed)"
 		}
-		rows = append(rows, []string{clock(c.Time), c.User, name, strings.Join(c.Resources, ", ")})
+		rows = append(rows, []string{evidence.Clock(c.Time), c.User, name, strings.Join(c.Resources, ", ")})
 	}
 	return rows
 }
@@ -191,16 +195,9 @@ func (r *Report) versionRows() [][]string {
 		if v.Current {
 			serial += " (current)"
 		}
-		rows = append(rows, []string{clock(v.Time), serial, strconv.Itoa(v.Objects), v.Source})
+		rows = append(rows, []string{evidence.Clock(v.Time), serial, strconv.Itoa(v.Objects), v.Source})
 	}
 	return rows
-}
-
-func clock(t time.Time) string {
-	if t.IsZero() {
-		return "?"
-	}
-	return t.UTC().Format(time.RFC3339)
 }
 
 var breaks = strings.NewReplacer("\n", " ", "\t", " ")

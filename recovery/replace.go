@@ -9,16 +9,17 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-const startAgain = "Start again from the report (`tfsafe recover report`)"
+const startAgain = "Start again from the report"
 
 // refuseIfMoved checks that the state is still the one that was examined.
-func (in *incident) refuseIfMoved(ctx context.Context) error {
-	now, err := in.pull(ctx)
-	if err == nil && (now.Serial != in.current.Serial || now.Content != in.current.Content) {
-		return ErrStateMoved.because("someone wrote it during this step. " + startAgain)
+func (in *incident) refuseIfMoved(ctx context.Context, tf *tfcli.CLI) error {
+	now, err := in.site.Pull(ctx, tf)
+	if err == nil && (now.Serial != in.ev.Current.Serial || now.Content != in.ev.Current.Content) {
+		return ErrStateMoved.advising(StepReport, "someone wrote it during this step. %s", startAgain)
 	}
 	return err
 }
@@ -28,45 +29,46 @@ func (in *incident) refuseIfMoved(ctx context.Context) error {
 //
 // Terraform lets any higher serial win, so the document goes under the very next
 // one. Terraform then refuses, under the lock, if anyone has written since.
-func (in *incident) replaceState(ctx context.Context, edit *tfcli.Edit, document []byte, note func(*reconciled)) error {
-	document, err := tfstate.WithSerial(document, in.current.Serial+1)
+func (in *incident) replaceState(ctx context.Context, tf *tfcli.CLI, edit *tfcli.Edit, document []byte, note func(*evidence.Reconciled)) error {
+	document, err := tfstate.WithSerial(document, in.ev.Current.Serial+1)
 	if err != nil {
 		return err
 	}
 	// A writer that has lost its lock can write a serial that is no higher.
-	if err := in.refuseIfMoved(ctx); err != nil {
+	if err := in.refuseIfMoved(ctx, tf); err != nil {
 		return err
 	}
 	began := time.Now()
-	err = in.tf.PushDocument(ctx, document, edit)
+	err = tf.PushDocument(ctx, document, edit)
 	if err != nil && (strings.Contains(err.Error(), "cannot import state") || strings.Contains(err.Error(), "cannot overwrite existing state")) {
-		return ErrStateMoved.because("someone wrote it just before the push, which was refused. " + startAgain)
+		return ErrStateMoved.advising(StepReport, "someone wrote it just before the push, which was refused. %s", startAgain)
 	}
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmTimeout)
 	defer cancel()
-	return in.confirmWrite(ctx, document, began, note)
+	return in.confirmWrite(ctx, tf, document, began, note)
 }
 
 // confirmTimeout bounds the reads that follow a write, which cannot be cancelled.
 const confirmTimeout = 2 * time.Minute
 
-func (in *incident) confirmWrite(ctx context.Context, document []byte, began time.Time, note func(*reconciled)) error {
+func (in *incident) confirmWrite(ctx context.Context, tf *tfcli.CLI, document []byte, began time.Time, note func(*evidence.Reconciled)) error {
 	written, err := tfstate.Parse(document)
 	if err != nil {
 		return err
 	}
-	now, err := in.pull(ctx)
+	now, err := in.site.Pull(ctx, tf)
 	switch {
 	case err != nil:
 		return fmt.Errorf("the state was written, but: %w", err)
 	case now.Content != written.Content:
-		return ErrStateMoved.because("it was written, and then someone wrote over it. " + startAgain)
+		return ErrStateMoved.advising(StepReport, "it was written, and then someone wrote over it. %s", startAgain)
 	}
-	err = in.updateReconciled(ctx, func(r *reconciled) {
-		if r.Writes = append(r.Writes, ownWrite{Over: in.current.Fingerprint(), Result: now.Fingerprint()}); note != nil {
+	err = in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) {
+		r.Writes = append(r.Writes, evidence.OwnWrite{Over: in.ev.Current.Fingerprint(), Result: now.Fingerprint()})
+		if note != nil {
 			note(r)
 		}
 	})
@@ -74,19 +76,20 @@ func (in *incident) confirmWrite(ctx context.Context, document []byte, began tim
 		return fmt.Errorf("the state was written, but: %w", err)
 	}
 	if in.overwroteAnother(ctx, now, began) {
-		return ErrStateMoved.because("it was written, over a version that a writer without the lock had just saved. The bucket has that one. " + startAgain)
+		return ErrStateMoved.advising(StepReport,
+			"it was written, over a version that a writer without the lock had just saved. The bucket has that one. %s", startAgain)
 	}
 	return nil
 }
 
 // overwroteAnother looks for a version between the one that was examined and
 // ours. If the bucket cannot say, the next step names that.
-func (in *incident) overwroteAnother(ctx context.Context, ours *stateCopy, began time.Time) bool {
-	versions, _ := in.versionsSince(ctx, began)
+func (in *incident) overwroteAnother(ctx context.Context, ours *evidence.Copy, began time.Time) bool {
+	versions, _ := in.site.VersionsSince(ctx, began)
 	i := slices.IndexFunc(versions, func(v statelock.StateVersion) bool { return tfstate.ReadHeader(v.Data).Serial == ours.Serial })
 	if i < 1 {
 		return false
 	}
-	previous, err := in.open(ctx, versions[i-1].Data)
-	return err == nil && previous.Content != in.current.Content
+	previous, err := in.site.Open(ctx, versions[i-1].Data)
+	return err == nil && previous.Content != in.ev.Current.Content
 }

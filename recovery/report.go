@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -33,10 +36,26 @@ type Report struct {
 	// Unexplained are calls in the cloud's audit log on things that are not among Objects.
 	Unexplained []liveness.Call `json:"unexplained_calls,omitempty"`
 
-	// Gaps name evidence that could not be read, and keep [Reconciler.Verify]
-	// from passing. Notes are other things to know.
-	Gaps  []string `json:"gaps,omitempty"`
-	Notes []string `json:"notes,omitempty"`
+	// Notes are other things to know. Advised are the steps that they and the Sources ask for.
+	Notes   []string `json:"notes,omitempty"`
+	Advised []Step   `json:"advised,omitempty"`
+}
+
+// A Source is one kind of evidence: its Name, whether it was Read, and a Detail of what it held or why it was not.
+type Source = evidence.Source
+
+// A Version is one version of the state that the report drew on.
+type Version struct {
+	// Source says where it was first found.
+	Source  string    `json:"source"`
+	Time    time.Time `json:"time"`
+	Lineage string    `json:"lineage"`
+	Serial  uint64    `json:"serial"`
+	Objects int       `json:"objects"`
+	Current bool      `json:"current"`
+	// Forked is true if the backend held another version with this serial, and
+	// other contents: two writers overwrote each other.
+	Forked bool `json:"forked"`
 }
 
 // Next returns the step to take first. [StepNone] means that it is time to verify.
@@ -63,12 +82,11 @@ func (r *Reconciler) Report(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer in.site.Close()
-	v := in.inventory()
-	if err := in.check(ctx, v, v.objects()); err != nil {
+	defer in.done()
+	report, err := in.report(ctx, inventory.Of(in.ev))
+	if err != nil {
 		return nil, err
 	}
-	report := in.report(ctx, v)
 	if !r.opts.DryRun {
 		// Someone who may only read the store still gets their report.
 		if _, err := in.audit(ctx, ledger.AuditEntry{Action: "recover_report", Detail: report.tally()}); err != nil {
@@ -78,52 +96,61 @@ func (r *Reconciler) Report(ctx context.Context) (*Report, error) {
 	return report, ctx.Err()
 }
 
-func (in *incident) report(ctx context.Context, v *inventory) *Report {
+// report asks the verifiers about every object in v, and reads the cloud's audit trail.
+func (in *incident) report(ctx context.Context, v *inventory.Inventory) (*Report, error) {
+	notes, err := in.check(ctx, v, v.Objects())
+	if err != nil {
+		return nil, err
+	}
+	ev, calls := in.site.WithTrail(ctx, in.ev, in.opts.Trail)
 	report := &Report{
-		State: in.state, Since: in.since, Holds: publicHolds(slices.Concat(in.holds, in.manualHolds)),
-		Writers: v.writers, Objects: []Object{}, Versions: in.versions(), Forks: []Fork{},
+		State: in.site.State, Since: ev.Since, Holds: publicHolds(slices.Concat(ev.Holds, ev.ManualHolds)),
+		Writers: ev.Writers(), Objects: publicObjects(ev, v), Versions: publicVersions(ev),
+		Forks: []Fork{}, Doubts: allDoubts(ev, v), Sources: ev.Sources, Notes: notes,
 	}
-	for _, f := range slices.Concat(in.forks, in.dismissed) {
-		report.Forks = append(report.Forks, f.public(v))
+	for _, f := range slices.Concat(ev.Forks, ev.Dismissed) {
+		report.Forks = append(report.Forks, publicFork(f, v))
 	}
-	in.markMergeable(v)
-	for _, o := range v.objects() {
-		report.Objects = append(report.Objects, *o)
+	report.addCalls(calls)
+	report.addCaveats(ev)
+	if in.opts.Trail != nil && ev.Since.IsZero() {
+		report.Advised = append(report.Advised, StepGiveSince)
 	}
-	report.addCalls(in.trailCalls(ctx))
-	report.Doubts, report.Gaps, report.Sources = in.allDoubts(v), in.gaps(), in.sources
-	in.addCaveats(report)
-	report.Notes = in.notes
-	return report
+	return report, nil
 }
 
-// markMergeable finds the objects whose entries a merge would put in or take out.
-func (in *incident) markMergeable(v *inventory) {
-	plan := in.planMerge(v, nil)
-	for _, change := range plan.Changes {
-		for _, o := range v.byAddress[change.Address] {
-			if o.Mergeable = !o.settled() && o.Next != StepPush && o.InState != hasObject(plan.state, o.key); o.Mergeable {
-				o.Advice = "A lost version has this change. Merge it, which keeps every attribute."
-			}
-		}
-	}
-}
-
-func (in *incident) addCaveats(report *Report) {
-	for _, run := range in.active {
-		in.note("Apply %s by %s is still running, so this will change.", run.ID, run.Who)
+func (r *Report) addCaveats(ev *evidence.Evidence) {
+	note := func(format string, args ...any) { r.Notes = append(r.Notes, plain.Line(fmt.Sprintf(format, args...))) }
+	for _, run := range ev.Active {
+		note("Apply %s by %s is still running, so this will change.", run.ID, run.Who)
 	}
 	var forks []uint64
-	for _, version := range report.Versions {
+	for _, version := range r.Versions {
 		if version.Forked && !slices.Contains(forks, version.Serial) {
 			forks = append(forks, version.Serial)
-			in.note("Two different versions have serial %d: one writer overwrote another.", version.Serial)
+			note("Two different versions have serial %d: one writer overwrote another.", version.Serial)
 		}
 	}
-	if in.lacksAWriter() {
-		in.note("Another writer may have run, and its work is known only from the versions that were kept. Give its log (--log FILE), if there is one.")
+	if ev.LacksAWriter() {
+		note("Another writer may have run, and its work is known only from the versions that were kept. Give its log, if there is one.")
+		r.Advised = append(r.Advised, StepGiveLog)
 	}
-	if len(report.Holds) == 0 && report.Next() != StepNone {
-		in.note("Applies are not on hold. Place one to stop them (`tfsafe hold set`).")
+	if len(r.Holds) == 0 && r.Next() != StepNone {
+		note("Applies are not on hold. Place one to stop them.")
+		r.Advised = append(r.Advised, StepHold)
 	}
+}
+
+func publicVersions(ev *evidence.Evidence) []Version {
+	distinct := ev.DistinctStates(true)
+	versions := make([]Version, len(distinct))
+	for i, c := range distinct {
+		versions[i] = Version{
+			Source: c.Source, Time: c.Time, Lineage: c.Lineage, Serial: c.Serial, Objects: len(c.Entries), Current: c.Equals(ev.Current),
+			Forked: slices.ContainsFunc(distinct, func(o *evidence.Copy) bool {
+				return o != c && o.SameRevision(c.File) && o.Kind != ErroredState && c.Kind != ErroredState
+			}),
+		}
+	}
+	return versions
 }

@@ -28,7 +28,8 @@ func TestReportFromLogsAlone(t *testing.T) {
 	second := s.saveLog(s.Terraform("apply", "-auto-approve", "-target=terraform_data.both"))
 	s.Stack = testlab.NewStack(t, s.Read("main.tf")+s.Read("backend.tf")) // never initialised
 
-	report := expectRows(t, s.reconciler(recovery.Options{Logs: []string{first, second, first}}), "both duplicate decide", "both managed none", "first orphan adopt")
+	report := expectRows(t, s.reconciler(recovery.Options{Logs: []string{first, second, first}}), "both duplicate decide",
+		"both managed none", "first orphan adopt")
 	expectText(t, report.Text(), "Applies are not on hold")
 	var document struct {
 		Objects []struct {
@@ -81,7 +82,8 @@ func TestUnusableLogsAreRefused(t *testing.T) {
 	s := &site{t: t}
 	huge := s.saveLog("")
 	check(t, os.Truncate(huge, 257<<20))
-	for path, want := range map[string]string{huge: "over 256 MiB", s.saveLog("<html>"): "no output of a Terraform apply", t.TempDir() + "/missing": "missing"} {
+	for path, want := range map[string]string{huge: "over 256 MiB", s.saveLog("<html>"): "no output of a Terraform apply",
+		t.TempDir() + "/missing": "missing"} {
 		_, err := recovery.New(t.TempDir(), &recovery.Options{Logs: []string{path}, Runner: safeapply.Options{Binary: testlab.Binary(t)}})
 		if failure, ok := errors.AsType[*recovery.LogError](err); !ok || failure.Path != path {
 			t.Fatalf("%s gave %v", path, err)
@@ -114,12 +116,15 @@ func BenchmarkReport(b *testing.B) {
 		}
 	}
 	backend, records := testlab.HTTPBackend(b), must(store.NewDir(b.TempDir()))(b)
-	backend.SetState(fmt.Appendf(nil, `{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "l", "resources": [{"module": "module.fleet", "mode": "managed",
-		"type": "terraform_data", "name": "node", "provider": "provider[\"terraform.io/builtin/terraform\"]", "instances": [%s]}]}`, strings.Join(instances, ",")))
+	backend.SetState(fmt.Appendf(nil, `{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "l", "resources": [{
+		"module": "module.fleet", "mode": "managed",
+		"type": "terraform_data", "name": "node",
+		"provider": "provider[\"terraform.io/builtin/terraform\"]", "instances": [%s]}]}`, strings.Join(instances, ",")))
 	stack := testlab.NewStack(b, backend.Block()).Init()
 	stack.Write("apply.log", log.String())
 	book := ledger.New(records, must(statelock.ReadBackend(stack.Dir, nil))(b).State())
-	run := ledger.Attempt{Run: liveness.Run{ID: record.NewID(), Started: time.Now()}, Operation: statelock.OperationApply, MayHaveUnsavedWork: true, Finished: time.Now()}
+	run := ledger.Attempt{Run: liveness.Run{ID: record.NewID(), Started: time.Now()}, Operation: statelock.OperationApply,
+		MayHaveUnsavedWork: true, Finished: time.Now()}
 	must(book.SaveAttempt(b.Context(), run, store.Absent))(b)
 	check(b, book.WriteJournal(b.Context(), run.ID, 0, journal))
 

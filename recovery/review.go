@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -20,30 +22,33 @@ type planReview struct {
 	accepted, stale bool
 }
 
-func reviewPlan(v *inventory, plan safeapply.Summary, acceptance string) *planReview {
+func reviewPlan(ev *evidence.Evidence, v *inventory.Inventory, plan safeapply.Summary, acceptance string) *planReview {
 	r := &planReview{Summary: plan, objections: map[string]string{}}
 	var objected []string
 	for _, change := range plan.Changes {
 		if objection := objectionTo(change, v); objection != "" {
-			r.objections[change.Address], objected = objection, append(objected, fmt.Sprint(change.Action, " ", change.Address))
+			r.objections[change.Address] = objection
+			objected = append(objected, fmt.Sprint(change.Action, " ", change.Address))
 		}
 	}
 	if len(objected) > 0 {
 		slices.Sort(objected)
-		r.id = "plan-" + tfcli.Digest(fmt.Appendf(nil, "%s %q", v.current.Fingerprint(), objected))[:12]
-		r.accepted, r.stale = acceptance == r.id, acceptance != "" && acceptance != r.id
+		r.id = "plan-" + tfcli.Digest(fmt.Appendf(nil, "%s %q", ev.Current.Fingerprint(), objected))[:12]
+		r.accepted = acceptance == r.id
+		r.stale = acceptance != "" && acceptance != r.id
 	}
 	return r
 }
 
-func objectionTo(change safeapply.ResourceChange, v *inventory) string {
+func objectionTo(change safeapply.ResourceChange, v *inventory.Inventory) string {
 	switch change.Action {
 	case safeapply.ActionCreate, safeapply.ActionImport, safeapply.ActionMove, safeapply.ActionForget,
 		safeapply.ActionRead, safeapply.ActionOpen, safeapply.ActionNone:
 		return ""
 	case safeapply.ActionUpdate:
 		begun := func(work Work) bool { return work.Action == safeapply.ActionUpdate && work.Result != Planned }
-		if !v.updatedByLostSide[change.Address] && len(v.at(change.Address, func(o *Object) bool { return slices.ContainsFunc(o.History, begun) })) == 0 {
+		updated := v.At(change.Address, func(o *inventory.Object) bool { return slices.ContainsFunc(o.History, begun) })
+		if !v.UpdatedByLostSide[change.Address] && len(updated) == 0 {
 			return ""
 		}
 		return "A writer began to update it, and the plan would update it again."
@@ -52,7 +57,7 @@ func objectionTo(change safeapply.ResourceChange, v *inventory) string {
 }
 
 func (r *planReview) wayOut() string {
-	text := fmt.Sprintf("Bring both writers' changes into the configuration or, if this is intended, review the plan and accept it (--accept-plan %s --by NAME).", r.id)
+	text := "Bring both writers' changes into the configuration or, if this is intended, review the plan and accept it by its ID, " + r.id + "."
 	if r.stale {
 		return "This is not the plan that was accepted. " + text
 	}

@@ -24,7 +24,8 @@ module "m" {
 	stack.Terraform("workspace", "select", "default")
 	current := stack.Read(path)
 
-	tf := must(tfcli.New(tfcli.Config{Dir: stack.Dir, Binary: stack.Binary, Workspace: "prod", Variables: tfcli.Variables{Values: map[string]string{"name": "a"}}}))(t)
+	tf := must(tfcli.New(tfcli.Config{Dir: stack.Dir, Binary: stack.Binary, Workspace: "prod",
+		Variables: tfcli.Variables{Values: map[string]string{"name": "a"}}}))(t)
 	expect(t, "what was found", must(tf.Refresh(t.Context(), []byte(old)))(t), map[string]bool{`module.m.terraform_data.x["prod-a"]`: true})
 	expect(t, "the state", stack.Read(path), current)
 }

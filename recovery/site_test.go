@@ -60,7 +60,8 @@ resource "terraform_data" %[1]q {
 
 // gate keeps an object in flight, once it exists, as [testlab.Gated] does.
 func gate(name string) string {
-	return fmt.Sprintf(`provisioner "local-exec" { command = "touch started.%[1]s; while [ -f started.%[1]s ] && [ ! -f go.%[1]s ]; do sleep 0.05; done" }`, name)
+	return fmt.Sprintf(`provisioner "local-exec" { command = "touch started.%[1]s; `+
+		`while [ -f started.%[1]s ] && [ ! -f go.%[1]s ]; do sleep 0.05; done" }`, name)
 }
 
 func after(name string) string { return "depends_on = [terraform_data." + name + "]" }
@@ -229,6 +230,13 @@ func expectError(t *testing.T, err, want error, says ...string) {
 		t.Fatalf("got error %v, want %v", err, want)
 	}
 	expectText(t, err.Error(), says...)
+}
+
+func expectNext(t *testing.T, err error, want recovery.Step) {
+	t.Helper()
+	if step, ok := errors.AsType[*recovery.StepError](err); !ok || step.Next != want {
+		t.Fatalf("got error %#v, want one whose next step is %s", err, want)
+	}
 }
 
 func expectText(t *testing.T, text string, parts ...string) {

@@ -2,31 +2,12 @@ package recovery
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 )
-
-func (in *incident) trailCalls(ctx context.Context) []liveness.Call {
-	if in.opts.Trail == nil {
-		in.unread(sourceTrail, "none was given")
-		return nil
-	}
-	if in.since.IsZero() {
-		in.unread(sourceTrail, "nothing says when the incident began; give a time (--since)")
-		return nil
-	}
-	calls, err := in.opts.Trail.Calls(ctx, in.since, time.Now())
-	if err != nil {
-		in.gap(sourceTrail, err)
-	} else {
-		in.read(sourceTrail, "%d calls, from %s on", len(calls), clock(in.since))
-	}
-	return calls
-}
 
 // addCalls gives each call to its writer, and to the objects that it names.
 // Successful calls that name only other things may show an object that
@@ -46,7 +27,8 @@ func (r *Report) addCalls(calls []liveness.Call) {
 			// An ARN or a path ends in the ID.
 			for _, o := range slices.Concat(byID[resource], byID[resource[strings.LastIndexAny(resource, ":/")+1:]]) {
 				if !slices.Contains(named, o) {
-					named, o.Calls = append(named, o), append(o.Calls, call)
+					named = append(named, o)
+					o.Calls = append(o.Calls, call)
 				}
 			}
 		}
@@ -59,11 +41,12 @@ func (r *Report) addCalls(calls []liveness.Call) {
 func (r *Report) writerOf(call liveness.Call) *Writer {
 	name := "cloud user " + cmp.Or(call.User, "(unnamed)")
 	if call.RunID != "" {
-		name = runName(call.RunID)
+		name = evidence.RunName(call.RunID)
 	}
 	i := slices.IndexFunc(r.Writers, func(w Writer) bool { return w.Name == name })
 	if i < 0 {
-		i, r.Writers = len(r.Writers), append(r.Writers, Writer{Name: name, RunID: call.RunID, Timeline: []Work{}})
+		i = len(r.Writers)
+		r.Writers = append(r.Writers, Writer{Name: name, RunID: call.RunID, Timeline: []Work{}})
 	}
 	return &r.Writers[i]
 }

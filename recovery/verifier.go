@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 )
 
 const (
@@ -58,31 +59,44 @@ type Finding struct {
 }
 
 // Existence says whether an object exists.
-type Existence string
+type Existence = inventory.Existence
 
 // The answers. Any other value counts as Unknown.
 const (
-	Unknown Existence = "unknown"
-	Present Existence = "present"
-	Absent  Existence = "absent"
+	Unknown = inventory.Unknown
+	Present = inventory.Present
+	Absent  = inventory.Absent
 )
 
-// check asks the verifier about these objects, and judges the inventory again.
-func (in *incident) check(ctx context.Context, v *inventory, objects []*Object) error {
+// check adds to the inventory what the verifiers say of these objects, and what follows from the
+// configuration's dependencies. Its notes say what it had to do without.
+func (in *incident) check(ctx context.Context, v *inventory.Inventory, objects []*inventory.Object) (notes []string, err error) {
 	if in.opts.Verifier != nil || in.opts.AskProviders {
 		findings, err := in.findOut(ctx, v, objects)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		in.applyFindings(v, objects, findings)
+		redacted := make([]inventory.Finding, len(findings))
+		for i, f := range findings {
+			f.Detail = fmt.Sprintf("%.500s", plain.Line(in.site.Redact(f.Detail)))
+			redacted[i] = inventory.Finding(f)
+		}
+		v.Learn(objects, redacted)
 	}
-	in.ruleOutDependents(ctx, v)
-	return nil
+	if !v.CanRuleOut() {
+		return nil, nil
+	}
+	needs, err := in.site.Terraform.Impatient().Dependencies(ctx)
+	if err != nil {
+		return []string{plain.Line(fmt.Sprint("No create is ruled out by its dependencies, which could not be read: ", err))}, nil
+	}
+	v.RuleOutDependents(needs)
+	return nil, nil
 }
 
 // findOut asks the providers, and then the caller's verifier about what they could not say.
-func (in *incident) findOut(ctx context.Context, v *inventory, objects []*Object) ([]Finding, error) {
-	var byProviders map[*Object]Finding
+func (in *incident) findOut(ctx context.Context, v *inventory.Inventory, objects []*inventory.Object) ([]Finding, error) {
+	var byProviders map[*inventory.Object]Finding
 	if in.opts.AskProviders {
 		byProviders = in.askProviders(ctx, objects)
 	}
@@ -90,11 +104,12 @@ func (in *incident) findOut(ctx context.Context, v *inventory, objects []*Object
 	var group errgroup.Group
 	group.SetLimit(concurrentChecks)
 	for i, o := range objects {
-		if findings[i] = byProviders[o]; in.opts.Verifier == nil || findings[i].Exists == Present || findings[i].Exists == Absent {
+		findings[i] = byProviders[o]
+		if in.opts.Verifier == nil || findings[i].Exists == Present || findings[i].Exists == Absent {
 			continue
 		}
 		q := Query{Address: o.Address, Type: o.Type, ID: o.ID, Others: []string{}}
-		for _, other := range v.at(o.Address, func(other *Object) bool { return other != o && other.ID != "" }) {
+		for _, other := range v.At(o.Address, func(other *inventory.Object) bool { return other != o && other.ID != "" }) {
 			q.Others = append(q.Others, other.ID)
 		}
 		group.Go(func() error {
@@ -105,25 +120,11 @@ func (in *incident) findOut(ctx context.Context, v *inventory, objects []*Object
 	return findings, cmp.Or(group.Wait(), ctx.Err())
 }
 
-func (in *incident) applyFindings(v *inventory, objects []*Object, findings []Finding) {
-	for i, o := range objects {
-		// An attestation stands until a verifier knows better.
-		if f := findings[i]; f.Exists != Unknown || o.Exists == Unknown {
-			o.Exists, o.Grounds = f.Exists, fmt.Sprintf("%.500s", plain.Line(in.out.redactor.Redact(f.Detail)))
-		}
-	}
-	for i, o := range objects {
-		if f := findings[i]; f.Exists == Present && f.ID != "" && o.ID == "" && !o.InState {
-			v.identify(o, f.ID)
-		}
-	}
-	v.judge()
-}
-
 func ask(ctx context.Context, verifier Verifier, q Query) Finding {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	f, err := Finding{}, ctx.Err()
+	f := Finding{}
+	err := ctx.Err()
 	if err == nil {
 		f, err = verifier.Check(ctx, q)
 	}
@@ -137,15 +138,4 @@ func ask(ctx context.Context, verifier Verifier, q Query) Finding {
 	}
 	f.Detail = cmp.Or(f.Detail, "says the verifier")
 	return f
-}
-
-// identify gives o the ID that a search found.
-func (v *inventory) identify(o *Object, id string) {
-	same := v.find(objectKey{o.Address, id})
-	if same == nil {
-		o.ID = id
-		return
-	}
-	same.Exists, same.Grounds = o.Exists, o.Grounds
-	v.join(o, same)
 }

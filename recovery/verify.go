@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -35,7 +35,9 @@ type Verification struct {
 	// the others, which always include the manual ones.
 	Lifted []safeapply.Hold `json:"lifted"`
 	Kept   []safeapply.Hold `json:"kept"`
-	Notes  []string         `json:"notes,omitempty"`
+	// Notes and Advised are as in a [Report].
+	Notes   []string `json:"notes,omitempty"`
+	Advised []Step   `json:"advised,omitempty"`
 	// PlanID is set if the plan has changes that a person must accept. It identifies exactly
 	// those changes to this version of the state.
 	PlanID string `json:"plan_id,omitempty"`
@@ -48,6 +50,9 @@ type Problem struct {
 	// Address is empty if the problem is with the evidence.
 	Address string `json:"address,omitempty"`
 	Message string `json:"message"`
+	// Next is the step that resolves it. DoubtID is set if it is a [Doubt], which can also be dismissed.
+	Next    Step   `json:"next"`
+	DoubtID string `json:"doubt_id,omitempty"`
 }
 
 // Verify lifts the incident's holds if every object is accounted for, no [Doubt]
@@ -64,19 +69,22 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 	if err != nil {
 		return nil, err
 	}
-	defer in.site.Close()
+	defer in.done()
 	plan, err := in.planAfresh(ctx, opts.Checkout)
 	if err != nil {
 		return nil, err
 	}
-	v := in.inventory()
-	in.suspectCreates(v, plan)
-	if err := in.check(ctx, v, v.objects()); err != nil {
+	v := inventory.Of(in.ev)
+	v.SuspectCreates(plan)
+	report, err := in.report(ctx, v)
+	if err != nil {
 		return nil, err
 	}
-	report := in.report(ctx, v)
-	result := &Verification{Problems: []Problem{}, Remaining: []safeapply.ResourceChange{}, Lifted: []safeapply.Hold{}, Kept: report.Holds, Notes: report.Notes, Sources: report.Sources}
-	review := reviewPlan(v, plan, acceptance)
+	result := &Verification{
+		Problems: []Problem{}, Remaining: []safeapply.ResourceChange{}, Lifted: []safeapply.Hold{},
+		Kept: report.Holds, Notes: report.Notes, Advised: report.Advised, Sources: report.Sources,
+	}
+	review := reviewPlan(in.ev, v, plan, acceptance)
 	result.judgeEvidence(report, review)
 	result.judgePlan(review)
 	if len(result.Problems) > 0 {
@@ -85,39 +93,29 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 	if err := in.lift(ctx, fmt.Sprintf("%s. Plan: %s", report.tally(), review)); err != nil {
 		return nil, err
 	}
-	result.Lifted, result.Kept = publicHolds(in.holds), publicHolds(in.manualHolds)
-	if _, err := os.Stat(in.erroredPath()); err == nil {
-		result.Notes = append(result.Notes, in.erroredPath()+" holds secrets, and is no longer needed. Delete it.")
+	result.Lifted = publicHolds(in.ev.Holds)
+	result.Kept = publicHolds(in.ev.ManualHolds)
+	if _, err := os.Stat(in.site.ErroredPath()); err == nil {
+		result.Notes = append(result.Notes, in.site.ErroredPath()+" holds secrets, and is no longer needed. Delete it.")
 	}
 	return result, nil
-}
-
-// If a writer left no record, it may have started any create that the plan still has.
-// suspectCreates marks each of those as in doubt.
-func (in *incident) suspectCreates(v *inventory, plan safeapply.Summary) {
-	if !in.lacksAWriter() {
-		return
-	}
-	for _, change := range plan.Changes {
-		if change.Action == safeapply.ActionCreate && len(v.byAddress[change.Address]) == 0 {
-			v.findOrAdd(objectKey{address: change.Address}).suspected = true
-		}
-	}
-	v.applyRulings(in.casebook)
-	v.judge()
 }
 
 func (r *Verification) judgeEvidence(report *Report, review *planReview) {
 	var rows []Problem
 	for _, o := range report.Objects {
 		// The plan's refresh shows whether a delete that left no trace happened.
-		if !o.settled() && (!o.InState || o.Condition != MayHaveStarted) && !review.destroysAsAccepted(o) {
-			rows = append(rows, Problem{o.Address, fmt.Sprintf("%s (%s): %s", o.name(), o.Condition.words(), o.Advice)})
+		if !o.needsNothing() && (!o.InState || o.Condition != MayHaveStarted) && !review.destroysAsAccepted(o) {
+			message := fmt.Sprintf("%s (%s): %s", o.label(), conditionWords(o.Condition), o.Advice)
+			if o.Mergeable {
+				o.Next = StepMerge
+			}
+			rows = append(rows, Problem{Address: o.Address, Message: message, Next: o.Next})
 		}
 	}
 	for _, d := range report.Doubts {
 		if !isToldBy(rows, d, report.Forks) {
-			r.Problems = append(r.Problems, Problem{Message: d.advice()})
+			r.Problems = append(r.Problems, Problem{Message: d.advice(), Next: d.Next, DoubtID: d.ID})
 		}
 	}
 	r.Problems = append(r.Problems, rows...)
@@ -140,19 +138,20 @@ func addressesIn(problems []Problem) map[string]bool {
 
 func (r *Verification) judgePlan(review *planReview) {
 	listed := addressesIn(r.Problems)
-	object := func(address, objection string) {
+	object := func(address string, next Step, objection string) {
 		if !listed[address] {
-			listed[address], r.Problems = true, append(r.Problems, Problem{address, address + ": " + objection})
+			listed[address] = true
+			r.Problems = append(r.Problems, Problem{Address: address, Message: address + ": " + objection, Next: next})
 		}
 	}
 	for _, drift := range review.Drifted {
 		if drift.Action == safeapply.ActionDelete {
-			object(drift.Address, "State has it, and its provider says that it is gone. Forget it.")
+			object(drift.Address, StepForget, "State has it, and its provider says that it is gone. Forget it.")
 		}
 	}
 	for _, change := range review.Changes {
 		if objection := review.objections[change.Address]; objection != "" && !review.accepted {
-			object(change.Address, objection+" "+review.wayOut())
+			object(change.Address, StepAcceptPlan, objection+" "+review.wayOut())
 		} else if !listed[change.Address] {
 			r.Remaining = append(r.Remaining, change)
 		}
@@ -161,9 +160,9 @@ func (r *Verification) judgePlan(review *planReview) {
 }
 
 func (in *incident) reject(ctx context.Context, problems []Problem) error {
-	refusal := ErrUnreconciled.because("%s", problems[0].Message)
+	refusal := ErrUnreconciled.advising(problems[0].Next, "%s", problems[0].Message)
 	if len(problems) > 1 {
-		refusal = ErrUnreconciled.because("%d problems, of which the first is: %s", len(problems), problems[0].Message)
+		refusal = ErrUnreconciled.advising(problems[0].Next, "%d problems, of which the first is: %s", len(problems), problems[0].Message)
 	}
 	if in.opts.DryRun {
 		return refusal
@@ -180,16 +179,16 @@ func (in *incident) reject(ctx context.Context, problems []Problem) error {
 
 // lift removes the holds that were examined, and none placed since.
 func (in *incident) lift(ctx context.Context, detail string) error {
-	if err := in.refuseIfMoved(ctx); err != nil {
+	if err := in.refuseIfMoved(ctx, in.site.Terraform); err != nil {
 		return err
 	}
-	found, err := holder.ReadBlocks(ctx, in.ledger, "")
-	if err := cmp.Or(err, refuseIfActive(found.Going)); err != nil {
+	holds, active, err := in.site.ReadHolds(ctx)
+	if err := cmp.Or(err, refuseIfActive(active)); err != nil {
 		return err
 	}
-	for _, block := range found.Holds {
-		if block.Cause != ledger.Manual && !slices.ContainsFunc(in.holds, func(h ledger.Hold) bool { return h.ID == block.ID }) {
-			return ErrUnreconciled.because("a new hold appeared during the check: %s. Verify again", block.Reason)
+	for _, block := range holds {
+		if block.Cause != ledger.Manual && !slices.ContainsFunc(in.ev.Holds, func(h ledger.Hold) bool { return h.ID == block.ID }) {
+			return ErrUnreconciled.advising(StepVerify, "a new hold appeared during the check: %s. Verify again", block.Reason)
 		}
 	}
 	if in.opts.DryRun {
@@ -198,12 +197,12 @@ func (in *incident) lift(ctx context.Context, detail string) error {
 	if _, err := in.audit(ctx, ledger.AuditEntry{Action: "recover_verify", Detail: "passed. " + detail}); err != nil {
 		return err
 	}
-	if err := in.closeIncident(ctx); err != nil || len(in.holds) == 0 {
+	if err := in.site.CloseIncident(ctx, in.ev, in.by()); err != nil || len(in.ev.Holds) == 0 {
 		return err
 	}
-	if err := in.ledger.Lift(ctx, in.holds, in.by(), "recovery verified"); err != nil {
+	if err := in.site.Ledger.Lift(ctx, in.ev.Holds, in.by(), "recovery verified"); err != nil {
 		return err
 	}
-	_ = in.dropLogs(ctx) // a later incident ignores what is left
+	_ = in.site.DropLogs(ctx) // a later incident ignores what is left
 	return nil
 }

@@ -46,7 +46,7 @@ func TestVerifyDoubtsCreatesWhileAWriterIsUnaccountedFor(t *testing.T) {
 
 	_, err := r.Verify(t.Context(), nil)
 	expectError(t, err, recovery.ErrUnreconciled, "whose log is missing")
-	must(r.Forget(t.Context(), recovery.ForgetRequest{Address: "terraform_data.db", Attestation: "not in the console"}))(t)
+	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: "terraform_data.db", Attestation: "not in the console"}}))(t)
 	result := must(r.Verify(t.Context(), nil))(t)
 	expect(t, "the hold lifted", result.Lifted[0].ID, "bare")
 	expect(t, "the holds in force", must(s.runner().Status(t.Context()))(t).Holds, []safeapply.Hold{manual})

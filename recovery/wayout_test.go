@@ -27,7 +27,7 @@ func TestDependentsOfAnAbsentObjectNeverStarted(t *testing.T) {
 		ledger.Entry{Step: ledger.Started, Address: "terraform_data.db", Action: "create"},
 		ledger.Entry{Step: ledger.Errored, Address: "terraform_data.pair[0]", Action: "create"}, created("pair[1]", "p1"))...)
 	r := s.reconciler(recovery.Options{By: "on-call"})
-	must(r.Forget(t.Context(), recovery.ForgetRequest{Address: "terraform_data.db", Attestation: "not in the console"}))(t)
+	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: "terraform_data.db", Attestation: "not in the console"}}))(t)
 	report := expectRows(t, r, "db removed none", "free may_have_started check", "last removed none", "module.app.terraform_data.web removed none",
 		"pair[0] unfinished check", "pair[1] orphan adopt", "second may_have_started check")
 	expectText(t, report.Text(), "it waits for terraform_data.db, which was never made")
@@ -59,7 +59,8 @@ func TestPatternForgetsOnlyWhatIsInDoubt(t *testing.T) {
 	expect(t, "the objects with a * in their key", must(forget(`terraform_data.app["*"]`))(t), 1)
 	expect(t, "the objects forgotten", must(forget("*", "terraform_data.other"))(t), 4)
 	expect(t, "the number of writes", len(s.backend.Versions()), writes+1)
-	expectRows(t, r, `app["*"] removed none`, "app[0] removed none", "kept managed none", "made orphan adopt", "old1 removed none", "old2 removed none", "other removed none")
+	expectRows(t, r, `app["*"] removed none`, "app[0] removed none", "kept managed none", "made orphan adopt", "old1 removed none",
+		"old2 removed none", "other removed none")
 }
 
 func TestReviewedPlanMayDestroy(t *testing.T) {
@@ -75,7 +76,8 @@ func TestReviewedPlanMayDestroy(t *testing.T) {
 	s.Write("main.tf", object("kept")+object("spoiled"))
 	second, err := r.Verify(t.Context(), &recovery.VerifyOptions{AcceptPlan: first.PlanID})
 	expectError(t, err, recovery.ErrUnreconciled)
-	expectText(t, fmt.Sprint(second.Problems), "not the plan that was accepted", "--accept-plan "+second.PlanID)
+	expectText(t, fmt.Sprint(second.Problems), "not the plan that was accepted", "accept it by its ID, "+second.PlanID)
+	expect(t, "the next step", second.Problems[0].Next, recovery.StepAcceptPlan)
 	accept := &recovery.VerifyOptions{AcceptPlan: second.PlanID}
 	if _, err := s.reconciler(recovery.Options{}).Verify(t.Context(), accept); err == nil {
 		t.Fatal("a plan was accepted without a name")

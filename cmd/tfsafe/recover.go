@@ -13,9 +13,14 @@ import (
 )
 
 func newRecoverCommand(a *app) *cobra.Command {
-	return newGroup("recover", "Reconcile state with what exists, after a crash or a lost lock",
+	group := newGroup("recover", "Reconcile state with what exists, after a crash or a lost lock",
 		newPreserveCommand(a), newReportCommand(a), newMergeCommand(a), newPushCommand(a),
 		newForgetCommand(a), newAdoptCommand(a), newDismissCommand(a), newVerifyCommand(a))
+	for _, step := range group.Commands() {
+		run := step.RunE
+		step.RunE = func(cmd *cobra.Command, args []string) error { return withRecoveryCommand(run(cmd, args)) }
+	}
+	return group
 }
 
 // A recoveryStep is what the recover commands share. All take the same flags,
@@ -29,7 +34,8 @@ type recoveryStep struct {
 }
 
 func newRecoveryStep(a *app, cmd *cobra.Command) *recoveryStep {
-	s, flags := &recoveryStep{app: a}, cmd.Flags()
+	s := &recoveryStep{app: a}
+	flags := cmd.Flags()
 	// The other lock flags are about applies, so recovery leaves them out.
 	lock := pflag.NewFlagSet("lock", pflag.ContinueOnError)
 	s.groups = append(registerAll(lock, &lockFlags{}), registerAll(flags, &variableFlags{}, &s.probes)...)
@@ -37,15 +43,18 @@ func newRecoveryStep(a *app, cmd *cobra.Command) *recoveryStep {
 	flags.StringArrayVar(&s.opts.Logs, "log", nil, "the saved log of an apply that tfsafe did not run, plain or -json, as a `file` (repeatable)")
 	flags.BoolVar(&s.opts.AskProviders, "ask-providers", false, "have each object's provider say whether it exists, on a scratch copy of the state")
 	flags.StringVar(&s.verifier, "verifier", "", "ask `PROGRAM` whether each object exists: JSON in, JSON out")
-	flags.StringVar(&s.since, "since", "", "look back to this `time`, such as 2030-01-31T09:00:00Z, or this far, such as 3h (default: the held apply's start, and 7 days for lost versions)")
-	flags.StringVar(&s.opts.EvidenceDir, "evidence-dir", "", "keep the evidence, which holds secrets, in this `directory` (default: secrets/evidence in the local store)")
+	flags.StringVar(&s.since, "since", "", "look back to this `time`, such as 2030-01-31T09:00:00Z, or this far, such as 3h "+
+		"(default: the held apply's start, and 7 days for lost versions)")
+	flags.StringVar(&s.opts.EvidenceDir, "evidence-dir", "",
+		"keep the evidence, which holds secrets, in this `directory` (default: secrets/evidence in the local store)")
 	flags.StringVar(&s.opts.By, "by", "", "your `name`, for the audit trail (default: user@host)")
 	flags.BoolVar(&s.opts.DryRun, "dry-run", false, "say what would be done, and change nothing")
 	return s
 }
 
 func (s *recoveryStep) open(ctx context.Context) (r *recovery.Reconciler, err error) {
-	if s.opts.Since, err = parseSince(s.since); err != nil {
+	s.opts.Since, err = parseSince(s.since)
+	if err != nil {
 		return nil, err
 	}
 	if s.verifier != "" {
@@ -59,7 +68,8 @@ func (s *recoveryStep) open(ctx context.Context) (r *recovery.Reconciler, err er
 		return nil, err
 	}
 	s.opts.Runner = *runner
-	if s.opts.Trail, err = s.probes.Trail(ctx); err != nil {
+	s.opts.Trail, err = s.probes.Trail(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return recovery.New(s.dir, &s.opts)

@@ -34,7 +34,9 @@ func newPushCommand(a *app) *cobra.Command {
 }
 
 func newAdoptCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "adopt [ADDRESS...]", Short: "Import the orphans that no version has, one at a time, planning after each", Args: cobra.ArbitraryArgs}
+	cmd := &cobra.Command{
+		Use: "adopt [ADDRESS...]", Short: "Import the orphans that no version has, one at a time, planning after each", Args: cobra.ArbitraryArgs,
+	}
 	s := newRecoveryStep(a, cmd)
 	overrides := cmd.Flags().StringArray("import-id", nil, "import with another ID than the recorded one, as `ADDRESS=ID` (repeatable)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -13,7 +13,8 @@ func newMergeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "merge", Short: "Bring the work in overwritten or unsaved versions back into the state", Args: cobra.NoArgs}
 	s := newRecoveryStep(a, cmd)
 	var opts recovery.MergeOptions
-	cmd.Flags().StringArrayVar(&opts.Keep, "keep", nil, "in a conflict, keep the current state's side of this `address` (repeatable; * matches any text; needs --by)")
+	cmd.Flags().StringArrayVar(&opts.Keep, "keep", nil,
+		"in a conflict, keep the current state's side of this `address` (repeatable; * matches any text; needs --by)")
 	cmd.Flags().StringArrayVar(&opts.Take, "take", nil, "in a conflict, take the lost version's side of this `address` (likewise)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := s.requireName(len(opts.Keep)+len(opts.Take) > 0, "choosing a side"); err != nil {
@@ -69,7 +70,9 @@ func (s *recoveryStep) writeMerge(w io.Writer, merged *recovery.Merged) {
 }
 
 func newDismissCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "dismiss ID...", Short: "Set aside a doubt in the report, such as a fork that was a deliberate rollback", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "dismiss ID...", Short: "Set aside a doubt in the report, such as a fork that was a deliberate rollback", Args: cobra.MinimumNArgs(1),
+	}
 	s := newRecoveryStep(a, cmd)
 	reason := cmd.Flags().String("reason", "", "`how` you know that nothing is missing")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {

@@ -13,7 +13,8 @@ func newVerifyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "verify", Short: "Check that every object is accounted for, and only then lift the hold", Args: cobra.NoArgs}
 	s := newRecoveryStep(a, cmd)
 	var opts recovery.VerifyOptions
-	cmd.Flags().StringVar(&opts.Checkout, "checkout", "", "plan in this second copy of the configuration's `directory` (default: the same files, initialised afresh)")
+	cmd.Flags().StringVar(&opts.Checkout, "checkout", "",
+		"plan in this second copy of the configuration's `directory` (default: the same files, initialised afresh)")
 	cmd.Flags().StringVar(&opts.AcceptPlan, "accept-plan", "", "pass a reviewed plan that destroys, by the `ID` that verify gave it; needs --by")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := s.requireName(opts.AcceptPlan != "", "accepting a plan"); err != nil {
@@ -62,6 +63,7 @@ func (s *recoveryStep) writeVerification(w io.Writer, result *recovery.Verificat
 	for _, hold := range result.Kept {
 		line(w, "Still on hold: %s.", hold)
 	}
+	writeCommands(w, "Commands for the above:", "  %s", verificationCommands(result))
 }
 
 // An ending joins an error to a step's result, in the form that other commands give it.
@@ -74,7 +76,7 @@ func endingOf(err error) ending {
 	if err == nil {
 		return ending{}
 	}
-	return ending{Type: "error", Error: failureOf(err)}
+	return ending{Type: "error", Error: failureOf(withRecoveryCommand(err))}
 }
 
 // printAndFail prints what a step did, and then returns its error, if it has one.

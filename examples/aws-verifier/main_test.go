@@ -123,7 +123,8 @@ func TestRecoveryWithTheAWSProvider(t *testing.T) {
 	common := backend + providers + strings.ReplaceAll(awsConfig, "URL", *cfg.BaseEndpoint)
 	ci, laptop := testlab.NewStack(t, common+testlab.Gated("slow")+ciConfig).Init(), testlab.NewStack(t, common+hotfixConfig).Init()
 
-	options := safeapply.Options{Binary: ci.Binary, Store: must(store.NewDir(t.TempDir()))(t), Inspector: s3lock.Opener(s3.NewFromConfig(cfg), dynamodb.NewFromConfig(cfg))}
+	options := safeapply.Options{Binary: ci.Binary, Store: must(store.NewDir(t.TempDir()))(t),
+		Inspector: s3lock.Opener(s3.NewFromConfig(cfg), dynamodb.NewFromConfig(cfg))}
 	options.NoLockDefence = true // or the apply takes its lock back, and there is no incident
 	runner := must(safeapply.New(ci.Dir, &options))(t)
 	done := make(chan error, 1)

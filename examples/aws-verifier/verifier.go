@@ -57,7 +57,8 @@ func (v verifier) Check(ctx context.Context, q recovery.Query) (recovery.Finding
 	if err := v.checkAccount(ctx); err != nil {
 		return recovery.Finding{}, err
 	}
-	return recovery.Finding{Exists: recovery.Absent, Detail: fmt.Sprintf("%s says %s in account %s, %s", lookup.call, lookup.notFound, v.account, v.cfg.Region)}, nil
+	detail := fmt.Sprintf("%s says %s in account %s, %s", lookup.call, lookup.notFound, v.account, v.cfg.Region)
+	return recovery.Finding{Exists: recovery.Absent, Detail: detail}, nil
 }
 
 // With another account's credentials every object looks absent, so checkAccount refuses them.

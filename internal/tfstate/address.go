@@ -76,6 +76,12 @@ var inModule = Compile(`^` + modules)
 // the dot that follows. It is empty in the root module.
 func (a Address) Module() string { return inModule().FindString(string(a)) }
 
+// MayReferTo is false if other is in one of a module's several instances, and a is outside that one.
+func (a Address) MayReferTo(other Address) bool {
+	module := other.Module()
+	return !strings.Contains(module, "[") || strings.HasPrefix(string(a), module)
+}
+
 // Matcher returns a test for one address, in which * stands for any text.
 func Matcher(pattern string) func(address string) bool {
 	if !IsPattern(pattern) {

@@ -97,7 +97,8 @@ func parseObject(r Resource, raw span) (*Instance, error) {
 		return i, nil
 	}
 	entry := Entry{Address: i.Address, ID: o.id(), Tainted: o.Status == "tainted", Deposed: o.Deposed != "", Depth: len(o.Dependencies)}
-	i.Entries, i.Identity = []Entry{entry}, r.Type+" "+r.Provider+o.Provider+" "+entry.ID
+	i.Entries = []Entry{entry}
+	i.Identity = r.Type + " " + r.Provider + o.Provider + " " + entry.ID
 	if entry.ID == "" || !hasOwnIDs(r.Type) {
 		i.Identity += fmt.Sprintf(" %x", attributes)
 	}
@@ -107,9 +108,12 @@ func parseObject(r Resource, raw span) (*Instance, error) {
 // add takes in another object at the same address.
 func (i *Instance) add(other *Instance) {
 	if len(other.Entries) > 0 && !other.Entries[0].Deposed {
-		i.Identity, i.Schema, i.remarks = other.Identity, other.Schema, other.remarks
+		i.Identity = other.Identity
+		i.Schema = other.Schema
+		i.remarks = other.remarks
 	}
-	i.Entries, i.objects = append(i.Entries, other.Entries...), append(i.objects, other.objects...)
+	i.Entries = append(i.Entries, other.Entries...)
+	i.objects = append(i.objects, other.objects...)
 	i.Dependencies = append(i.Dependencies, other.Dependencies...)
 	for n, b := range other.substance {
 		i.substance[n] += b // so that their order does not matter

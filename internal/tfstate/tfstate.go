@@ -12,6 +12,9 @@ import (
 	"slices"
 )
 
+// Format is the newest state format that any Terraform or OpenTofu release reads.
+const Format = 4
+
 // ErrUnreadable means that a document is not a plain state of format 4.
 var ErrUnreadable = errors.New("it is encrypted, damaged, or not a state of format 4")
 
@@ -74,7 +77,7 @@ func Parse(data []byte) (File, error) {
 	var doc document
 	var compact bytes.Buffer
 	// A decoding error may quote the document, so it is dropped.
-	if json.Compact(&compact, data) != nil || json.Unmarshal(compact.Bytes(), &doc) != nil || doc.Version != 4 {
+	if json.Compact(&compact, data) != nil || json.Unmarshal(compact.Bytes(), &doc) != nil || doc.Version != Format {
 		return File{}, ErrUnreadable
 	}
 	file := File{Lineage: doc.Lineage, Serial: doc.Serial, Outputs: doc.Outputs, release: doc.Release}
@@ -89,7 +92,8 @@ func Parse(data []byte) (File, error) {
 			if first := instances[next.Address]; first != nil {
 				first.add(next)
 			} else {
-				instances[next.Address], order = next, append(order, next.Address)
+				instances[next.Address] = next
+				order = append(order, next.Address)
 			}
 		}
 	}
@@ -102,7 +106,8 @@ func (f File) With(instances map[string]*Instance) File {
 }
 
 func (f File) index(instances map[string]*Instance, order []string) File {
-	f.Instances, f.Entries = instances, nil
+	f.Instances = instances
+	f.Entries = nil
 	for _, address := range order {
 		f.Entries = append(f.Entries, instances[address].Entries...)
 	}
@@ -119,14 +124,15 @@ func (f File) index(instances map[string]*Instance, order []string) File {
 
 // Encode returns the file as a document that Terraform reads.
 func (f File) Encode() ([]byte, error) {
-	doc := document{Version: 4, Release: f.release, Serial: f.Serial, Lineage: f.Lineage, Outputs: f.Outputs, Resources: []resourceDocument{}}
+	doc := document{Version: Format, Release: f.release, Serial: f.Serial, Lineage: f.Lineage, Outputs: f.Outputs, Resources: []resourceDocument{}}
 	positions := map[string]int{}
 	for _, address := range slices.Sorted(maps.Keys(f.Instances)) {
 		i := f.Instances[address]
 		resource := i.Resource.Address()
 		at, listed := positions[resource]
 		if !listed {
-			at, positions[resource] = len(doc.Resources), len(doc.Resources)
+			at = len(doc.Resources)
+			positions[resource] = len(doc.Resources)
 			doc.Resources = append(doc.Resources, resourceDocument{Resource: i.Resource})
 		}
 		doc.Resources[at].Objects = append(doc.Resources[at].Objects, i.objects...)
@@ -154,6 +160,24 @@ func (f File) At(address string) (Entry, bool) {
 	return f.Entries[i], true
 }
 
+// EntriesAt returns the entries at an address, including those that are deposed.
+func (f File) EntriesAt(address string) []Entry {
+	if i := f.Instances[address]; i != nil {
+		return i.Entries
+	}
+	return nil
+}
+
+// IDAt returns the ID of the current entry at an address, or "".
+func (f File) IDAt(address string) string {
+	for _, e := range f.EntriesAt(address) {
+		if !e.Deposed {
+			return e.ID
+		}
+	}
+	return ""
+}
+
 // Differences returns, in order, the addresses at which two files' managed objects differ.
 func Differences(a, b File) []string {
 	var addresses []string
@@ -179,6 +203,15 @@ func WithSerial(data []byte, serial uint64) ([]byte, error) {
 	}
 	doc["serial"] = fmt.Append(nil, serial)
 	return json.Marshal(doc)
+}
+
+// FormatOf returns the format that a document declares, which is 0 if it is encrypted.
+func FormatOf(data []byte) (int, error) {
+	var doc struct{ Version int }
+	if json.Unmarshal(data, &doc) != nil {
+		return 0, ErrUnreadable
+	}
+	return doc.Version, nil
 }
 
 // A Header is what OpenTofu leaves in clear when it encrypts a state.

@@ -22,7 +22,8 @@ var word = regexp.MustCompile(`^(?:(\w+)\.)?(\w+)(?:\[(\d+)\])?=(\w*)(?::(\w+))?
 // has another before it. The types "output" and "data" make those.
 func Parse(t testing.TB, serial uint64, text string) tfstate.File {
 	t.Helper()
-	outputs, resources := map[string]any{}, []any{}
+	outputs := map[string]any{}
+	resources := []any{}
 	for item := range strings.FieldsSeq(text) {
 		m := word.FindStringSubmatch(item)
 		if m == nil {
@@ -34,7 +35,8 @@ func Parse(t testing.TB, serial uint64, text string) tfstate.File {
 			outputs[m[2]] = map[string]string{"value": m[4], "type": "string"}
 			continue
 		case "data":
-			resource["mode"], resource["type"] = "data", "t"
+			resource["mode"] = "data"
+			resource["type"] = "t"
 		}
 		resources = append(resources, resource)
 	}
@@ -64,7 +66,9 @@ func objectOf(m []string) map[string]any {
 // Differences lists all in which two states differ, data sources, remarks and outputs included.
 func Differences(a, b tfstate.File) (addresses []string) {
 	for _, address := range slices.Concat(slices.Sorted(maps.Keys(a.Instances)), slices.Sorted(maps.Keys(b.Instances))) {
-		if x, y := a.Instances[address], b.Instances[address]; !tfstate.Same(x, y) || !tfstate.SameRemarks(x, y) {
+		x := a.Instances[address]
+		y := b.Instances[address]
+		if !tfstate.Same(x, y) || !tfstate.SameRemarks(x, y) {
 			addresses = append(addresses, address)
 		}
 	}

@@ -80,15 +80,21 @@ func (p *parser) add(e ledger.Entry) {
 	if e.Step == ledger.Completed {
 		p.completed++
 	}
-	p.Entries, p.Ended = append(p.Entries, e), false
+	p.Entries = append(p.Entries, e)
+	p.Ended = false
 }
 
-func (p *parser) end() { p.recognised, p.Ended = true, true }
+func (p *parser) end() {
+	p.recognised = true
+	p.Ended = true
+}
 
 // summarize checks Terraform's own count, which shows if lines went missing.
 func (p *parser) summarize(counted int) error {
 	if p.completed < counted {
-		return fmt.Errorf("Terraform counts %d finished changes, but only %d can be read above; give the whole raw log, or delete this line to use what there is", counted, p.completed) //nolint:staticcheck // a proper noun
+		//nolint:staticcheck // a proper noun
+		return fmt.Errorf("Terraform counts %d finished changes, but only %d can be read above; "+
+			"give the whole raw log, or delete this line to use what there is", counted, p.completed)
 	}
 	p.completed = 0
 	p.end()

@@ -55,7 +55,9 @@ func (p *parser) readJSON(line string) (isJSON bool, err error) {
 	if wrapped := cmp.Or(m.Message, m.Log); wrapped != "" {
 		return true, p.readWrapped(wrapped, at)
 	}
-	switch about, step := cmp.Or(m.Hook, m.Change), jsonSteps[m.Type]; {
+	about := cmp.Or(m.Hook, m.Change)
+	step := jsonSteps[m.Type]
+	switch {
 	case about != nil && step != "":
 		if about.Action == "remove" {
 			about.Action = "forget"

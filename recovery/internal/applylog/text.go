@@ -55,7 +55,8 @@ var (
 	idSuffix      = regexp.MustCompile(`^[^\[]*\[\w+=(.*)\]$`)
 	summary       = regexp.MustCompile(`(?:Apply|Destroy) complete! Resources:(.*)`)
 	summaryCount  = regexp.MustCompile(`(\d+) (?:added|changed|destroyed)`)
-	lastWords     = tfstate.Compile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` + tfstate.AddressSyntax + `,$`)
+	lastWords     = tfstate.Compile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` +
+		tfstate.AddressSyntax + `,$`)
 	alreadyExists = regexp.MustCompile(`(?i)already ?(exists|owned)`)
 	errorAbout    = tfstate.Compile(`(?:^|  )with (` + tfstate.AddressSyntax + `),$`)
 	wholeIDLine   = regexp.MustCompile(`\S: [A-Z].*\[id=.*\]|│|Error`)
@@ -68,7 +69,8 @@ var (
 
 // readText reads a line of plain output. at is its time, if something around it says.
 func (p *parser) readText(line string, at time.Time) error {
-	if line = plain.Text(line); strings.Contains(line, "[0m") {
+	line = plain.Text(line)
+	if strings.Contains(line, "[0m") {
 		line = strayColour.ReplaceAllString(line, "")
 	}
 	line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
@@ -87,7 +89,8 @@ func (p *parser) readText(line string, at time.Time) error {
 		}
 	}
 	p.readError(line)
-	switch match := summary.FindStringSubmatch(line); {
+	match := summary.FindStringSubmatch(line)
+	switch {
 	case isEcho(line):
 	case strings.Contains(line, "[id=") && !wholeIDLine.MatchString(line):
 		return errBroken
@@ -104,13 +107,15 @@ func (p *parser) readError(line string) {
 	if strings.Contains(line, "Error: ") {
 		p.collided = alreadyExists.MatchString(line) && !strings.Contains(line, "provisioner")
 	} else if p.collided && errorAbout().MatchString(line) {
-		p.Collisions, p.collided = append(p.Collisions, errorAbout().FindStringSubmatch(line)[1]), false
+		p.Collisions = append(p.Collisions, errorAbout().FindStringSubmatch(line)[1])
+		p.collided = false
 	}
 }
 
 // readEvent adds an entry. rest is what followed its phrase.
 func (p *parser) readEvent(e ledger.Entry, rest string) error {
-	switch match := idSuffix.FindStringSubmatch(rest); {
+	match := idSuffix.FindStringSubmatch(rest)
+	switch {
 	case e.Step == stillGoing:
 		e.Step = ledger.Started
 		if p.hasStarted(e) {

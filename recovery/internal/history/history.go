@@ -75,7 +75,8 @@ func (v *Version) place(versions []*Version) {
 		// A writer that began with no state reads the backend again before its first
 		// write. If it finds a state there, it writes that back and drops its own work.
 		// A retried request looks the same. An older twin is a version that was restored.
-		if v.echo = versions[slices.Index(versions, v)-1] == twin; !v.echo {
+		v.echo = versions[slices.Index(versions, v)-1] == twin
+		if !v.echo {
 			v.Parent = twin
 		}
 		return
@@ -87,7 +88,8 @@ func (v *Version) place(versions []*Version) {
 	v.Parent = v.resembles(candidates)
 	if v.Parent == nil {
 		// Taking the wrong one would hide the other's loss, so both count as lost.
-		v.Parent, v.guessed = candidates[0], true
+		v.Parent = candidates[0]
+		v.guessed = true
 		for _, other := range candidates[1:] {
 			v.Parent = commonAncestor(v.Parent, other)
 		}
@@ -167,7 +169,8 @@ func (v *Version) ignores(other *Version) bool {
 // mustHaveSeen reports whether v has an entry that can only have come from other. If
 // versions before other may be missing, v must have all of other's work.
 func (v *Version) mustHaveSeen(other *Version) bool {
-	work, agrees := other.work(), v.agreesWith(other)
+	work := other.work()
+	agrees := v.agreesWith(other)
 	inherited := slices.ContainsFunc(work, func(address string) bool { return other.Instances[address] != nil && agrees(address) })
 	return inherited && (other.Certain() || !slices.ContainsFunc(work, func(address string) bool { return !agrees(address) }))
 }
@@ -199,13 +202,15 @@ func forkOf(lost, current *Version) Fork {
 	var doubters []*Version
 	for _, line := range [][]*Version{f.Kept, f.Line} {
 		if len(line) > 0 && line[0].guessed {
-			f.Bases, doubters = append(f.Bases, line[0].passedOver...), append(doubters, line[0])
+			f.Bases = append(f.Bases, line[0].passedOver...)
+			doubters = append(doubters, line[0])
 		}
 	}
 	// If the base is one writer's checkpoint, and the other never saw it, then that
 	// other seems to have destroyed what the checkpoint added.
 	for !base.Start && slices.ContainsFunc(doubters, func(v *Version) bool { return !v.mustHaveSeen(base) }) {
-		if base = base.Parent; base == nil {
+		base = base.Parent
+		if base == nil {
 			f.Open = true
 			break
 		}

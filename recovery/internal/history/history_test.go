@@ -50,7 +50,8 @@ func TestForks(t *testing.T) {
 				head, entries, _ := strings.Cut(text, ":")
 				flags := strings.Fields(head)
 				serial, _ := strconv.ParseUint(flags[0], 10, 64)
-				v := &history.Version{File: statetest.Parse(t, serial, entries), Listed: len(flags) == 1, Unsaved: slices.Contains(flags, "unsaved"), Start: slices.Contains(flags, "start")}
+				v := &history.Version{File: statetest.Parse(t, serial, entries), Listed: len(flags) == 1,
+					Unsaved: slices.Contains(flags, "unsaved"), Start: slices.Contains(flags, "start")}
 				if versions = append(versions, v); !v.Unsaved {
 					current = v
 				}

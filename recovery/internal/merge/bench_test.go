@@ -27,7 +27,8 @@ func largeState(writer int) []byte {
 		if i > 0 {
 			doc.WriteByte(',')
 		}
-		fmt.Fprintf(&doc, `{"module": "module.fleet[%d]", "mode": "managed", "type": "t", "name": %q, "provider": "p", "instances": [{"attributes": {"id": %[2]q`, i%10, name)
+		fmt.Fprintf(&doc, `{"module": "module.fleet[%d]", "mode": "managed", "type": "t", "name": %q, "provider": "p", `+
+			`"instances": [{"attributes": {"id": %[2]q`, i%10, name)
 		for n := range 30 {
 			fmt.Fprintf(&doc, ",\n%s\"attribute_%d\": %q", strings.Repeat(" ", 12), n, value)
 		}

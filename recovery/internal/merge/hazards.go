@@ -79,12 +79,15 @@ func (m *merger) unvouched(side Side) []*tfstate.Instance {
 // the same one. It returns the work that rests on one that was only updated.
 // State names a dependency by its resource, so any instance of that counts.
 func (m *merger) checkDependencies(side Side) (stale []string) {
-	gone, updated := map[string]string{}, map[string]bool{}
+	gone := map[string]string{}
+	updated := map[string]bool{}
 	for _, at := range m.differing {
 		if m.taken[at] != side.other() {
 			continue
 		}
-		if seen, now := m.side(side).Instances[at], m.merged[at]; seen != nil && (now == nil || now.Identity != seen.Identity) {
+		seen := m.side(side).Instances[at]
+		now := m.merged[at]
+		if seen != nil && (now == nil || now.Identity != seen.Identity) {
 			gone[tfstate.Address(at).InConfiguration()] = at
 		} else {
 			updated[tfstate.Address(at).InConfiguration()] = true
@@ -121,7 +124,8 @@ func (m *merger) checkMoves(side Side) {
 	if len(m.Bases) == 0 {
 		return
 	}
-	before, theirs := identities(m.Bases[0]), identities(m.side(side.other()))
+	before := identities(m.Bases[0])
+	theirs := identities(m.side(side.other()))
 	for _, i := range m.unvouched(side) {
 		if was := before[i.Identity]; len(was) > 0 && !slices.Contains(was, i.Address) && len(theirs[i.Identity]) == 0 {
 			m.refuse(MovedAndDestroyed, i.Address)
@@ -147,7 +151,9 @@ func (m *merger) checkSchemas(side Side) {
 
 // checkIdentities refuses an ID at more addresses than either side has it at.
 func (m *merger) checkIdentities() {
-	current, lost, merged := identities(m.Current), identities(m.Lost), identities(tfstate.File{Instances: m.merged})
+	current := identities(m.Current)
+	lost := identities(m.Lost)
+	merged := identities(tfstate.File{Instances: m.merged})
 	for _, i := range m.from(Lost) {
 		if addresses := merged[i.Identity]; len(addresses) > max(len(current[i.Identity]), len(lost[i.Identity])) {
 			m.refuse(TwoAddresses, slices.Sorted(slices.Values(addresses))...)
@@ -158,7 +164,8 @@ func (m *merger) checkIdentities() {
 
 // checkProviders refuses a resource with two providers, which a state cannot express.
 func (m *merger) checkProviders() {
-	providers, mixed := map[string]string{}, map[string][]string{}
+	providers := map[string]string{}
+	mixed := map[string][]string{}
 	for _, i := range m.merged {
 		resource := i.Resource.Address()
 		if provider, seen := providers[resource]; seen && provider != i.Resource.Provider && i.Managed() {

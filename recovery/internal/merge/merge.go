@@ -46,7 +46,8 @@ const OutputPrefix = "output."
 func Merge(f Fork, choose func(address string) Side) Result {
 	m := merger{Fork: f, differing: tfstate.Differences(f.Current, f.Lost), chosen: map[string]Side{}}
 	for {
-		result, settled := m.attempt(), len(m.chosen)
+		result := m.attempt()
+		settled := len(m.chosen)
 		for _, conflict := range result.Conflicts {
 			for _, address := range conflict.Addresses {
 				if choose != nil && choose(address) != 0 {
@@ -73,7 +74,9 @@ type merger struct {
 }
 
 func (m *merger) attempt() Result {
-	m.taken, m.merged, m.conflicts = map[string]Side{}, map[string]*tfstate.Instance{}, nil
+	m.taken = map[string]Side{}
+	m.merged = map[string]*tfstate.Instance{}
+	m.conflicts = nil
 	maps.Copy(m.merged, m.Current.Instances)
 	for _, address := range m.differing {
 		side := m.decide(address, func(a, b tfstate.File) bool { return tfstate.Same(a.Instances[address], b.Instances[address]) })
@@ -132,7 +135,8 @@ func (m *merger) decide(address string, same func(a, b tfstate.File) bool) Side 
 }
 
 func (m *merger) take(address string) {
-	if m.merged[address] = m.Lost.Instances[address]; m.merged[address] == nil {
+	m.merged[address] = m.Lost.Instances[address]
+	if m.merged[address] == nil {
 		delete(m.merged, address)
 	}
 }
@@ -145,7 +149,8 @@ func (m *merger) mergeTheRest() {
 		base = m.Bases[0]
 	}
 	for address, lost := range m.Lost.Instances {
-		was, current := base.Instances[address], m.Current.Instances[address]
+		was := base.Instances[address]
+		current := m.Current.Instances[address]
 		untouched := tfstate.Same(was, current) && (was == nil || tfstate.SameRemarks(was, current))
 		if untouched && (!lost.Managed() || tfstate.Same(lost, current) && !tfstate.SameRemarks(lost, current)) {
 			m.take(address)
@@ -162,7 +167,8 @@ func (m *merger) mergeOutputs() map[string]json.RawMessage {
 		if same(m.Current, m.Lost) {
 			continue
 		}
-		if all[name] = m.side(cmp.Or(m.decide(OutputPrefix+name, same), Current)).Outputs[name]; all[name] == nil {
+		all[name] = m.side(cmp.Or(m.decide(OutputPrefix+name, same), Current)).Outputs[name]
+		if all[name] == nil {
 			delete(all, name)
 		}
 	}

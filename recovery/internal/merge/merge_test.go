@@ -26,8 +26,10 @@ func TestMerge(t *testing.T) {
 		"one builds on an update":      {base: "a=1", current: "a=1:new", lost: "a=1 b=2<a", want: "a=1:new b=2<a"},
 		"one moves":                    {base: "a=1", current: "a=1 b=2", lost: "c=1", want: "b=2 c=1"},
 		"data sources never conflict":  {base: "data.a=1", current: "data.a=2", lost: "data.a=3 data.b=4", want: "data.a=2 data.b=4"},
-		"outputs":                      {base: "output.a=1 output.b=1", current: "output.a=2 output.b=1", lost: "output.a=1 output.c=3", want: "output.a=2 output.c=3"},
-		"IDs that are constants":       {current: "random_password.a=none:x", lost: "random_password.b=none:y", want: "random_password.a=none:x random_password.b=none:y"},
+		"outputs": {base: "output.a=1 output.b=1", current: "output.a=2 output.b=1", lost: "output.a=1 output.c=3",
+			want: "output.a=2 output.c=3"},
+		"IDs that are constants": {current: "random_password.a=none:x", lost: "random_password.b=none:y",
+			want: "random_password.a=none:x random_password.b=none:y"},
 
 		"both create":             {current: "a=1", lost: "a=2", refused: "both_created t.a"},
 		"both update, or refresh": {base: "a=1", current: "a=1:x", lost: "a=1:y", refused: "both_changed t.a"},

@@ -164,7 +164,8 @@ func TestMergeEqualsTheAppliesInTurnOrIsRefused(t *testing.T) {
 	}
 	t.Logf("%d of %d pairs were refused (%.0f%%), first for: %v", refused, pairs, 100*float64(refused)/pairs, hazards)
 	// A merge that always refused would pass the rest, as would a model too tame to meet a hazard.
-	met := min(hazards[merge.BothCreated], hazards[merge.BothChanged], hazards[merge.LostDependency], hazards[merge.TwoAddresses], hazards[merge.MovedAndDestroyed])
+	met := min(hazards[merge.BothCreated], hazards[merge.BothChanged], hazards[merge.LostDependency], hazards[merge.TwoAddresses],
+		hazards[merge.MovedAndDestroyed])
 	if refused > pairs/2 || met == 0 {
 		t.Errorf("refused %d of %d: %v", refused, pairs, hazards)
 	}

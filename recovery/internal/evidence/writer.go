@@ -1,4 +1,4 @@
-package recovery
+package evidence
 
 import (
 	"cmp"
@@ -28,6 +28,9 @@ type Writer struct {
 	releases []string
 }
 
+// Releases returns the addresses that w dropped from state on purpose.
+func Releases(w Writer) []string { return w.releases }
+
 // Work is one create, update or delete of one object. A replacement is two.
 type Work struct {
 	Writer  string           `json:"writer"`
@@ -42,35 +45,35 @@ type Work struct {
 // A WorkResult is how far a piece of [Work] is known to have got.
 type WorkResult string
 
-// The results.
+// The results. Package recovery says what each means.
 const (
-	// Planned work was in the plan of an apply whose journal or log stops early, so it may have started.
-	Planned WorkResult = "planned"
-	// Started work has no recorded end.
+	Planned   WorkResult = "planned"
 	Started   WorkResult = "started"
 	Failed    WorkResult = "failed"
 	Completed WorkResult = "completed"
 )
 
-func (in *incident) writers() []Writer {
-	writers := make([]Writer, 0, len(in.runs)+len(in.logs))
-	for _, r := range in.runs {
-		w := Writer{Name: runName(r.Run.ID), RunID: r.Run.ID, Who: r.Run.Who, Outcome: safeapply.Outcome(r.Run.Outcome)}
+// Writers returns what each apply did, by its journal or its log.
+func (e *Evidence) Writers() []Writer {
+	writers := make([]Writer, 0, len(e.Runs)+len(e.Logs))
+	for _, r := range e.Runs {
+		w := Writer{Name: RunName(r.Run.ID), RunID: r.Run.ID, Who: r.Run.Who, Outcome: safeapply.Outcome(r.Run.Outcome)}
 		w.replay(r.Journal, w.Outcome != "" && w.Outcome != safeapply.OutcomeUnknown)
 		writers = append(writers, w)
 	}
-	for _, log := range in.logs {
-		w := Writer{Name: log.writerName()}
+	for _, log := range e.Logs {
+		w := Writer{Name: log.WriterName()}
 		w.replay(log.Entries, log.Ended)
 		writers = append(writers, w)
 	}
 	return writers
 }
 
-func runName(id string) string { return "run " + id }
+// RunName is the name of a tfsafe apply as a [Writer].
+func RunName(id string) string { return "run " + id }
 
 type task struct {
-	address string
+	Address string
 	action  safeapply.Action
 }
 
@@ -80,7 +83,7 @@ func (w *Writer) replay(journal []ledger.Entry, ended bool) {
 	var planned []Work
 	untouched := map[task]bool{}
 	for _, e := range journal {
-		for _, action := range actionsOf(e) {
+		for _, action := range ActionsOf(e) {
 			work := Work{Writer: w.Name, Address: e.Address, ID: e.ID, Action: action, Time: e.Time}
 			untouched[task{e.Address, action}] = e.Step == ledger.Planned
 			switch e.Step {
@@ -101,14 +104,17 @@ func (w *Writer) replay(journal []ledger.Entry, ended bool) {
 	}
 	for _, work := range planned {
 		if key := (task{work.Address, work.Action}); !ended && untouched[key] {
-			t.work, untouched[key] = append(t.work, work), false
+			t.work = append(t.work, work)
+			untouched[key] = false
 		}
 	}
 	w.Timeline = t.work
 }
 
-func actionsOf(e ledger.Entry) []safeapply.Action {
-	switch action := safeapply.Action(e.Action); action {
+// ActionsOf returns the changes to objects that an entry stands for. A replacement is two.
+func ActionsOf(e ledger.Entry) []safeapply.Action {
+	action := safeapply.Action(e.Action)
+	switch action {
 	case safeapply.ActionCreate, safeapply.ActionUpdate, safeapply.ActionDelete:
 		return []safeapply.Action{action}
 	case safeapply.ActionReplace:
@@ -139,7 +145,8 @@ func (t *timeline) start(work Work) {
 		t.open[key] = open
 	}
 	work.Result = Started
-	open.starts, t.work = append(open.starts, len(t.work)), append(t.work, work)
+	open.starts = append(open.starts, len(t.work))
+	t.work = append(t.work, work)
 }
 
 func (t *timeline) end(work Work, result WorkResult) {
@@ -148,7 +155,9 @@ func (t *timeline) end(work Work, result WorkResult) {
 		t.start(work)
 	}
 	open := t.open[key]
-	if open.ends, open.failed = open.ends+1, open.failed || result == Failed; open.ends < len(open.starts) {
+	open.ends = open.ends + 1
+	open.failed = open.failed || result == Failed
+	if open.ends < len(open.starts) {
 		return
 	}
 	if open.failed {
@@ -156,7 +165,9 @@ func (t *timeline) end(work Work, result WorkResult) {
 	}
 	for _, i := range open.starts {
 		started := &t.work[i]
-		started.ID, started.Result, started.Time = cmp.Or(work.ID, started.ID), result, work.Time
+		started.ID = cmp.Or(work.ID, started.ID)
+		started.Result = result
+		started.Time = work.Time
 	}
 	delete(t.open, key)
 }

@@ -1,4 +1,4 @@
-package recovery
+package evidence
 
 import (
 	"maps"
@@ -11,49 +11,73 @@ import (
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
+// A Fork is a version of the state that the current one does not descend from.
+type Fork struct {
+	ID   string
+	Lost *Copy
+	// Time is that of the later of the two sides' first writes, when the fork came about.
+	Time time.Time
+	// Bases is empty if nothing says where the two sides parted.
+	Bases []tfstate.File
+	// Closed is empty until the fork is merged or dismissed.
+	Closed Resolution
+	// Removals are when either side is known to have taken an object out of state on purpose.
+	Removals map[Key]time.Time
+}
+
+func forkID(lost tfstate.File) string { return "fork-" + lost.Fingerprint() }
+
+// Changed reports whether the lost side may have changed an address.
+func (f *Fork) Changed(address string) bool {
+	return len(f.Bases) == 0 || slices.ContainsFunc(f.Bases, func(base tfstate.File) bool {
+		return !tfstate.Same(base.Instances[address], f.Lost.Instances[address])
+	})
+}
+
 // A family is every known version of the state, once each, with what is known of its origin.
 type family struct {
 	versions []*history.Version
 	current  *history.Version
-	copies   map[*history.Version]*stateCopy
+	copies   map[*history.Version]*Copy
 	// own are the versions that recovery wrote.
 	own map[*history.Version]bool
 }
 
 // findForks finds the lost versions, and sets aside those that were dismissed or verified earlier.
-func (in *incident) findForks() {
-	family := in.family()
+func (l *loader) findForks() {
+	family := l.family()
 	for _, found := range history.Forks(family.versions, family.current) {
-		f := &fork{id: forkID(found.Lost.File), lost: family.copies[found.Lost], bases: in.basesOf(found), removals: family.removals(found)}
-		f.closed, f.time = in.reconciled.resolution(f.id), f.lost.time
-		if len(found.Kept) > 0 && family.copies[found.Kept[0]] != in.current && family.copies[found.Kept[0]].time.After(f.time) {
-			f.time = family.copies[found.Kept[0]].time
+		f := &Fork{ID: forkID(found.Lost.File), Lost: family.copies[found.Lost], Bases: l.basesOf(found), Removals: family.removed(found)}
+		f.Closed = l.Reconciled.Resolution(f.ID)
+		f.Time = f.Lost.Time
+		if len(found.Kept) > 0 && family.copies[found.Kept[0]] != l.Current && family.copies[found.Kept[0]].Time.After(f.Time) {
+			f.Time = family.copies[found.Kept[0]].Time
 		}
-		if f.closed == "" || f.closed == ForkMerged {
-			in.forks = append(in.forks, f)
+		if f.Closed == "" || f.Closed == ForkMerged {
+			l.Forks = append(l.Forks, f)
 			continue
 		}
-		if f.closed == ForkDismissed {
-			in.dismissed = append(in.dismissed, f)
+		if f.Closed == ForkDismissed {
+			l.Dismissed = append(l.Dismissed, f)
 		}
-		for _, c := range in.copies {
-			c.background = c.background || slices.ContainsFunc(found.Line, func(v *history.Version) bool { return family.copies[v].equals(c) })
+		for _, c := range l.Copies {
+			c.Background = c.Background || slices.ContainsFunc(found.Line, func(v *history.Version) bool { return family.copies[v].Equals(c) })
 		}
 	}
 }
 
-func (in *incident) family() *family {
-	f := &family{copies: map[*history.Version]*stateCopy{}, own: map[*history.Version]bool{}}
+func (e *Evidence) family() *family {
+	f := &family{copies: map[*history.Version]*Copy{}, own: map[*history.Version]bool{}}
 	// The bucket's come first, since their order is known. Unsaved ones come last,
 	// since they are lost only if no other version has what they have.
-	for _, c := range in.readable(func(c *stateCopy) bool { return c.kind == BucketVersion }) {
+	for _, c := range e.readable(func(c *Copy) bool { return c.Kind == BucketVersion }) {
 		f.append(c)
 	}
-	for _, c := range in.readable(func(c *stateCopy) bool { return c.kind == SavedVersion || c.kind == CurrentState }) {
+	for _, c := range e.readable(func(c *Copy) bool { return c.Kind == SavedVersion || c.Kind == CurrentState }) {
 		f.add(c)
 	}
-	f.current = f.add(in.current)
-	for _, c := range in.readable(func(c *stateCopy) bool { return c.kind == ErroredState }) {
+	f.current = f.add(e.Current)
+	for _, c := range e.readable(func(c *Copy) bool { return c.Kind == ErroredState }) {
 		isSaved := func(v *history.Version) bool {
 			return v.Lineage == c.Lineage && v.Content == c.Content && (v.Unsaved || v.Serial >= c.Serial || v == f.current || v.Serial > c.startedFrom())
 		}
@@ -61,29 +85,32 @@ func (in *incident) family() *family {
 			f.append(c)
 		}
 	}
-	for _, r := range in.runs {
+	for _, r := range e.Runs {
 		f.noteStart(r.Run)
 	}
-	for _, write := range in.reconciled.Writes {
-		over, result := f.last(write.Over), f.last(write.Result)
+	for _, write := range e.Reconciled.Writes {
+		over := f.last(write.Over)
+		result := f.last(write.Result)
 		if over != nil && result != nil && over.Serial < result.Serial {
-			result.Parent, f.own[result] = over, true
+			result.Parent = over
+			f.own[result] = true
 		}
 	}
 	return f
 }
 
-func (in *incident) readable(wanted func(*stateCopy) bool) []*stateCopy {
-	return slices.DeleteFunc(slices.Clone(in.copies), func(c *stateCopy) bool { return c.ignored || c.isBlank() || !wanted(c) })
+func (e *Evidence) readable(wanted func(*Copy) bool) []*Copy {
+	return slices.DeleteFunc(slices.Clone(e.Copies), func(c *Copy) bool { return c.Unreadable || c.IsBlank() || !wanted(c) })
 }
 
-func (f *family) append(c *stateCopy) *history.Version {
-	v := &history.Version{File: c.File, Listed: c.kind == BucketVersion, Unsaved: c.kind == ErroredState}
-	f.versions, f.copies[v] = append(f.versions, v), c
+func (f *family) append(c *Copy) *history.Version {
+	v := &history.Version{File: c.File, Listed: c.Kind == BucketVersion, Unsaved: c.Kind == ErroredState}
+	f.versions = append(f.versions, v)
+	f.copies[v] = c
 	return v
 }
 
-func (f *family) add(c *stateCopy) *history.Version {
+func (f *family) add(c *Copy) *history.Version {
 	if v := f.last(c.Fingerprint()); v != nil {
 		return v
 	}
@@ -109,15 +136,15 @@ func (f *family) noteStart(run ledger.Attempt) {
 	}
 	starts[0].Start = true
 	for v, c := range f.copies {
-		if c.run != nil && c.run.ID == run.ID {
+		if c.Run != nil && c.Run.ID == run.ID {
 			v.Floor = starts[0]
 		}
 	}
 }
 
-// removals returns the objects that a writer on either side read, and left out of its next version.
-func (f *family) removals(found history.Fork) map[objectKey]time.Time {
-	removed := map[objectKey]time.Time{}
+// removed returns the objects that a writer on either side read, and left out of its next version.
+func (f *family) removed(found history.Fork) map[Key]time.Time {
+	removed := map[Key]time.Time{}
 	if len(found.Bases) == 0 {
 		return removed
 	}
@@ -126,9 +153,9 @@ func (f *family) removals(found history.Fork) map[objectKey]time.Time {
 			continue
 		}
 		for _, address := range tfstate.Differences(v.Parent.File, v.File) {
-			for _, e := range entriesOf(v.Parent.Instances[address]) {
-				if key := (objectKey{address, e.ID}); !hasObject(v.File, key) {
-					removed[key] = f.copies[v].time
+			for _, e := range v.Parent.EntriesAt(address) {
+				if key := (Key{Address: address, ID: e.ID}); !key.In(v.File) {
+					removed[key] = f.copies[v].Time
 				}
 			}
 		}
@@ -136,27 +163,16 @@ func (f *family) removals(found history.Fork) map[objectKey]time.Time {
 	return removed
 }
 
-func hasObject(file tfstate.File, key objectKey) bool {
-	return slices.ContainsFunc(entriesOf(file.Instances[key.address]), func(e tfstate.Entry) bool { return e.ID == key.id })
-}
-
-func entriesOf(i *tfstate.Instance) []tfstate.Entry {
-	if i == nil {
-		return nil
-	}
-	return i.Entries
-}
-
 // basesOf returns the versions at which a fork may have begun. If that may be before any
 // known version, it adds the empty state, so that only what one side added can be merged.
-func (in *incident) basesOf(found history.Fork) (bases []tfstate.File) {
+func (e *Evidence) basesOf(found history.Fork) (bases []tfstate.File) {
 	for _, base := range found.Bases {
 		bases = append(bases, base.File)
 	}
 	if len(bases) == 0 {
-		bases = in.rewind(found)
+		bases = e.rewind(found)
 	}
-	if found.Open && len(bases) > 0 || found.Echoed() || in.current.isBlank() {
+	if found.Open && len(bases) > 0 || found.Echoed() || e.Current.IsBlank() {
 		bases = append(bases, tfstate.File{})
 	}
 	return bases
@@ -164,8 +180,8 @@ func (in *incident) basesOf(found history.Fork) (bases []tfstate.File) {
 
 // rewind rebuilds a base that nobody kept. If one side has all that a run made, and the
 // other none of it, then the base is that side without the run's work.
-func (in *incident) rewind(found history.Fork) []tfstate.File {
-	for _, w := range in.writers() {
+func (e *Evidence) rewind(found history.Fork) []tfstate.File {
+	for _, w := range e.Writers() {
 		if w.Outcome == "" || w.Outcome == safeapply.OutcomeUnknown {
 			continue // its journal may lack something
 		}
@@ -184,7 +200,7 @@ func (in *incident) rewind(found history.Fork) []tfstate.File {
 
 func countIn(file tfstate.File, made []Work) (n int) {
 	for _, work := range made {
-		if hasObject(file, objectKey{work.Address, work.ID}) {
+		if (Key{Address: work.Address, ID: work.ID}).In(file) {
 			n++
 		}
 	}

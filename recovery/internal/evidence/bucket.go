@@ -1,4 +1,4 @@
-package recovery
+package evidence
 
 import (
 	"context"
@@ -18,35 +18,36 @@ var lookBack = []time.Duration{7 * 24 * time.Hour, 24 * time.Hour}
 // ancestry is how many versions are read from before the first that matters, to find its base.
 const ancestry = 3
 
-func (in *incident) gatherBucketVersions(ctx context.Context) {
-	versions, from, err := in.recentVersions(ctx)
+func (l *loader) gatherBucketVersions(ctx context.Context) {
+	versions, from, err := l.recentVersions(ctx)
 	switch {
 	case errors.Is(err, errNoVersions):
-		in.unread(sourceBucket, err.Error())
+		l.unread(sourceBucket, err.Error())
 		return
 	case err != nil:
-		in.gap(sourceBucket, err)
+		l.gap(sourceBucket, err)
 		return
 	case len(versions) == 1 && versions[0].ID == "null":
-		in.unread(sourceBucket, "the bucket's versioning is off")
+		l.unread(sourceBucket, "the bucket's versioning is off")
 	default:
-		in.read(sourceBucket, "%d, from %s on", len(versions), clock(from))
+		l.read(sourceBucket, "%d, from %s on", len(versions), Clock(from))
 	}
 	// The version that the incident began with is the last from before it. A bucket rounds times down.
 	first := len(versions)
-	if !in.since.IsZero() {
-		first, _ = slices.BinarySearchFunc(versions, in.since.Truncate(time.Second), func(v statelock.StateVersion, t time.Time) int { return v.Modified.Compare(t) })
+	if !l.Since.IsZero() {
+		byTime := func(v statelock.StateVersion, t time.Time) int { return v.Modified.Compare(t) }
+		first, _ = slices.BinarySearchFunc(versions, l.Since.Truncate(time.Second), byTime)
 		first = max(first-1, 0)
 	}
-	for i := in.firstThatMatters(versions, first); i < len(versions); i++ {
+	for i := l.firstThatMatters(versions, first); i < len(versions); i++ {
 		v := versions[i]
-		in.addCopy(ctx, &stateCopy{kind: BucketVersion, source: "bucket version " + v.ID, time: v.Modified, data: v.Data, background: i < first})
+		l.addCopy(ctx, &Copy{Kind: BucketVersion, Source: "bucket version " + v.ID, Time: v.Modified, Data: v.Data, Background: i < first})
 	}
 }
 
 // Parsing and decrypting are slow, and versions that simply follow one another need
 // neither. firstThatMatters skips them by their serials, which are never encrypted.
-func (in *incident) firstThatMatters(versions []statelock.StateVersion, incident int) int {
+func (l *loader) firstThatMatters(versions []statelock.StateVersion, incident int) int {
 	headers := make([]tfstate.Header, len(versions))
 	var serials []uint64
 	for i, v := range versions {
@@ -56,8 +57,8 @@ func (in *incident) firstThatMatters(versions []statelock.StateVersion, incident
 		}
 	}
 	if n := len(headers); n > 0 {
-		for _, c := range append(slices.Clone(in.copies), in.current) {
-			if c.kind == ErroredState || c.Serial != headers[n-1].Serial || c.Lineage != headers[n-1].Lineage {
+		for _, c := range append(slices.Clone(l.Copies), l.Current) {
+			if c.Kind == ErroredState || c.Serial != headers[n-1].Serial || c.Lineage != headers[n-1].Lineage {
 				serials = append(serials, headers[n-1].Serial, c.Serial)
 			}
 		}
@@ -74,16 +75,17 @@ func (in *incident) firstThatMatters(versions []statelock.StateVersion, incident
 }
 
 // recentVersions also returns the start of the window that it could read.
-func (in *incident) recentVersions(ctx context.Context) (versions []statelock.StateVersion, from time.Time, err error) {
+func (l *loader) recentVersions(ctx context.Context) (versions []statelock.StateVersion, from time.Time, err error) {
 	var starts []time.Time
 	for _, window := range lookBack {
-		starts = append(starts, earlier(in.since, time.Now().Add(-window)))
+		starts = append(starts, Earlier(l.Since, time.Now().Add(-window)))
 	}
-	if !in.since.IsZero() {
-		starts = append(starts, in.since)
+	if !l.Since.IsZero() {
+		starts = append(starts, l.Since)
 	}
 	for _, from = range slices.Compact(starts) {
-		if versions, err = in.versionsSince(ctx, from); err == nil || errors.Is(err, errNoVersions) {
+		versions, err = l.VersionsSince(ctx, from)
+		if err == nil || errors.Is(err, errNoVersions) {
 			break
 		}
 	}
@@ -92,15 +94,17 @@ func (in *incident) recentVersions(ctx context.Context) (versions []statelock.St
 
 var errNoVersions = errors.New("there is no way to list them")
 
-func (in *incident) versionsSince(ctx context.Context, from time.Time) ([]statelock.StateVersion, error) {
-	if lister, ok := in.site.Inspector.(statelock.VersionLister); ok {
+// VersionsSince lists the backend's past versions, oldest first.
+func (s *Site) VersionsSince(ctx context.Context, from time.Time) ([]statelock.StateVersion, error) {
+	if lister, ok := s.Inspector.(statelock.VersionLister); ok {
 		return lister.Versions(ctx, from, time.Time{})
 	}
-	switch kind, why := in.state.Backend, in.site.NoInspector; {
+	kind := s.State.Backend
+	switch {
 	case kind != statelock.S3 && kind != statelock.GCS:
 		return nil, fmt.Errorf("%w on the %s backend", errNoVersions, kind)
-	case why != nil && !errors.Is(why, statelock.ErrNoInspector):
-		return nil, why
+	case s.NoInspector != nil && !errors.Is(s.NoInspector, statelock.ErrNoInspector):
+		return nil, s.NoInspector
 	default:
 		return nil, fmt.Errorf("%w without an inspector for %s", errNoVersions, kind)
 	}

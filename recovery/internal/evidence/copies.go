@@ -1,0 +1,171 @@
+package evidence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+)
+
+// A Kind says where a piece of evidence came from.
+type Kind string
+
+// The kinds.
+const (
+	CurrentState  Kind = "current"
+	SavedVersion  Kind = "saved"
+	BucketVersion Kind = "bucket"
+	ErroredState  Kind = "errored"
+	JournalFile   Kind = "journal"
+	LogFile       Kind = "log"
+)
+
+// A Copy is one version of the state, from wherever it was kept.
+type Copy struct {
+	tfstate.File
+	Kind   Kind
+	Source string
+	Time   time.Time
+	// Run is the apply that failed to save an [ErroredState], if that is known.
+	Run *ledger.Attempt
+	// Unreadable marks a copy that is only preserved.
+	Unreadable bool
+	// Background marks a version that is read only to trace the others' descent. An object
+	// that only it has may have been destroyed in the ordinary way.
+	Background bool
+	// Data is as it was kept, and so may be encrypted.
+	Data []byte
+}
+
+// IsBlank is true of an empty state that no apply wrote, as some backends create.
+func (c *Copy) IsBlank() bool { return c.Serial == 0 && len(c.Instances) == 0 }
+
+// Equals reports whether two copies are of the same version.
+func (c *Copy) Equals(other *Copy) bool {
+	return c.SameRevision(other.File) && c.Content == other.Content
+}
+
+// DistinctStates returns each readable version once, oldest first.
+func (e *Evidence) DistinctStates(withBackground bool) []*Copy {
+	var distinct []*Copy
+	for _, c := range append(slices.Clone(e.Copies), e.Current) {
+		if !c.Unreadable && (withBackground || !c.Background) && len(c.Data) > 0 && !slices.ContainsFunc(distinct, c.Equals) {
+			distinct = append(distinct, c)
+		}
+	}
+	return distinct
+}
+
+func (l *loader) gatherStates(ctx context.Context) (err error) {
+	l.Current, err = l.Pull(ctx, l.Terraform)
+	if err != nil {
+		return err
+	}
+	l.read(sourceState, "serial %d", l.Current.Serial)
+	if !l.Since.IsZero() {
+		if err := errors.Join(l.gatherSnapshots(ctx), l.gatherPreserved(ctx)); err != nil {
+			return err
+		}
+		l.read(sourceSaved, "%d", l.count(SavedVersion))
+		l.read(sourcePreserved, "%d, on this machine", l.count(CurrentState))
+	}
+	if err := l.gatherErroredFiles(ctx); err != nil {
+		return err
+	}
+	l.gatherBucketVersions(ctx)
+	return nil
+}
+
+func (l *loader) gatherSnapshots(ctx context.Context) error {
+	for i := range l.Runs {
+		run := &l.Runs[i].Run
+		snapshots, err := l.Ledger.Snapshots(ctx, run.ID)
+		if err != nil {
+			return err
+		}
+		for _, s := range snapshots {
+			c := &Copy{Kind: SavedVersion, Source: "a version seen by run " + run.ID, Time: s.Saved, Data: s.Data}
+			if s.Errored {
+				c.Kind = ErroredState
+				c.Source = "the unsaved state of run " + run.ID
+				c.Run = run
+			}
+			l.addCopy(ctx, c)
+		}
+	}
+	return nil
+}
+
+func (l *loader) addCopy(ctx context.Context, c *Copy) {
+	var err error
+	c.File, err = l.Open(ctx, c.Data)
+	if err != nil {
+		// It may be the one version that has what state lacks.
+		l.gap(c.Source, err)
+		c.Unreadable = true
+	}
+	l.Copies = append(l.Copies, c)
+}
+
+func (l *loader) count(kind Kind) (n int) {
+	for _, c := range l.Copies {
+		if c.Kind == kind {
+			n++
+		}
+	}
+	return n
+}
+
+// Pull reads the current state through tf.
+func (s *Site) Pull(ctx context.Context, tf *tfcli.CLI) (*Copy, error) {
+	data, err := tf.Impatient().StatePull(ctx)
+	var file tfstate.File
+	if err == nil {
+		file, err = tfstate.Parse(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the %s: %w%s", s.State, err, digestAdvice(err))
+	}
+	return &Copy{File: file, Kind: CurrentState, Source: "the current state", Time: time.Now().UTC(), Data: data}, nil
+}
+
+// The s3 backend writes a state, and then its digest to DynamoDB. A crash between the two leaves a
+// state that Terraform will not read, and its error blames a delay that S3 no longer has.
+func digestAdvice(err error) string {
+	if text := err.Error(); !strings.Contains(text, "DynamoDB") || !strings.Contains(text, "Digest") {
+		return ""
+	}
+	return ". A writer that stopped between S3 and DynamoDB leaves this, and waiting does not fix it. Once no writer is running, " +
+		"put that value in the Digest of the item whose LockID is BUCKET/KEY-md5, and then make a report"
+}
+
+// Open parses a state document. OpenTofu decrypts one that needs it, which takes
+// a second or more, so that is done once.
+func (s *Site) Open(ctx context.Context, data []byte) (tfstate.File, error) {
+	file, err := tfstate.Parse(data)
+	if err == nil || !tfstate.ReadHeader(data).Encrypted() {
+		return file, err
+	}
+	digest := tfcli.Digest(data)
+	if file, known := s.decrypted[digest]; known {
+		return file, nil
+	}
+	data, err = s.Terraform.Decrypt(ctx, data)
+	if err != nil {
+		return tfstate.File{}, fmt.Errorf("it is encrypted, and this configuration's keys did not open it: %w", err)
+	}
+	file, err = tfstate.Parse(data)
+	if err == nil {
+		if s.decrypted == nil {
+			s.decrypted = map[string]tfstate.File{}
+		}
+		s.decrypted[digest] = file
+	}
+	return file, err
+}

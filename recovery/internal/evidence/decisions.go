@@ -1,0 +1,176 @@
+package evidence
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+)
+
+var (
+	casebookFormat   = record.Format[Casebook]{Kind: "recovery-casebook", Version: 1}
+	reconciledFormat = record.Format[Reconciled]{Kind: "recovery-reconciled", Version: 1}
+)
+
+func (s *Site) recordKey(name string) string { return "recovery/" + s.State.Key() + "/" + name }
+
+func (l *loader) gatherDecisions(ctx context.Context) (err error) {
+	l.Casebook, _, err = casebookFormat.Get(ctx, l.Store, l.recordKey("casebook"))
+	if err != nil {
+		return err
+	}
+	l.Casebook.dropBefore(l.Held)
+	l.Reconciled, _, err = reconciledFormat.Get(ctx, l.Store, l.recordKey("reconciled"))
+	return err
+}
+
+// A Casebook records what earlier steps decided about objects: which are absent, and which
+// were imported. The evidence alone does not show that.
+type Casebook struct {
+	Absences  []Ruling `json:"absences,omitempty"`
+	Adoptions []Ruling `json:"adoptions,omitempty"`
+	// Adopting is set from before an import until a plan shows that it did no harm.
+	Adopting *AdoptProgress `json:"adopting,omitempty"`
+}
+
+// A Ruling is a decision about one object.
+type Ruling struct {
+	Address string    `json:"address"`
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	// Creators are the writers who were known to have tried to make it.
+	Creators []string `json:"creators,omitempty"`
+
+	// Grounds is how an absence was confirmed.
+	Grounds string `json:"grounds,omitempty"`
+	// StateID is the ID that an import gave the object.
+	StateID string `json:"state_id,omitempty"`
+}
+
+// AdoptProgress is an import that no plan has checked yet.
+type AdoptProgress struct {
+	Ruling
+	// Tolerated are the addresses that the plan destroyed before any import.
+	Tolerated []string `json:"tolerated"`
+}
+
+// Key names the object.
+func (r Ruling) Key() Key { return Key{Address: r.Address, ID: r.ID} }
+
+// dropBefore forgets earlier incidents.
+func (c *Casebook) dropBefore(start time.Time) {
+	stale := func(r Ruling) bool { return r.Time.Before(start) }
+	c.Absences = slices.DeleteFunc(c.Absences, stale)
+	c.Adoptions = slices.DeleteFunc(c.Adoptions, stale)
+	if c.Adopting != nil && stale(c.Adopting.Ruling) {
+		c.Adopting = nil
+	}
+}
+
+// UpdateCasebook changes the stored casebook of e's incident, and returns it.
+func (s *Site) UpdateCasebook(ctx context.Context, e *Evidence, change func(*Casebook)) (Casebook, error) {
+	return casebookFormat.Update(ctx, s.Store, s.recordKey("casebook"), func(c *Casebook) error {
+		c.dropBefore(e.Held)
+		change(c)
+		return nil
+	})
+}
+
+// keptWrites is how many of recovery's own writes are remembered.
+const keptWrites = 200
+
+// Reconciled records what has been dealt with. Old evidence stays in the bucket and the
+// audit trail, and a later incident would otherwise raise it again.
+type Reconciled struct {
+	Closed []Closure `json:"closed,omitempty"`
+	// Writes are recovery's own. They skip a serial, and could be taken for forks.
+	Writes []OwnWrite `json:"writes,omitempty"`
+	// Strays are the objects that a merge left out of state. No version that has
+	// them may be at hand on the machine that verifies.
+	Strays []Key `json:"strays,omitempty"`
+}
+
+// A Closure says what became of a doubt.
+type Closure struct {
+	ID     string     `json:"id"`
+	Kind   DoubtKind  `json:"kind"`
+	How    Resolution `json:"how"`
+	By     string     `json:"by"`
+	Reason string     `json:"reason,omitempty"`
+	Time   time.Time  `json:"time"`
+}
+
+// A DoubtKind says what a doubt is about, and a Resolution what was done about it.
+type (
+	DoubtKind  string
+	Resolution string
+)
+
+// The values that are stored.
+const (
+	DoubtFork      DoubtKind = "fork"
+	DoubtUnlock    DoubtKind = "unlock"
+	DoubtSilentRun DoubtKind = "silent_run"
+	DoubtUnread    DoubtKind = "unread"
+
+	ForkMerged    Resolution = "merged"
+	ForkDismissed Resolution = "dismissed"
+	verified      Resolution = "verified"
+)
+
+// An OwnWrite holds two versions' fingerprints.
+type OwnWrite struct {
+	Over   string `json:"over"`
+	Result string `json:"result"`
+}
+
+// Resolution returns how a doubt was last closed, or "".
+func (r *Reconciled) Resolution(id string) Resolution {
+	if i := slices.IndexFunc(r.Closed, func(c Closure) bool { return c.ID == id }); i >= 0 {
+		return r.Closed[i].How
+	}
+	return ""
+}
+
+// Has reports whether a doubt was closed.
+func (r *Reconciled) Has(id string) bool { return r.Resolution(id) != "" }
+
+// Close records what became of a doubt.
+func (r *Reconciled) Close(c Closure) {
+	c.Time = time.Now().UTC()
+	r.Closed = append(slices.DeleteFunc(r.Closed, func(old Closure) bool { return old.ID == c.ID }), c)
+}
+
+// UpdateReconciled changes the stored record.
+func (s *Site) UpdateReconciled(ctx context.Context, change func(*Reconciled)) error {
+	_, err := reconciledFormat.Update(ctx, s.Store, s.recordKey("reconciled"), func(r *Reconciled) error {
+		change(r)
+		r.Writes = r.Writes[max(len(r.Writes)-keptWrites, 0):]
+		return nil
+	})
+	return err
+}
+
+// CloseIncident records what a verification has accounted for. The next incident needs
+// every source again, so dismissals of unread sources end here.
+func (s *Site) CloseIncident(ctx context.Context, e *Evidence, by string) error {
+	return s.UpdateReconciled(ctx, func(r *Reconciled) {
+		r.Strays = nil
+		r.Closed = slices.DeleteFunc(r.Closed, func(c Closure) bool { return c.Kind == DoubtUnread })
+		for i, c := range r.Closed {
+			if c.How == ForkMerged {
+				r.Closed[i].How = verified
+			}
+		}
+		for _, f := range e.Forks {
+			r.Close(Closure{ID: f.ID, Kind: DoubtFork, How: verified, By: by})
+		}
+		for _, c := range e.readable(func(c *Copy) bool { return c.Kind == ErroredState }) {
+			r.Close(Closure{ID: forkID(c.File), Kind: DoubtFork, How: verified, By: by}) // the file may lie there for months
+		}
+		for _, unlock := range slices.Concat(e.Unlocks, e.JournalledUnlocks) {
+			r.Close(Closure{ID: UnlockID(unlock), Kind: DoubtUnlock, How: verified, By: by})
+		}
+	})
+}

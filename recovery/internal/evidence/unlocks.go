@@ -1,0 +1,100 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/holder"
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+// OperationImport is in the lock of an import, which has no name of its own.
+const OperationImport statelock.Operation = "OperationTypeInvalid"
+
+// gatherUnlocks finds the writers that nothing accounts for: those whose lock
+// was removed and who kept no journal, and the runs that may not have ended.
+func (l *loader) gatherUnlocks(ctx context.Context, runs []ledger.Attempt) {
+	trail, err := l.Ledger.AuditTrail(ctx)
+	if err != nil {
+		l.gap(sourceUnlocks, err)
+	}
+	removals := removalsIn(trail)
+	for _, unlock := range removals {
+		switch {
+		case !mayMakeObjects(unlock.Lock), l.Reconciled.Has(UnlockID(unlock)):
+		case slices.ContainsFunc(runs, func(run ledger.Attempt) bool { return wasEvicted(run, unlock) }):
+			l.JournalledUnlocks = append(l.JournalledUnlocks, unlock)
+		default:
+			l.Unlocks = append(l.Unlocks, unlock)
+		}
+	}
+	if err == nil {
+		l.read(sourceUnlocks, "%d, of which %d not reconciled", len(removals), len(l.Unlocks))
+	}
+	for _, run := range runs {
+		if !l.Reconciled.Has(SilentID(run)) && l.mayStillWrite(ctx, run, removals) {
+			l.Silent = append(l.Silent, run)
+		}
+	}
+}
+
+// removalsIn returns the decisions to remove a lock, but for those that left it in place.
+func removalsIn(trail []ledger.AuditEntry) (removals []ledger.AuditEntry) {
+	left := map[string]bool{}
+	for _, e := range trail {
+		left[e.Decision] = e.LeftLock()
+	}
+	for _, e := range trail {
+		if (e.Action == "unlock" || e.Action == "reclaim") && e.Lock != nil && !left[e.ID] {
+			removals = append(removals, e)
+		}
+	}
+	return removals
+}
+
+// wasEvicted reports whether the lock was the run's. A run that died early never learned its lock's ID.
+func wasEvicted(run ledger.Attempt, unlock ledger.AuditEntry) bool {
+	if run.LockID != "" {
+		return run.LockID == unlock.Lock.ID
+	}
+	brokeOff := run.Outcome == "" || run.Outcome == string(safeapply.OutcomeUnknown)
+	lastAlive := cmp.Or(run.Finished, run.LastBeat().Add(liveness.HeartbeatInterval))
+	return brokeOff && run.Who == unlock.Lock.Who && !holder.RulesOut(unlock.Lock, run) && unlock.Lock.Created.Before(lastAlive)
+}
+
+// mayMakeObjects is false for a holder that only reads, or only edits state.
+func mayMakeObjects(lock *statelock.Lock) bool {
+	return holder.MayWrite(lock) && lock.Operation != OperationImport && !strings.HasPrefix(string(lock.Operation), "state-")
+}
+
+// SilentID is the ID of the doubt about a silent apply.
+func SilentID(run ledger.Attempt) string { return "run-" + run.ID }
+
+// UnlockID is the ID of the doubt about a removed lock.
+func UnlockID(unlock ledger.AuditEntry) string {
+	return "unlock-" + tfcli.Digest([]byte(unlock.ID))[:12]
+}
+
+// mayStillWrite is true of a run that has gone quiet, unless it is proven to
+// have ended, or someone attested to that when they removed its lock.
+func (l *loader) mayStillWrite(ctx context.Context, run ledger.Attempt, removals []ledger.AuditEntry) bool {
+	switch {
+	case !run.MayHaveUnsavedWork, !run.Finished.IsZero(), proc.ID(run.Terraform).Gone():
+		return false
+	case !slices.ContainsFunc(l.Holds, func(h ledger.Hold) bool { return h.RunID == run.ID }):
+		return false // it never started, or it is going, which is refused as such
+	case slices.ContainsFunc(removals, func(unlock ledger.AuditEntry) bool { return wasEvicted(run, unlock) }):
+		return false
+	}
+	lock := statelock.Lock{ID: run.LockID, Operation: run.Operation, Who: run.Who, Created: run.Started}
+	subject := liveness.Holder{State: l.State, Run: &run.Run, Lock: lock}
+	probes := append([]liveness.Probe{liveness.ProcessProbe()}, l.options.Probes...)
+	return liveness.Check(ctx, subject, probes, &liveness.CheckOptions{Timeout: l.options.ProbeTimeout}).Verdict != liveness.Dead
+}
