@@ -12,20 +12,20 @@ import (
 
 // stepCommands has the command for each step that the recovery package says only in words.
 var stepCommands = map[recovery.Step]string{
-	recovery.StepReport:     "tfsafe recover report",
-	recovery.StepPush:       "tfsafe recover push",
-	recovery.StepMerge:      "tfsafe recover merge",
-	recovery.StepChooseSide: "tfsafe recover merge --by NAME, with --keep ADDRESS or --take ADDRESS",
-	recovery.StepForget:     "tfsafe recover forget ADDRESS",
-	recovery.StepAttest:     "tfsafe recover forget ADDRESS --by NAME --attest HOW",
-	recovery.StepAdopt:      "tfsafe recover adopt",
-	recovery.StepVerify:     "tfsafe recover verify",
-	recovery.StepGiveLog:    "tfsafe recover report --log FILE",
-	recovery.StepGiveSince:  "tfsafe recover report --since TIME",
-	recovery.StepPlan:       "tfsafe plan",
-	recovery.StepStatus:     "tfsafe status",
-	recovery.StepUnlock:     "tfsafe status, then tfsafe unlock",
-	recovery.StepHold:       "tfsafe hold set",
+	recovery.StepReport:     "`tfsafe recover report`",
+	recovery.StepPush:       "`tfsafe recover push`",
+	recovery.StepMerge:      "`tfsafe recover merge`",
+	recovery.StepChooseSide: "`tfsafe recover merge --by NAME` with `--keep ADDRESS` or `--take ADDRESS`",
+	recovery.StepForget:     "`tfsafe recover forget ADDRESS`",
+	recovery.StepAttest:     "`tfsafe recover forget ADDRESS --by NAME --attest HOW`",
+	recovery.StepAdopt:      "`tfsafe recover adopt`",
+	recovery.StepVerify:     "`tfsafe recover verify`",
+	recovery.StepGiveLog:    "`tfsafe recover report --log FILE`",
+	recovery.StepGiveSince:  "`tfsafe recover report --since TIME`",
+	recovery.StepPlan:       "`tfsafe plan`",
+	recovery.StepStatus:     "`tfsafe status`",
+	recovery.StepUnlock:     "`tfsafe status`, then `tfsafe unlock`",
+	recovery.StepHold:       "`tfsafe hold set`",
 }
 
 // A recoveryError adds to an error the command that resolves it.
@@ -42,15 +42,19 @@ func withRecoveryCommand(err error) error {
 	if !ok || stepCommands[step.Next] == "" || is[recoveryError](err) {
 		return err
 	}
-	return recoveryError{err, stepCommands[step.Next]}
+	command := stepCommands[step.Next]
+	if step.Next == recovery.StepMerge && errors.Is(err, recovery.ErrStateMoved) {
+		command += ", or " + stepCommands[recovery.StepAdopt]
+	}
+	return recoveryError{err, command}
 }
 
 func dismissCommand(doubtID string) string {
-	return "tfsafe recover dismiss " + plain.Word(doubtID) + " --by NAME --reason WHY"
+	return "`tfsafe recover dismiss " + plain.Word(doubtID) + " --by NAME --reason WHY`"
 }
 
 func acceptCommand(planID string) string {
-	return "tfsafe recover verify --accept-plan " + planID + " --by NAME"
+	return "`tfsafe recover verify --accept-plan " + planID + " --by NAME`"
 }
 
 // reportCommands returns the commands that a report's doubts and notes ask for.
@@ -90,12 +94,12 @@ func joinCommands(commands []string, steps []recovery.Step) (joined []string) {
 	return joined
 }
 
-// writeCommands prints a heading and then each command in a format, or nothing if there are none.
-func writeCommands(w io.Writer, heading, format string, commands []string) {
+// writeCommands prints a heading and then the commands, or nothing if there are none.
+func writeCommands(w io.Writer, heading, indent string, commands []string) {
 	if len(commands) > 0 {
 		fmt.Fprintln(w, heading)
 	}
 	for _, command := range commands {
-		line(w, format, command)
+		line(w, indent+"%s", command)
 	}
 }

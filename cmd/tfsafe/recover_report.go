@@ -54,11 +54,11 @@ func newReportCommand(a *app) *cobra.Command {
 		return a.print(report, func(w io.Writer) {
 			if *markdown {
 				fmt.Fprint(w, report.Markdown())
-				writeCommands(w, "\n## Commands\n", "- `%s`", reportCommands(report))
+				writeCommands(w, "\n## Commands\n", "- ", reportCommands(report))
 				return
 			}
 			fmt.Fprint(w, report.Text())
-			writeCommands(w, "\nCommands for the above", "  %s", reportCommands(report))
+			writeCommands(w, "\nCommands for the above", "  ", reportCommands(report))
 			writeNext(w, s.adviceFor(report.Next()))
 		})
 	}

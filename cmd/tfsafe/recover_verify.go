@@ -63,7 +63,7 @@ func (s *recoveryStep) writeVerification(w io.Writer, result *recovery.Verificat
 	for _, hold := range result.Kept {
 		line(w, "Still on hold: %s.", hold)
 	}
-	writeCommands(w, "Commands for the above:", "  %s", verificationCommands(result))
+	writeCommands(w, "Commands for the above:", "  ", verificationCommands(result))
 }
 
 // An ending joins an error to a step's result, in the form that other commands give it.
