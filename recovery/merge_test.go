@@ -301,7 +301,7 @@ func TestPushOverItsOwnCheckpoint(t *testing.T) {
 	r := s.reconciler(recovery.Options{})
 
 	checkpointWithout("terraform_data.db", "terraform_data.base") // which this apply never touched
-	expectError(t, errorOf(r.Push(t.Context())), recovery.ErrStateMoved, "recover merge")
+	expectError(t, errorOf(r.Push(t.Context())), recovery.ErrStateMoved, "Merge the two")
 	checkpointWithout("terraform_data.db")
 	expect(t, "the objects pushed", must(r.Push(t.Context()))(t).Objects, 3)
 	must(r.Verify(t.Context(), nil))(t)

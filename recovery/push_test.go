@@ -84,7 +84,8 @@ func TestPushNeverErasesAnotherWrite(t *testing.T) {
 	_, err := r.Push(t.Context())
 	expectError(t, err, recovery.ErrStateMoved, "just before the push")
 	_, err = r.Push(t.Context())
-	expectError(t, err, recovery.ErrStateMoved, "read serial 1", "recover adopt")
+	expectError(t, err, recovery.ErrStateMoved, "read serial 1", "adopt what is missing")
+	expectNext(t, err, recovery.StepMerge)
 	expect(t, "the state", string(s.backend.State()), string(theirs))
 
 	expectRows(t, r, "db orphan adopt", "network managed none")

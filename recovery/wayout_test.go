@@ -2,6 +2,7 @@ package recovery_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,7 +78,8 @@ func TestReviewedPlanMayDestroy(t *testing.T) {
 	second, err := r.Verify(t.Context(), &recovery.VerifyOptions{AcceptPlan: first.PlanID})
 	expectError(t, err, recovery.ErrUnreconciled)
 	expectText(t, fmt.Sprint(second.Problems), "not the plan that was accepted", "accept it by its ID, "+second.PlanID)
-	expect(t, "the next step", second.Problems[0].Next, recovery.StepAcceptPlan)
+	asksToAccept := func(p recovery.Problem) bool { return p.Next == recovery.StepAcceptPlan }
+	expect(t, "a problem asking for acceptance", slices.ContainsFunc(second.Problems, asksToAccept), true)
 	accept := &recovery.VerifyOptions{AcceptPlan: second.PlanID}
 	if _, err := s.reconciler(recovery.Options{}).Verify(t.Context(), accept); err == nil {
 		t.Fatal("a plan was accepted without a name")
@@ -114,5 +116,5 @@ func TestFailedImportNamesItsAddress(t *testing.T) {
 	var opts recovery.Options
 	opts.Runner.Env = withLocalProvider(t, s.Stack, file(t.TempDir(), "patch"))
 	s.crash(ledger.Entry{Step: ledger.Completed, Address: "local_file.patch", Action: "create", ID: "p1"})
-	expectError(t, errorOf(s.reconciler(opts).Adopt(t.Context(), nil)), recovery.ErrNotAdoptable, "local_file.patch [id=p1]", "recover merge")
+	expectError(t, errorOf(s.reconciler(opts).Adopt(t.Context(), nil)), recovery.ErrNotAdoptable, "local_file.patch [id=p1]", "merge that")
 }
