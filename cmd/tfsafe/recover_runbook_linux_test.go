@@ -55,7 +55,7 @@ func TestAStaleDigestIsExplained(t *testing.T) {
 	p.Init().Terraform(applyArgs()...)
 	aws.SetDigest(t, awslab.Bucket+"/stale", strings.Repeat("0", 32))
 
-	refusal := p.tfsafe("recover", "verify").exits(1).says("waiting does not mend it").output()
+	refusal := p.tfsafe("recover", "verify").exits(1).says("waiting does not fix it").output()
 	wanted := regexp.MustCompile(`following value: (\w+)`).FindStringSubmatch(refusal)
 	if wanted == nil {
 		t.Fatalf("the refusal has no digest:\n%s", refusal)
