@@ -25,18 +25,43 @@ func TestUnusableBinaries(t *testing.T) {
 // noteCommand makes a wrapper list each subcommand in the file "commands".
 const noteCommand = `echo "$1" >>commands` + "\n"
 
-// This also fails if a new terraform-exec keeps its version elsewhere.
+// Each process costs as much as a small plan.
 func TestARunStartsNoCommandBeyondItsWork(t *testing.T) {
 	s := newSite(t)
-	c := s.checkout(resources("a"))
-	result := c.run(safeapply.Options{Binary: c.wrapper(noteCommand + `exec "$REAL" "$@"`), ShowDiff: true})
-	if got := strings.Join(strings.Fields(c.Read("commands")), " "); got != "plan show apply" {
-		t.Errorf("the run started: %s", got)
+	c := s.localCheckout(resources("a") + s.backend.Block())
+	counted := safeapply.Options{Binary: c.wrapper(noteCommand + `exec "$REAL" "$@"`), ShowDiff: true}
+	wantCommands := func(what, want string) {
+		t.Helper()
+		if got := strings.Join(strings.Fields(c.Read("commands")), " "); got != want {
+			t.Errorf("%s started: %s; want: %s", what, got, want)
+		}
+		c.Write("commands", "")
 	}
+	result := c.run(counted)
+	wantCommands("a run in a fresh checkout", "version init plan show apply")
+
+	replaced, err := c.runner(counted).Run(t.Context(), &safeapply.PlanOptions{Replace: []string{"terraform_data.a"}})
+	must(t, err)
+	wantCommands("a run that replaces", "plan show apply")
+	wantText(t, c.log.String(), "replaced, as requested")
+
+	plan, err := c.runner(counted).Plan(t.Context(), &safeapply.PlanOptions{RefreshOnly: true})
+	must(t, err)
+	wantCommands("a refresh-only plan", "plan show")
+	_, err = plan.JSON(t.Context())
+	must(t, err)
+	wantCommands("showing a plan as JSON", "show")
+
+	c.Write("more.tf", resources("b"))
+	c.savedPlan(safeapply.Options{})
+	_, err = c.loadAndApply(safeapply.Options{Binary: counted.Binary})
+	must(t, err)
+	wantCommands("applying a saved plan", "version apply apply") // a wrapper gets a rehearsal first
+	s.wantState("a", "b")
+
 	// The version that a plan announces must be the one that the binary gives when asked.
-	plan := c.savedPlan(safeapply.Options{})
-	if _, err := c.plain().Apply(t.Context(), plan); err != nil || plan.Version != result.Plan.Version {
-		t.Errorf("applying a plan of %q after one of %q: %v", plan.Version, result.Plan.Version, err)
+	if replaced.Plan.Version != result.Plan.Version {
+		t.Errorf("a plan announced %q, and the binary said %q", replaced.Plan.Version, result.Plan.Version)
 	}
 }
 

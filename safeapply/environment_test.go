@@ -138,3 +138,16 @@ func TestInitNeverMigratesState(t *testing.T) {
 		}
 	}
 }
+
+// A provisioner may run Terraform itself, which would obey any flags or workspace that it inherits.
+func TestAProvisionerInheritsNothingFromTheLauncher(t *testing.T) {
+	c := newSite(t).checkout(`
+variable "my-name" {}
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "env >environment; echo ${var.my-name} >name" }
+}`)
+	c.run(safeapply.Options{CleanEnv: true, Env: map[string]string{"TF_VAR_my-name": "kept", "LC_ALL": "C"}})
+	wantText(t, c.Read("name"), "kept")
+	wantText(t, c.Read("environment"), "LC_ALL=C\n")
+	wantNoText(t, c.Read("environment"), "TF_CLI_ARGS", "TFSAFE_LAUNCH", "TF_WORKSPACE", "-json")
+}

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/terraform-exec/tfexec"
+
 	"github.com/tfsafe/tfsafe/internal/tfcli/process"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
@@ -59,6 +61,8 @@ type CLI struct {
 // a version manager may choose another release in another directory.
 type cache struct {
 	version atomic.Pointer[tfmsg.Version]
+	// asked is the idle instance that learnt the version. One later command can use it, and need not ask again.
+	asked atomic.Pointer[tfexec.Terraform]
 
 	mu sync.Mutex
 	// A binary can be replaced by a wrapper, so direct holds only for this file.
@@ -90,7 +94,8 @@ func FindBinary(name string) (string, error) {
 	var err error
 	for _, name := range names {
 		var path string
-		if path, err = exec.LookPath(name); err == nil {
+		path, err = exec.LookPath(name)
+		if err == nil {
 			return filepath.Abs(path)
 		}
 	}
@@ -116,7 +121,8 @@ func (c *CLI) IsDirect() bool {
 	c.cache.mu.Lock()
 	defer c.cache.mu.Unlock()
 	if known := c.cache.file; known == nil || !os.SameFile(known, file) || !known.ModTime().Equal(file.ModTime()) {
-		c.cache.file, c.cache.direct = file, process.IsTerraform(c.binary)
+		c.cache.file = file
+		c.cache.direct = process.IsTerraform(c.binary)
 	}
 	return c.cache.direct
 }

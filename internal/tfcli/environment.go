@@ -22,7 +22,8 @@ var essentials = []string{
 func environment(config Config) map[string]string {
 	env := map[string]string{}
 	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); !config.CleanEnv || slices.Contains(essentials, strings.ToUpper(name)) {
+		name, value, _ := strings.Cut(entry, "=")
+		if !config.CleanEnv || slices.Contains(essentials, strings.ToUpper(name)) {
 			env[name] = value
 		}
 	}
@@ -38,7 +39,8 @@ func (c *CLI) configure(ctx context.Context, tf *tfexec.Terraform, cmd command, 
 	err = tf.SetEnv(env)
 	maps.Copy(env, c.env)
 	maps.Copy(env, cmd.env)
-	env[markerVar], env[DirVar] = id, c.dir
+	env[markerVar] = id
+	env[DirVar] = c.dir
 	if c.usesOwnDataDir(cmd.name) {
 		env["TF_DATA_DIR"] = c.ownDataDir
 	}
@@ -59,12 +61,21 @@ func (c *CLI) configure(ctx context.Context, tf *tfexec.Terraform, cmd command, 
 	if err != nil {
 		return nil, err
 	}
-	removeSelection, err := c.passWorkspace(tf, cmd.name, env)
+	removeSelection, err := c.prepareLaunch(tf, cmd, env)
 	if err != nil {
 		removeVariables()
 		return nil, err
 	}
-	return func() { removeSelection(); removeVariables() }, nil
+	return inTurn(removeSelection, removeVariables), nil
+}
+
+// inTurn joins clean-ups into one.
+func inTurn(cleanUps ...func()) func() {
+	return func() {
+		for _, cleanUp := range cleanUps {
+			cleanUp()
+		}
+	}
 }
 
 // DropsLogging reports whether the environment asks for Terraform's own log on

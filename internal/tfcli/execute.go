@@ -59,11 +59,19 @@ type command struct {
 	userAgent      string
 	redactor       *redact.Redactor
 	process        process.Spec
+
+	// mayLog lets Terraform write its own log, if the environment asks for one.
+	mayLog bool
+	// needsVersion is true if terraform-exec checks the version before this command.
+	needsVersion bool
+	shortcut     *shortcut
+	// launchFlags are for the launcher to add.
+	launchFlags []string
 }
 
-// execute runs call, which starts one process through tf, until that process
-// ends. An error means that it did not start, or that its output made no sense.
-func (c *CLI) execute(ctx context.Context, tf *tfexec.Terraform, cmd command, call func(ctx context.Context, stdout io.Writer) error) (Exit, error) {
+// execute makes the call, and looks after its process until that ends. An error
+// means that it did not start, or that its output made no sense.
+func (c *CLI) execute(ctx context.Context, tf *tfexec.Terraform, cmd command, call call) (Exit, error) {
 	if err := ctx.Err(); err != nil {
 		return Exit{}, err
 	}
@@ -75,11 +83,13 @@ func (c *CLI) execute(ctx context.Context, tf *tfexec.Terraform, cmd command, ca
 	defer cleanUp()
 
 	spec := cmd.process
-	spec.Marker, spec.Direct, spec.KillAfter = markerVar+"="+id, c.IsDirect(), c.killAfter
+	spec.Marker = markerVar + "=" + id
+	spec.Direct = c.IsDirect()
+	spec.KillAfter = c.killAfter
 	end, err := process.Run(ctx, spec, cmd.stdout, cmd.stderr, func(ctx context.Context, stdout, stderr io.Writer) error {
 		tf.SetStdout(stdout)
 		tf.SetStderr(stderr)
-		return call(ctx, stdout)
+		return call(ctx, tf, stdout)
 	})
 	exit := Exit{Direct: spec.Direct, Interrupted: end.Interrupted, Killed: end.Killed, command: cmd.name}
 

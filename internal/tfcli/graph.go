@@ -29,7 +29,7 @@ func (c *CLI) Dependencies(ctx context.Context) (map[string][]string, error) {
 	informed.env = maps.Clone(c.env)
 	maps.Copy(informed.env, variables)
 	var graph string
-	err = informed.quietly(ctx, command{name: "graph"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
+	err = informed.quietly(ctx, command{name: "graph", needsVersion: true}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		graph, err = tf.Graph(ctx, tfexec.GraphType("plan"))
 		return err
 	})

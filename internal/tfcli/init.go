@@ -88,7 +88,8 @@ func (c *CLI) Init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) 
 	}
 	// Terraform refuses an edited block only if it has seen the old one, and in a new data directory it has not.
 	_, err = os.Stat(c.ownRecord())
-	isNew, before := err != nil, c.lastInitialisedBlock()
+	isNew := err != nil
+	before := c.lastInitialisedBlock()
 	args.Backend = c.settings
 	exit, err := c.initInWorkspace(ctx, args, w)
 	if err == nil && exit.Code == 0 && isNew && !args.Reconfigure && before.Type != "" && before != readBlockIdentity(c.path(c.ownDataDir)) {
@@ -136,7 +137,7 @@ func (c *CLI) init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) 
 		extra += " " + plain.Word("-backend-config="+name+"="+args.Backend.Values[name])
 	}
 	cmd := command{
-		name: "init", env: map[string]string{"TF_CLI_ARGS_init": extra},
+		name: "init", needsVersion: true, env: map[string]string{"TF_CLI_ARGS_init": extra},
 		redactor: c.Redactor(c.variables, c.backendSecrets(args.Backend.Values, args.Backend.Files)...),
 	}
 	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {

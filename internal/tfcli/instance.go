@@ -2,11 +2,72 @@ package tfcli
 
 import (
 	"context"
-	"reflect"
+	"errors"
+	"io"
+	"io/fs"
 
-	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/terraform-exec/tfexec"
 )
+
+// A call starts one process through tf, and waits for it.
+type call func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) error
+
+// A shortcut runs a command without the `terraform version` that terraform-exec
+// starts before it passes a flag such as -json. That takes as long as a small
+// plan, and every release that we support has those flags.
+//
+// So the call leaves them out, and the launcher adds them. They cannot go in
+// TF_CLI_ARGS, which a provisioner that runs Terraform would inherit.
+type shortcut struct {
+	flags []string
+	call  call
+}
+
+// run executes a command, by its shortcut if that can be taken.
+func (c *CLI) run(ctx context.Context, cmd command, call call) (Exit, error) {
+	logs := cmd.mayLog && c.wantsLog() && !c.DropsLogging()
+	// terraform-exec asks for the version before it passes a log level, too.
+	if cmd.shortcut != nil && !logs {
+		if exit, err := c.takeShortcut(ctx, cmd); !errors.Is(err, errNoShortcut) {
+			return exit, err
+		}
+	}
+	tf, err := c.newInstance()
+	if err == nil && (cmd.needsVersion || logs) {
+		tf, err = c.withVersion(ctx, tf)
+	}
+	if err == nil && logs {
+		err = c.passLogging(tf)
+	}
+	if err != nil {
+		return Exit{}, err
+	}
+	return c.execute(ctx, tf, cmd, call)
+}
+
+// errNoShortcut means that the launcher cannot be used here, and that nothing was started.
+var errNoShortcut = errors.New("the launcher cannot be used")
+
+func (c *CLI) takeShortcut(ctx context.Context, cmd command) (Exit, error) {
+	if !launcherKeeps(c.env) || !launcherKeeps(cmd.env) {
+		return Exit{}, errNoShortcut
+	}
+	launcher, err := c.launcher()
+	if err != nil {
+		return Exit{}, errNoShortcut
+	}
+	tf, err := tfexec.NewTerraform(c.dir, launcher)
+	if err != nil {
+		return Exit{}, err
+	}
+	cmd.launchFlags = cmd.shortcut.flags
+	exit, err := c.execute(ctx, tf, cmd, cmd.shortcut.call)
+	// Its file system may be mounted noexec, or the image may have no shell.
+	if refusal, ok := errors.AsType[*fs.PathError](err); ok && refusal.Path == launcher {
+		return Exit{}, errNoShortcut
+	}
+	return exit, err
+}
 
 func (c *CLI) newInstance() (*tfexec.Terraform, error) {
 	program, err := c.program()
@@ -16,29 +77,12 @@ func (c *CLI) newInstance() (*tfexec.Terraform, error) {
 	return tfexec.NewTerraform(c.dir, program)
 }
 
-// newPrimedInstance returns an instance that starts only the command asked of it.
-//
-// Before most commands, terraform-exec runs `terraform version` to learn which
-// flags exist, and that takes as long as a small plan. Every release that we
-// support has the flags that we use, so it is told the oldest of them.
-func (c *CLI) newPrimedInstance(ctx context.Context) (*tfexec.Terraform, error) {
-	tf, err := c.newInstance()
-	if err == nil && !presetVersion(tf, version.Must(version.NewVersion(oldestTerraform))) {
-		_, err = c.askVersion(ctx, tf)
+// withVersion returns tf, or one like it, that knows the version. Left to ask
+// for itself, terraform-exec would mix the answer into the command's output.
+func (c *CLI) withVersion(ctx context.Context, tf *tfexec.Terraform) (*tfexec.Terraform, error) {
+	if asked := c.cache.asked.Swap(nil); asked != nil && asked.ExecPath() == tf.ExecPath() {
+		return asked, nil
 	}
+	_, err := c.askVersion(ctx, tf)
 	return tf, err
-}
-
-// presetVersion fills the field in which terraform-exec keeps the answer, since
-// it has no setter. It reports false for a release of it that has no such field.
-//
-// The other way round the question is to pass -json in TF_CLI_ARGS_apply, but a
-// provisioner that runs Terraform would inherit that.
-func presetVersion(tf *tfexec.Terraform, number *version.Version) bool {
-	field := reflect.ValueOf(tf).Elem().FieldByName("execVersion")
-	if !field.IsValid() || field.Type() != reflect.TypeOf(number) {
-		return false
-	}
-	*(**version.Version)(field.Addr().UnsafePointer()) = number
-	return true
 }

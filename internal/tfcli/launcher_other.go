@@ -16,14 +16,18 @@ import (
 
 func (c *CLI) program() (string, error) { return c.binary, nil }
 
-// passWorkspace works around terraform-exec stripping TF_WORKSPACE, where no
+func (*CLI) launcher() (string, error) { return "", errors.ErrUnsupported }
+
+func launcherKeeps(map[string]string) bool { return false }
+
+// prepareLaunch works around terraform-exec stripping TF_WORKSPACE, where no
 // script can put it back. It selects the workspace in a temporary data directory
 // that links to the real one, so the user's own selection stays as it is.
-func (c *CLI) passWorkspace(_ *tfexec.Terraform, command string, env map[string]string) (cleanUp func(), err error) {
+func (c *CLI) prepareLaunch(_ *tfexec.Terraform, cmd command, env map[string]string) (cleanUp func(), err error) {
 	linked := tfconfig.DataDir(c.dir, func(name string) string { return env[name] })
 	selected, selectedErr := tfconfig.SelectedWorkspace(linked)
 	wanted, _, err := c.wantedWorkspace()
-	if err := errors.Join(err, selectedErr); err != nil || wanted == selected || command == "init" || command == "get" {
+	if err := errors.Join(err, selectedErr); err != nil || wanted == selected || cmd.name == "init" || cmd.name == "get" {
 		return func() {}, err
 	}
 	private, cleanUp, err := scratch.Dir("data")

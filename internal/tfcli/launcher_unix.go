@@ -8,37 +8,67 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
-// terraform-exec strips TF_WORKSPACE, so this script puts it back and then
-// becomes the binary. It is in the data directory, where programs can run.
-const launcher = `export TF_WORKSPACE="$TFSAFE_LAUNCH_WORKSPACE"
-set -- "$TFSAFE_LAUNCH_BINARY" "$@"
-unset TFSAFE_LAUNCH_WORKSPACE TFSAFE_LAUNCH_BINARY
-exec "$@"
-`
+// The launcher is a script that does what terraform-exec cannot: it sets
+// TF_WORKSPACE and adds flags. Then it becomes the binary, and leaves no process
+// or variable behind. Its orders come in launchVar, so all commands share one file.
+const (
+	launchVar      = "TFSAFE_LAUNCH"
+	launcherScript = `eval "${` + launchVar + `:?}"` + "\n"
+)
 
 // program returns what terraform-exec should start.
 func (c *CLI) program() (string, error) {
 	if _, mustPass, err := c.wantedWorkspace(); !mustPass || err != nil {
 		return c.binary, err
 	}
-	// dash drops variables with a hyphen in their name, such as TF_VAR_my-name.
-	script := "#!/bin/sh\n" + launcher
-	if bash, err := exec.LookPath("bash"); err == nil && filepath.IsAbs(bash) {
-		script = "#!" + bash + " -p\n" + launcher // -p reads no start-up file
-	}
-	path := filepath.Join(c.dataDir(), ownFolder, "launch-"+Digest([]byte(script))[:8])
-	if _, err := os.Stat(path); err == nil {
-		return path, nil
-	}
-	if err := writeProgram(path, script); err != nil {
+	path, err := c.launcher()
+	if err != nil {
 		return "", fmt.Errorf("choosing a workspace needs a writable %s: %w", c.dataDir(), err)
 	}
 	return path, nil
+}
+
+// launcher returns the script's path. It is in the data directory, where providers run too.
+func (c *CLI) launcher() (string, error) {
+	script := "#!/bin/sh\n" + launcherScript
+	if bash, found := findBash(); found {
+		script = "#!" + bash + " -p\n" + launcherScript // -p reads no start-up file
+	}
+	path := filepath.Join(c.dataDir(), ownFolder, "launch-"+Digest([]byte(script))[:8])
+	// A data directory that is restored from an artifact has often lost its modes.
+	existing, _ := os.ReadFile(path)
+	if _, err := exec.LookPath(path); err == nil && string(existing) == script {
+		return path, nil
+	}
+	return path, writeProgram(path, script)
+}
+
+func findBash() (path string, found bool) {
+	path, err := exec.LookPath("bash")
+	return path, err == nil && filepath.IsAbs(path)
+}
+
+var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// launcherKeeps reports whether the shell would pass these variables on. Bash
+// rewrites its own options, and dash drops a name such as TF_VAR_my-name.
+func launcherKeeps(env map[string]string) bool {
+	_, hasBash := findBash()
+	for name := range env {
+		if name == "SHELLOPTS" || name == "BASHOPTS" || !hasBash && !shellName.MatchString(name) {
+			return false
+		}
+	}
+	return true
 }
 
 func writeProgram(path, script string) error {
@@ -60,10 +90,34 @@ func writeProgram(path, script string) error {
 	return os.Rename(f.Name(), path)
 }
 
-func (c *CLI) passWorkspace(tf *tfexec.Terraform, _ string, env map[string]string) (cleanUp func(), err error) {
-	if tf.ExecPath() != c.binary {
-		env["TFSAFE_LAUNCH_BINARY"] = c.binary
-		env["TFSAFE_LAUNCH_WORKSPACE"], _, err = c.wantedWorkspace()
+// prepareLaunch puts the launcher's orders in env, if tf starts the launcher.
+func (c *CLI) prepareLaunch(tf *tfexec.Terraform, cmd command, env map[string]string) (cleanUp func(), err error) {
+	if tf.ExecPath() == c.binary {
+		return func() {}, nil
 	}
-	return func() {}, err
+	workspace, mustPass, err := c.wantedWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	orders := []string{"unset " + launchVar}
+	if mustPass {
+		orders = append(orders, "export TF_WORKSPACE="+plain.Word(workspace))
+	}
+	// Bash complains of a locale that is not installed, as is common in containers.
+	if locale, set := env["LC_ALL"]; set {
+		delete(env, "LC_ALL")
+		orders = append(orders, "{ export LC_ALL="+plain.Word(locale)+"; } 2>/dev/null")
+	}
+	line := plain.Word(c.binary)
+	if len(cmd.launchFlags) > 0 {
+		// Flags go after the command's name, and before its operands.
+		orders = append(orders, "shift")
+		line += " " + cmd.name
+		for _, flag := range cmd.launchFlags {
+			line += " " + plain.Word(flag)
+		}
+	}
+	orders = append(orders, "exec "+line+` "$@"`)
+	env[launchVar] = strings.Join(orders, "\n")
+	return func() {}, nil
 }

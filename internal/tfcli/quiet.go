@@ -3,6 +3,7 @@ package tfcli
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -26,13 +27,9 @@ func (e *LockError) Error() string {
 // quietly runs a command whose output may hold secrets, on an instance of its
 // own that no log is attached to.
 func (c *CLI) quietly(ctx context.Context, cmd command, call func(context.Context, *tfexec.Terraform) error) error {
-	tf, err := c.newPrimedInstance(ctx)
-	if err != nil {
-		return err
-	}
 	// Flags meant for plan and apply would break these commands, or unlock them.
 	cmd.env = map[string]string{"TF_CLI_ARGS": "", "CHECKPOINT_DISABLE": "1"}
-	exit, err := c.execute(ctx, tf, cmd, func(ctx context.Context, _ io.Writer) error { return call(ctx, tf) })
+	exit, err := c.run(ctx, cmd, func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error { return call(ctx, tf) })
 	if err != nil {
 		return err
 	}
@@ -54,11 +51,28 @@ func (c *CLI) ShowText(ctx context.Context, planFile string) (string, error) {
 
 // ShowJSON returns a saved plan in full, sensitive values included.
 func (c *CLI) ShowJSON(ctx context.Context, planFile string) (plan *tfjson.Plan, err error) {
-	err = c.quietly(ctx, command{name: "show"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
+	raw := func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
+		text, err := tf.ShowPlanFileRaw(ctx, planFile)
+		if err == nil {
+			plan, err = decodePlan(text)
+		}
+		return err
+	}
+	cmd := command{name: "show", needsVersion: true, shortcut: &shortcut{flags: []string{"-json"}, call: raw}}
+	err = c.quietly(ctx, cmd, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		plan, err = tf.ShowPlanFile(ctx, planFile, tfexec.JSONNumber(true))
 		return err
 	})
 	return plan, err
+}
+
+func decodePlan(text string) (*tfjson.Plan, error) {
+	plan := &tfjson.Plan{}
+	plan.UseJSONNumber(true)
+	if err := json.NewDecoder(strings.NewReader(text)).Decode(plan); err != nil {
+		return nil, err
+	}
+	return plan, plan.Validate()
 }
 
 // StatePull returns the current state without locking it, or nil if there is none.

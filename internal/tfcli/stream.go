@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,8 +51,7 @@ func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) 
 	defer cleanUp()
 	options := []tfexec.PlanOption{
 		tfexec.Out(args.Out), tfexec.Lock(true), lockTimeout(args.LockTimeout),
-		tfexec.Destroy(args.Destroy), tfexec.RefreshOnly(args.RefreshOnly),
-		tfexec.Parallelism(tuning.parallelism), tfexec.Refresh(tuning.refresh || args.RefreshOnly),
+		tfexec.Destroy(args.Destroy), tfexec.Parallelism(tuning.parallelism), tfexec.Refresh(tuning.refresh || args.RefreshOnly),
 	}
 	for _, file := range files {
 		options = append(options, tfexec.VarFile(file))
@@ -59,14 +59,26 @@ func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) 
 	for _, address := range args.Targets {
 		options = append(options, tfexec.Target(address))
 	}
-	for _, address := range args.Replace {
-		options = append(options, tfexec.Replace(address))
+	// terraform-exec checks the version for these, so each is there as an option and as a flag.
+	checked := []tfexec.PlanOption{tfexec.RefreshOnly(args.RefreshOnly)}
+	flags := []string{"-json"}
+	if args.RefreshOnly {
+		flags = append(flags, "-refresh-only")
 	}
+	for _, address := range args.Replace {
+		checked = append(checked, tfexec.Replace(address))
+		flags = append(flags, "-replace="+address)
+	}
+
 	var hasChanges bool
-	cmd := command{name: "plan", process: process.Spec{Command: "plan", Token: args.Out}}
+	cmd := command{name: "plan", needsVersion: true, process: process.Spec{Command: "plan", Token: args.Out}}
+	cmd.shortcut = &shortcut{flags: flags, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) (err error) {
+		hasChanges, err = tf.Plan(ctx, options...)
+		return err
+	}}
 	exit, err := c.checkingVersion(ctx, w, func(ctx context.Context, w Watcher) (Exit, error) {
 		return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) (err error) {
-			hasChanges, err = tf.PlanJSON(ctx, stdout, options...)
+			hasChanges, err = tf.PlanJSON(ctx, stdout, slices.Concat(options, checked)...)
 			return err
 		})
 	})
@@ -96,10 +108,8 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 	if err != nil {
 		return Exit{}, err
 	}
-	options := []tfexec.ApplyOption{
-		tfexec.DirOrPlan(args.Plan), tfexec.Lock(true), lockTimeout(args.LockTimeout), tfexec.Parallelism(tuning.parallelism),
-	}
-	cmd := command{name: "apply", process: process.Spec{Command: "apply", Token: args.Plan}}
+	options := []tfexec.ApplyOption{lockTimeout(args.LockTimeout), tfexec.Parallelism(tuning.parallelism)}
+	var env map[string]string
 	// A plan does not keep ephemeral variables, and OpenTofu may need one to decrypt it.
 	switch {
 	case version.TakesVariablesAtApply():
@@ -113,10 +123,20 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 		}
 	case version.Product == tfmsg.OpenTofu:
 		// It refuses -var-file beside a saved plan.
-		if cmd.env, err = c.variablesAsEnvironment(); err != nil {
+		env, err = c.variablesAsEnvironment()
+		if err != nil {
 			return Exit{}, err
 		}
 	}
+	return c.apply(ctx, args.Plan, env, w, options...)
+}
+
+func (c *CLI) apply(ctx context.Context, plan string, env map[string]string, w Watcher, options ...tfexec.ApplyOption) (Exit, error) {
+	options = append(options, tfexec.DirOrPlan(plan), tfexec.Lock(true))
+	cmd := command{name: "apply", env: env, needsVersion: true, process: process.Spec{Command: "apply", Token: plan}}
+	cmd.shortcut = &shortcut{flags: []string{"-json"}, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
+		return tf.Apply(ctx, options...)
+	}}
 	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) error {
 		return tf.ApplyJSON(ctx, stdout, options...)
 	})
@@ -125,10 +145,7 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 // Rehearse starts an apply that can only fail, since its plan does not exist,
 // to see what becomes of an apply's output. It locks nothing and changes nothing.
 func (c *CLI) Rehearse(ctx context.Context, w Watcher) (Exit, error) {
-	cmd := command{name: "apply", process: process.Spec{Command: "apply", Token: "tfsafe-rehearsal-" + record.NewID() + ".tfplan"}}
-	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) error {
-		return tf.ApplyJSON(ctx, stdout, tfexec.DirOrPlan(cmd.process.Token), tfexec.Lock(true))
-	})
+	return c.apply(ctx, "tfsafe-rehearsal-"+record.NewID()+".tfplan", nil, w)
 }
 
 func lockTimeout(d time.Duration) *tfexec.LockTimeoutOption {
@@ -137,14 +154,7 @@ func lockTimeout(d time.Duration) *tfexec.LockTimeoutOption {
 
 // stream runs a command whose output is meant for people. terraform-exec
 // writes it a whole line at a time, however long.
-func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call func(context.Context, *tfexec.Terraform, io.Writer) error) (Exit, error) {
-	tf, err := c.newPrimedInstance(ctx)
-	if err != nil {
-		return Exit{}, err
-	}
-	if err := c.passLogging(tf); err != nil {
-		return Exit{}, err
-	}
+func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call call) (Exit, error) {
 	if cmd.redactor == nil {
 		cmd.redactor = c.Redactor(c.variables)
 	}
@@ -153,7 +163,9 @@ func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call func(cont
 	var ready, stopping atomic.Bool
 	hear := func(line []byte, onStderr bool) {
 		m := tfmsg.Parse(line, cmd.redactor)
-		if m.Command, m.Stderr = cmd.name, onStderr; m.Type == tfmsg.TypeVersion {
+		m.Command = cmd.name
+		m.Stderr = onStderr
+		if m.Type == tfmsg.TypeVersion {
 			ready.Store(true)
 		}
 		if m.Interrupts() > 0 {
@@ -163,8 +175,13 @@ func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call func(cont
 		defer mu.Unlock()
 		w.Message(&m)
 	}
-	cmd.stdout, cmd.stderr = func(line []byte) { hear(line, false) }, func(line []byte) { hear(line, true) }
-	cmd.process.Ready, cmd.process.Stopping, cmd.process.Identified, cmd.process.Warn = ready.Load, stopping.Load, w.Identified, w.Warn
+	cmd.stdout = func(line []byte) { hear(line, false) }
+	cmd.stderr = func(line []byte) { hear(line, true) }
+	cmd.process.Ready = ready.Load
+	cmd.process.Stopping = stopping.Load
+	cmd.process.Identified = w.Identified
+	cmd.process.Warn = w.Warn
 	cmd.userAgent = w.UserAgent
-	return c.execute(ctx, tf, cmd, func(ctx context.Context, stdout io.Writer) error { return call(ctx, tf, stdout) })
+	cmd.mayLog = true
+	return c.run(ctx, cmd, call)
 }

@@ -27,7 +27,11 @@ func (c *CLI) Version(ctx context.Context) (tfmsg.Version, error) {
 	if err != nil {
 		return tfmsg.Version{}, err
 	}
-	return c.askVersion(ctx, tf)
+	version, err := c.askVersion(ctx, tf)
+	if err == nil {
+		c.cache.asked.Store(tf)
+	}
+	return version, err
 }
 
 // accept remembers the binary's version, or returns [ErrBinary] if it is too old.
@@ -44,7 +48,7 @@ func (c *CLI) askVersion(ctx context.Context, tf *tfexec.Terraform) (tfmsg.Versi
 	var output bytes.Buffer
 	// The update check would make this wait for the network.
 	cmd := command{name: "version", stdout: func(line []byte) { output.Write(line) }, env: map[string]string{"CHECKPOINT_DISABLE": "1"}}
-	exit, err := c.execute(ctx, tf, cmd, func(ctx context.Context, _ io.Writer) (err error) {
+	exit, err := c.execute(ctx, tf, cmd, func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) (err error) {
 		v.Number, _, err = tf.Version(ctx, true)
 		return err
 	})
@@ -84,7 +88,8 @@ func (c *CLI) checkingVersion(ctx context.Context, w Watcher, plan func(context.
 	relay := w.Message
 	w.Message = func(m *tfmsg.Message) {
 		if m.Version != nil && tooOld == nil {
-			if tooOld = c.accept(*m.Version); tooOld != nil {
+			tooOld = c.accept(*m.Version)
+			if tooOld != nil {
 				stop(process.ErrWithdrawn)
 			}
 		}

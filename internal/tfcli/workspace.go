@@ -33,7 +33,8 @@ func (c *CLI) wantedWorkspace() (name string, mustPass bool, err error) {
 // HasWorkspace reports whether the backend lists a workspace. It creates none.
 func (c *CLI) HasWorkspace(ctx context.Context, name string) (bool, error) {
 	var names []string
-	err := c.InWorkspace(statelock.DefaultWorkspace).quietly(ctx, command{name: "workspace list"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
+	inDefault := c.InWorkspace(statelock.DefaultWorkspace)
+	err := inDefault.quietly(ctx, command{name: "workspace list"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		names, _, err = tf.WorkspaceList(ctx)
 		return err
 	})
