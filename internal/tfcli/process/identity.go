@@ -17,14 +17,14 @@ func (c *child) identify(ready bool) {
 		return
 	}
 	if c.leader.PID == 0 && (ready || c.Token != "" || !c.Direct) {
-		c.leader, _ = proc.Child(c.Marker)
+		c.leader, _ = c.system.findLeader()
 	}
 	if c.Token == "" || c.terraform.PID != 0 {
 		return
 	}
 	if c.Direct {
 		c.terraform = proc.Member{ID: c.leader, Group: c.leader.PID}
-	} else if found := proc.Find(c.isOurTerraform); len(found) > 0 {
+	} else if found := c.system.findTerraform(); len(found) > 0 {
 		// Until it has run its program, a child that Terraform forks looks like Terraform.
 		c.terraform = found[0]
 		for _, m := range found {
@@ -40,10 +40,10 @@ func (c *child) identify(ready bool) {
 
 // isOurTerraform goes by the arguments, since a wrapper may clear the
 // environment, and by the program, since a wrapper has the same arguments.
-func (c *child) isOurTerraform(m proc.Member) bool {
+func (h *host) isOurTerraform(m proc.Member) bool {
 	args := m.Args()
-	return len(args) > 1 && slices.Contains(args, c.Command) &&
-		slices.ContainsFunc(args, func(arg string) bool { return strings.HasSuffix(arg, c.Token) }) && IsTerraform(m.Executable())
+	hasToken := slices.ContainsFunc(args, func(arg string) bool { return strings.HasSuffix(arg, h.spec.Token) })
+	return len(args) > 1 && hasToken && slices.Contains(args, h.spec.Command) && IsTerraform(m.Executable())
 }
 
 // Go writes the path of a program's main package into it, after these bytes.

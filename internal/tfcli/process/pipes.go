@@ -21,16 +21,21 @@ const lingerTicks = 10
 // that a wrapper left in the background never does. So we write a last line
 // into them ourselves. It comes after all real output, so none is lost.
 func (c *child) releasePipes() {
-	if c.Direct || c.leader.Exists() || c.terraform.Exists() {
+	if c.Direct || c.system.exists(c.leader) || c.system.exists(c.terraform.ID) {
 		c.busyAt = c.ticks
 	}
 	if c.ticks < c.busyAt+lingerTicks {
 		return
 	}
 	c.busyAt = c.ticks
+	c.system.releasePipes(c.leader)
+}
+
+func (h *host) releasePipes(leader proc.ID) {
 	ours := pipesOf(os.Getpid())
+	descendants := proc.Find(func(m proc.Member) bool { return leader.PID != 0 && m.Group == leader.PID || m.HasEnv(h.spec.Marker) })
 	var held []string
-	for _, m := range proc.Find(func(m proc.Member) bool { return c.leader.PID != 0 && m.Group == c.leader.PID || m.HasEnv(c.Marker) }) {
+	for _, m := range descendants {
 		for name := range pipesOf(m.PID) {
 			if path, shared := ours[name]; shared && isOurReadEnd(path) && !slices.Contains(held, path) {
 				// For some commands, terraform-exec first runs another, which may be the leader that we know.

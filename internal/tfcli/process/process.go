@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	// pace is how often the processes are looked at.
-	pace = 50 * time.Millisecond
+	pollInterval = 50 * time.Millisecond
 	// quietStart is how long a command that prints nothing is given to start,
 	// and slowStart how long a wrapper is given to start Terraform.
 	quietStart, slowStart = 2 * time.Second, 10 * time.Second
@@ -69,15 +68,19 @@ type Start func(ctx context.Context, stdout, stderr io.Writer) error
 // Run calls start and returns its error. If ctx ends first, Terraform gets one
 // interrupt. stdout and stderr, if set, get whole lines, and must not block.
 func Run(ctx context.Context, spec Spec, stdout, stderr func(line []byte), start Start) (End, error) {
+	return runOn(ctx, &host{spec: spec}, spec, stdout, stderr, start)
+}
+
+func runOn(ctx context.Context, sys system, spec Spec, stdout, stderr func(line []byte), start Start) (End, error) {
 	// terraform-exec gets a context of its own. If it saw ours end while the
 	// process starts, it would abandon the process.
 	inner, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	c := &child{Spec: spec, began: time.Now(), abandon: abandon, spoke: make(chan chan struct{})}
+	c := &child{Spec: spec, system: sys, began: time.Now(), abandon: abandon, spoke: make(chan chan struct{})}
 	if c.Stopping == nil {
 		c.Stopping = func() bool { return false }
 	}
-	defer c.terminal.takeBack()
+	defer sys.takeTerminalBack()
 	done := make(chan error, 1)
 	go func() {
 		// Linux kills the child when the thread that started it ends.
@@ -86,39 +89,40 @@ func Run(ctx context.Context, spec Spec, stdout, stderr func(line []byte), start
 		done <- start(inner, c.writer(stdout), c.writer(stderr))
 	}()
 
-	tick := time.NewTicker(pace)
+	tick := time.NewTicker(pollInterval)
 	defer tick.Stop()
-	for cancelled := ctx.Done(); ; {
-		looked := make(chan struct{})
+	cancelled := ctx.Done()
+	for {
+		polled := make(chan struct{})
 		select {
 		case err := <-done:
 			c.end.Abandoned = inner.Err() != nil
 			return c.end, err
 		case <-cancelled:
 			cancelled = nil
-		case looked = <-c.spoke:
+		case polled = <-c.spoke:
 		case <-tick.C:
 			c.ticks++
 		}
 		c.step(ctx)
-		close(looked)
+		close(polled)
 	}
 }
 
 // A child is the state of one [Run]. All but its writers run on one goroutine.
 type child struct {
 	Spec
+	system  system
 	began   time.Time
 	abandon context.CancelFunc
-	// spoke asks the loop for a look, and is answered by closing what was sent.
+	// spoke asks the loop to poll now, and is answered by closing what was sent.
 	spoke          chan chan struct{}
 	heard, settled atomic.Bool
 
 	leader    proc.ID
 	terraform proc.Member
 	stop      stop
-	terminal  terminal
-	// ticks counts looks, which unlike the clock stand still while we are paused.
+	// ticks counts polls, which unlike the clock stand still while we are paused.
 	// busyAt is the last at which the command was known to run.
 	ticks, busyAt int
 	end           End
@@ -131,13 +135,14 @@ func (c *child) step(ctx context.Context) {
 	if ctx.Err() != nil {
 		c.stepTowardsStop(ctx, ready)
 	}
-	c.shareTerminal()
+	c.system.shareTerminal(c.leader, c.terraform, c.end.Interrupted || c.Stopping())
 	c.releasePipes()
 }
 
 // isReady reports whether a signal would now find Terraform able to handle it.
 func (c *child) isReady() bool {
-	switch waited := time.Since(c.began); {
+	waited := time.Since(c.began)
+	switch {
 	case c.Token == "":
 		return c.heard.Load() || waited > quietStart
 	case c.Direct || c.terraform.PID != 0:
@@ -155,11 +160,12 @@ func (c *child) writer(take func([]byte)) io.Writer {
 		if take != nil {
 			take(line)
 		}
+		c.heard.Store(true)
 		// Terraform's next line may show that it has the lock, and by then we should know who it is.
-		if c.heard.Store(true); !c.settled.Load() && (c.Token == "" || c.Ready()) {
-			looked := make(chan struct{})
-			c.spoke <- looked
-			<-looked
+		if !c.settled.Load() && (c.Token == "" || c.Ready()) {
+			polled := make(chan struct{})
+			c.spoke <- polled
+			<-polled
 		}
 		return len(line), nil
 	})

@@ -6,6 +6,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tfsafe/tfsafe/internal/proc"
 )
 
 // A terminal is our controlling terminal, while it is lent to the command.
@@ -16,18 +18,18 @@ type terminal struct{ lent *os.File }
 // The command runs in a background process group, and the kernel stops a whole
 // such group when one member reads the terminal. So we do as a shell does: put
 // it in the foreground, and let it go on. Ctrl-C then reaches it directly.
-func (c *child) shareTerminal() {
-	group := c.terraform.Group
-	if !c.terraform.WantsTerminal() {
-		if group = c.leader.PID; !c.leader.WantsTerminal() {
-			group = 0
-		}
+func (t *terminal) shareTerminal(leader proc.ID, terraform proc.Member, stopping bool) {
+	var group int
+	switch {
+	case terraform.WantsTerminal():
+		group = terraform.Group
+	case leader.WantsTerminal():
+		group = leader.PID
 	}
-	stopping := c.end.Interrupted || c.Stopping()
 	if stopping {
-		c.terminal.takeBack() // a second Ctrl-C must not reach Terraform
+		t.takeTerminalBack() // a second Ctrl-C must not reach Terraform
 	}
-	if group > 1 && (stopping || c.terminal.lendTo(group)) {
+	if group > 1 && (stopping || t.lendTo(group)) {
 		_ = syscall.Kill(-group, syscall.SIGCONT)
 	}
 }
@@ -50,7 +52,7 @@ func (t *terminal) lendTo(group int) bool {
 	return true
 }
 
-func (t *terminal) takeBack() {
+func (t *terminal) takeTerminalBack() {
 	if t.lent == nil {
 		return
 	}

@@ -2,9 +2,11 @@
 
 package process
 
+import "github.com/tfsafe/tfsafe/internal/proc"
+
 // Elsewhere the command stays in our process group, and shares the terminal as it is.
 type terminal struct{}
 
-func (*child) shareTerminal() {}
+func (*terminal) shareTerminal(proc.ID, proc.Member, bool) {}
 
-func (*terminal) takeBack() {}
+func (*terminal) takeTerminalBack() {}
