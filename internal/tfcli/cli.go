@@ -38,6 +38,8 @@ type Config struct {
 	CleanEnv bool
 	// Variables go to every command that may need them.
 	Variables Variables
+	// Contents stand in for files that another process has used up; see [CLI.Contents].
+	Contents Contents
 	// KillAfter, if positive, is how long an interrupted command may take to stop.
 	KillAfter time.Duration
 }
@@ -55,6 +57,7 @@ type CLI struct {
 	settings   BackendSettings
 	ownDataDir string
 	cache      *cache
+	once       *readOnce
 }
 
 // cache is what is known of the binary. It lasts only as long as the CLI, since
@@ -70,7 +73,8 @@ type cache struct {
 	direct bool
 }
 
-// New checks config and takes a copy of the environment. It runs nothing.
+// New checks config and takes a copy of the environment, and of any variable file
+// that can be read only once. It runs nothing.
 func New(config Config) (*CLI, error) {
 	dir, err := filepath.Abs(config.Dir)
 	if err != nil {
@@ -81,6 +85,10 @@ func New(config Config) (*CLI, error) {
 	}
 	c := &CLI{dir: dir, workspace: config.Workspace, env: environment(config), killAfter: config.KillAfter, cache: &cache{}}
 	c.variables = Variables{Files: slices.Clone(config.Variables.Files), Values: maps.Clone(config.Variables.Values)}
+	c.once = &readOnce{contents: maps.Clone(config.Contents)}
+	if err := c.load(c.variables.Files); err != nil {
+		return nil, fmt.Errorf("reading variables: %w", err)
+	}
 	c.binary, err = FindBinary(config.Binary)
 	return c, err
 }

@@ -24,7 +24,7 @@ type Flag struct {
 // as "plan", split as Terraform splits them.
 func InheritedFlags(getenv func(string) string, command string) ([]Flag, error) {
 	var flags []Flag
-	for _, variable := range []string{"TF_CLI_ARGS_" + command, "TF_CLI_ARGS"} {
+	for _, variable := range []string{argsVariable(command), "TF_CLI_ARGS"} {
 		words, err := shellwords.Parse(getenv(variable))
 		if err != nil {
 			return nil, fmt.Errorf("%s cannot be split into words; check its quotes", variable)
@@ -41,6 +41,11 @@ func InheritedFlags(getenv func(string) string, command string) ([]Flag, error) 
 		}
 	}
 	return flags, nil
+}
+
+// argsVariable names the variable that adds flags to one command, such as "state pull".
+func argsVariable(command string) string {
+	return "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(command)
 }
 
 // Check returns [ErrUnsafeArgs] if the flag would defeat a promise.
@@ -91,7 +96,8 @@ func (c *CLI) tuning(command string, parallelism int) (tuning, error) {
 	t := tuning{parallelism: 10, refresh: true}
 	flags, err := c.CheckedFlags(command)
 	for _, flag := range slices.Backward(flags) { // the command's own variable wins
-		switch n, numberErr := strconv.Atoi(flag.Value); {
+		n, numberErr := strconv.Atoi(flag.Value)
+		switch {
 		case flag.Name == "parallelism" && numberErr == nil:
 			t.parallelism = n
 		case flag.Name == "refresh":

@@ -53,7 +53,7 @@ func (c *CLI) WithBackend(settings BackendSettings) (*CLI, error) {
 		return nil, err
 	}
 	for _, name := range settings.Files {
-		data, err := os.ReadFile(c.path(name))
+		data, err := c.readInput(name)
 		if err != nil {
 			return nil, fmt.Errorf("reading the backend's settings: %w", err)
 		}
@@ -88,11 +88,13 @@ func (c *CLI) Backend() (*statelock.Backend, error) {
 
 func (c *CLI) dataDir() string { return tfconfig.DataDir(c.dir, c.Getenv) }
 
-func (c *CLI) path(name string) string {
+func (c *CLI) path(name string) string { return pathIn(c.dir, name) }
+
+func pathIn(dir, name string) string {
 	if filepath.IsAbs(name) {
 		return name
 	}
-	return filepath.Join(c.dir, name)
+	return filepath.Join(dir, name)
 }
 
 func (c *CLI) ownRecord() string {
@@ -132,7 +134,7 @@ func (c *CLI) AdoptBackend() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoBackendBlock
 	}
-	if err = errors.Join(err, c.makeOwnDataDir()); err != nil {
+	if err := errors.Join(err, c.makeOwnDataDir()); err != nil {
 		return err
 	}
 	return durable.WriteFile(c.ownRecord(), record)

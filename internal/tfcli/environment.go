@@ -61,12 +61,22 @@ func (c *CLI) configure(ctx context.Context, tf *tfexec.Terraform, cmd command, 
 	if err != nil {
 		return nil, err
 	}
-	removeSelection, err := c.prepareLaunch(tf, cmd, env)
-	if err != nil {
-		removeVariables()
+	commands := []string{cmd.name}
+	if cmd.name == "lent" {
+		commands = Editors
+	}
+	private := &copies{cli: c}
+	cleanUp = inTurn(private.remove, removeVariables)
+	if err := private.inEnv(env, commands...); err != nil {
+		cleanUp()
 		return nil, err
 	}
-	return inTurn(removeSelection, removeVariables), nil
+	removeSelection, err := c.prepareLaunch(tf, cmd, env)
+	if err != nil {
+		cleanUp()
+		return nil, err
+	}
+	return inTurn(removeSelection, cleanUp), nil
 }
 
 // inTurn joins clean-ups into one.

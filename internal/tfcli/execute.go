@@ -1,6 +1,7 @@
 package tfcli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/tfcli/process"
 )
 
@@ -57,8 +57,9 @@ type command struct {
 	stdout, stderr func(line []byte)
 	env            map[string]string
 	userAgent      string
-	redactor       *redact.Redactor
-	process        process.Spec
+	// secrets are those that only this command is given.
+	secrets []string
+	process process.Spec
 
 	// mayLog lets Terraform write its own log, if the environment asks for one.
 	mayLog bool
@@ -97,11 +98,8 @@ func (c *CLI) execute(ctx context.Context, tf *tfexec.Terraform, cmd command, ca
 	switch {
 	case failed:
 		exit.Code = failure.ExitCode()
-		_, exit.stderr, _ = strings.Cut(err.Error(), "\n")
-		if cmd.redactor == nil {
-			cmd.redactor = c.Redactor(c.variables)
-		}
-		exit.stderr = cmd.redactor.Redact(strings.TrimSpace(plain.Text(exit.stderr)))
+		_, stderr, _ := bytes.Cut(c.restoreNames([]byte(err.Error())), []byte("\n"))
+		exit.stderr = c.Redactor(c.variables, cmd.secrets...).Redact(strings.TrimSpace(plain.Text(string(stderr))))
 	case end.Abandoned:
 		// It exited 0 all the same. Formatting this error can panic.
 	case err != nil:

@@ -3,6 +3,7 @@ package tfcli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -127,6 +128,9 @@ func (c *CLI) initInWorkspace(ctx context.Context, args InitArgs, w Watcher) (Ex
 }
 
 func (c *CLI) init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) {
+	if err := c.load(args.Backend.Files); err != nil {
+		return Exit{}, fmt.Errorf("reading the backend's settings: %w", err)
+	}
 	// Settings may be secrets, so they travel in the environment, not on the
 	// command line. Files go the same way, first, so that settings win.
 	extra := c.env["TF_CLI_ARGS_init"]
@@ -138,7 +142,7 @@ func (c *CLI) init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) 
 	}
 	cmd := command{
 		name: "init", needsVersion: true, env: map[string]string{"TF_CLI_ARGS_init": extra},
-		redactor: c.Redactor(c.variables, c.backendSecrets(args.Backend.Values, args.Backend.Files)...),
+		secrets: c.backendSecrets(args.Backend.Values, args.Backend.Files),
 	}
 	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
 		return tf.Init(ctx, tfexec.Upgrade(args.Upgrade), tfexec.Reconfigure(args.Reconfigure), tfexec.Get(c.ownDataDir == ""))

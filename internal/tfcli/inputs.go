@@ -56,11 +56,13 @@ func (v *Variables) Give(assignment string) bool {
 	return ok && name != ""
 }
 
-// GiveFile adds a -var-file flag, which as on a command line wins over all that came before it.
+// GiveFile adds a -var-file flag, which as on a command line wins over all that
+// came before it. It does a [ReadOnce] of the file.
 func (v *Variables) GiveFile(dir, file string) {
 	v.Files = append(v.Files, file)
-	if len(v.Values) > 0 {
-		assigned, _ := (&CLI{dir: dir, variables: Variables{Files: []string{file}}}).givenValues() // Terraform reports a bad file
-		maps.DeleteFunc(v.Values, func(name, _ string) bool { _, overridden := assigned[name]; return overridden })
+	source, _ := tfconfig.KeepInput(pathIn(dir, file)) // New or Terraform reports a bad file
+	assigned, _ := parseAssignments(file, string(source))
+	for name := range assigned {
+		delete(v.Values, name)
 	}
 }

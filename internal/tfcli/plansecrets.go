@@ -20,7 +20,8 @@ func (c *CLI) RedactorFor(plan *tfjson.Plan) *redact.Redactor {
 			continue
 		}
 		for _, text := range markedTexts(variable.Value, true) {
-			if secrets = append(secrets, redact.Embedded(text)...); declared[name] != nil && declared[name].Sensitive {
+			secrets = append(secrets, redact.Embedded(text)...)
+			if declared[name] != nil && declared[name].Sensitive {
 				secrets = append(secrets, text)
 			}
 		}

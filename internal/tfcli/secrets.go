@@ -8,9 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tfsafe/tfsafe/internal/redact"
@@ -18,7 +15,8 @@ import (
 )
 
 var (
-	secretVariable = regexp.MustCompile(`(?i)(SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_HTTP_AUTH|(ACCESS|API|PRIVATE|SECRET|ENCRYPTION|CUSTOMER)_KEY(_PEM)?)$|^TF_TOKEN_`)
+	secretVariable = regexp.MustCompile(`(?i)(SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_HTTP_AUTH|` +
+		`(ACCESS|API|PRIVATE|SECRET|ENCRYPTION|CUSTOMER)_KEY(_PEM)?)$|^TF_TOKEN_`)
 	// These hold either credentials or the name of a file that does.
 	credentialsVariable = regexp.MustCompile(`(?i)(^|_)(CREDENTIALS|KEYFILE_JSON)$`)
 	fileName            = regexp.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
@@ -42,7 +40,7 @@ func (c *CLI) Redactor(v Variables, extra ...string) *redact.Redactor {
 		secrets = append(secrets, c.namedSecrets(name, value)...)
 	}
 	for _, argument := range c.inheritedValues("backend-config", "init") {
-		if name, value, isSetting := strings.Cut(argument, "="); isSetting {
+		if name, value, ok := strings.Cut(argument, "="); ok {
 			secrets = append(secrets, c.namedSecrets(name, value)...)
 		} else {
 			secrets = append(secrets, c.backendSecrets(nil, []string{argument})...)
@@ -86,7 +84,8 @@ func (c *CLI) namedSecrets(name, value string) []string {
 		return nil
 	}
 	secrets := redact.Embedded(value)
-	switch isCredentials := credentialsVariable.MatchString(name); {
+	isCredentials := credentialsVariable.MatchString(name)
+	switch {
 	case isCredentials && fileName.MatchString(value):
 		return append(secrets, redact.Embedded(c.readFile(value))...)
 	case isCredentials, secretVariable.MatchString(name), slices.Contains(secretSettings, name):
@@ -112,7 +111,8 @@ func (c *CLI) variableSecrets(v Variables) (secrets []string) {
 	})
 	add := func(name string, value cty.Value) {
 		redact.WalkLeaves(name, value, func(_, text string) {
-			if secrets = append(secrets, redact.Embedded(text)...); declared()[name].Secret {
+			secrets = append(secrets, redact.Embedded(text)...)
+			if declared()[name].Secret {
 				secrets = append(secrets, text)
 			}
 		})
@@ -176,29 +176,26 @@ func (c *CLI) inheritedValues(flagName string, commands ...string) (values []str
 	return values
 }
 
-// readFile returns nothing for a pipe, since reading it would leave none for Terraform.
+// readFile returns nothing for a pipe that has not been read, since Terraform may be its one reader.
 func (c *CLI) readFile(name string) string {
+	if data, found := c.loaded(name); found {
+		return string(data)
+	}
+	path := c.path(name)
 	if rest, ok := strings.CutPrefix(name, "~/"); ok {
-		name = filepath.Join(c.env["HOME"], rest)
-	} else if !filepath.IsAbs(name) {
-		name = filepath.Join(c.dir, name)
+		path = filepath.Join(c.env["HOME"], rest)
 	}
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return ""
+	if tfconfig.IsReadOnce(path) {
+		data, _ := tfconfig.KeptInput(path)
+		return string(data)
 	}
-	data, _ := os.ReadFile(name) // Terraform reports a file that cannot be read
+	data, _ := os.ReadFile(path) // Terraform reports a file that cannot be read
 	return string(data)
 }
 
 // parseAssignments reads as much as it can of a variable or backend-config file.
 func parseAssignments(name, source string) (values map[string]cty.Value, wellFormed bool) {
-	var file *hcl.File
-	var diags hcl.Diagnostics
-	if strings.HasSuffix(name, ".json") {
-		file, diags = hcljson.Parse([]byte(source), name)
-	} else {
-		file, diags = hclsyntax.ParseConfig([]byte(source), name, hcl.InitialPos)
-	}
+	file, diags := tfconfig.ParseText(name, []byte(source))
 	attributes, more := file.Body.JustAttributes()
 	wellFormed = !diags.HasErrors() && !more.HasErrors()
 	values = map[string]cty.Value{}

@@ -31,7 +31,7 @@ func wantRedacted(t *testing.T, r *redact.Redactor, cases map[string]string) {
 }
 
 func cliWithFiles(t *testing.T, env, files map[string]string) *CLI {
-	c := &CLI{dir: t.TempDir(), env: env}
+	c := &CLI{dir: t.TempDir(), once: &readOnce{}, env: env}
 	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(c.dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -111,7 +111,7 @@ func TestABackendFileWithATypo(t *testing.T) {
 }
 
 func TestRedactorFindsTheSecretsInTheEnvironment(t *testing.T) {
-	c := &CLI{dir: t.TempDir(), env: map[string]string{
+	c := &CLI{dir: t.TempDir(), once: &readOnce{}, env: map[string]string{
 		"AWS_SECRET_ACCESS_KEY": "secret-1", "TF_TOKEN_example_org": "secret-1-longer", "AWS_REGION": "us-east-1",
 		"PG_CONN_STR": "postgres://tf:secret%2F2@db/state", "HOOK": "https://hooks.test/?sig=secret-3&x=1",
 	}}

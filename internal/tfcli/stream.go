@@ -155,14 +155,16 @@ func lockTimeout(d time.Duration) *tfexec.LockTimeoutOption {
 // stream runs a command whose output is meant for people. terraform-exec
 // writes it a whole line at a time, however long.
 func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call call) (Exit, error) {
-	if cmd.redactor == nil {
-		cmd.redactor = c.Redactor(c.variables)
+	// The redactor knows the secrets only in those pipes that have been read.
+	if err := c.load(c.inheritedFiles(cmd.name)); err != nil {
+		return Exit{}, err
 	}
+	redactor := c.Redactor(c.variables, cmd.secrets...)
 
 	var mu sync.Mutex
 	var ready, stopping atomic.Bool
 	hear := func(line []byte, onStderr bool) {
-		m := tfmsg.Parse(line, cmd.redactor)
+		m := tfmsg.Parse(c.restoreNames(line), redactor)
 		m.Command = cmd.name
 		m.Stderr = onStderr
 		if m.Type == tfmsg.TypeVersion {

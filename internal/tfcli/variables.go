@@ -6,20 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/scratch"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
@@ -35,11 +29,24 @@ type Variables struct {
 // Empty reports whether there are none.
 func (v Variables) Empty() bool { return len(v.Files) == 0 && len(v.Values) == 0 }
 
-// varFiles moves the values into a private file, since any user of the machine
-// can read a command line.
+// varFiles returns the files that give a command these variables. The values go
+// into a private one, since any user of the machine can read a command line.
 func (c *CLI) varFiles(v Variables) (files []string, cleanUp func(), err error) {
+	private := &copies{cli: c}
+	defer func() {
+		if err != nil {
+			private.remove()
+		}
+	}()
+	for _, name := range v.Files {
+		path, err := private.readable(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		files = append(files, path)
+	}
 	if len(v.Values) == 0 {
-		return v.Files, func() {}, nil
+		return files, private.remove, nil
 	}
 	given, err := c.parseValues(v.Values)
 	if err != nil {
@@ -53,16 +60,11 @@ func (c *CLI) varFiles(v Variables) (files []string, cleanUp func(), err error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	dir, cleanUp, err := scratch.Dir("vars")
+	path, err := private.write("given.tfvars.json", data)
 	if err != nil {
 		return nil, nil, err
 	}
-	path := filepath.Join(dir, "given.tfvars.json")
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		cleanUp()
-		return nil, nil, err
-	}
-	return append(slices.Clone(v.Files), path), cleanUp, nil
+	return append(files, path), private.remove, nil
 }
 
 // passEarlyVariables gives the variables to a command that does not plan.
@@ -79,7 +81,7 @@ func (c *CLI) passEarlyVariables(ctx context.Context, command string, env map[st
 	}
 	files, cleanUp, err := c.varFiles(c.variables)
 	// terraform-exec has no option for these. Such commands run no provisioner that could inherit them.
-	name := "TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(command)
+	name := argsVariable(command)
 	for _, file := range files {
 		env[name] += " " + plain.Word("-var-file="+file)
 	}
@@ -90,7 +92,7 @@ func (c *CLI) passEarlyVariables(ctx context.Context, command string, env map[st
 func (c *CLI) givenValues() (map[string]cty.Value, error) {
 	values := map[string]cty.Value{}
 	for _, name := range c.variables.Files {
-		source, err := os.ReadFile(c.path(name))
+		source, err := c.readInput(name)
 		if err != nil {
 			return nil, fmt.Errorf("reading variables: %w", err)
 		}
@@ -163,9 +165,11 @@ func (c *CLI) parseValues(texts map[string]string) (map[string]cty.Value, error)
 	for name, text := range texts {
 		declared, ok := module.Variables[name]
 		if !ok {
-			return nil, fmt.Errorf("a value was given for variable %q, which %s does not declare; check the name, and run `terraform validate`", name, c.dir)
+			return nil, fmt.Errorf("a value was given for variable %q, which %s does not declare; "+
+				"check the name, and run `terraform validate`", name, c.dir)
 		}
-		if values[name], ok = parseValue(text, declared); !ok {
+		values[name], ok = parseValue(text, declared)
+		if !ok {
 			return nil, fmt.Errorf(`variable %q needs a constant HCL expression, such as ["a", "b"] or {key = "value"}`, name)
 		}
 	}
@@ -176,10 +180,5 @@ func parseValue(text string, declared tfconfig.Variable) (cty.Value, bool) {
 	if !declared.Expression {
 		return cty.StringVal(text), true
 	}
-	expression, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
-	if diags.HasErrors() {
-		return cty.NilVal, false
-	}
-	value, diags := expression.Value(nil)
-	return value, !diags.HasErrors()
+	return tfconfig.ParseConstant(text)
 }

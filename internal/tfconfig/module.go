@@ -65,6 +65,14 @@ func Parse(path string) (*hcl.File, hcl.Diagnostics) {
 	return hclparse.NewParser().ParseHCLFile(path)
 }
 
+// ParseText is [Parse] for a file that has been read.
+func ParseText(name string, text []byte) (*hcl.File, hcl.Diagnostics) {
+	if strings.HasSuffix(name, ".json") {
+		return hclparse.NewParser().ParseJSON(text, name)
+	}
+	return hclparse.NewParser().ParseHCL(text, name)
+}
+
 // Read reads the module in dir. It leaves syntax errors for Terraform to report.
 func Read(dir string) (*Module, error) {
 	paths, err := Files(dir)
@@ -81,7 +89,8 @@ func Read(dir string) (*Module, error) {
 }
 
 func (m *Module) add(body hcl.Body) {
-	name, typeAndName := []string{"name"}, []string{"type", "name"}
+	name := []string{"name"}
+	typeAndName := []string{"type", "name"}
 	content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 		{Type: "terraform"},
 		{Type: "variable", LabelNames: name},

@@ -3,7 +3,6 @@ package tfconfig
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"regexp"
 
 	"github.com/agext/levenshtein"
@@ -32,15 +31,16 @@ var loneReturn = regexp.MustCompile(`\r[^\r\n]`)
 // ReadSettings reads a file of constants, such as -backend-config takes. A block
 // without labels counts as an object. A fault in the text is a [*SyntaxError].
 func ReadSettings(path string) (map[string]Setting, error) {
-	text, err := os.ReadFile(path)
+	text, err := ReadInput(path)
 	if err != nil {
-		return nil, err // the parser would hide why
+		return nil, err
 	}
 	// HCL ends no line there, so a comment would swallow the settings after it.
 	if at := loneReturn.FindIndex(text); at != nil {
-		return nil, &SyntaxError{File: path, Line: 1 + bytes.Count(text[:at[0]], []byte("\n")), Summary: "A line ends in CR alone; save the file with LF or CRLF"}
+		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
+		return nil, &SyntaxError{File: path, Line: line, Summary: "A line ends in CR alone; save the file with LF or CRLF"}
 	}
-	file, diags := Parse(path)
+	file, diags := ParseText(path, text)
 	if diags.HasErrors() {
 		return nil, syntaxError(path, diags)
 	}
@@ -56,7 +56,8 @@ func constants(body hcl.Body) (map[string]Setting, hcl.Diagnostics) {
 	if native, ok := body.(*hclsyntax.Body); ok {
 		for _, block := range native.Blocks {
 			if _, repeated := settings[block.Type]; repeated || len(block.Labels) > 0 || native.Attributes[block.Type] != nil {
-				return nil, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Unexpected block; write each setting as NAME = VALUE", Subject: &block.TypeRange}}
+				const summary = "Unexpected block; write each setting as NAME = VALUE"
+				return nil, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Subject: &block.TypeRange}}
 			}
 			inner, diags := constants(block.Body)
 			if diags.HasErrors() {
@@ -74,7 +75,8 @@ func constants(body hcl.Body) (map[string]Setting, hcl.Diagnostics) {
 	for name, attribute := range attributes {
 		value, valueDiags := attribute.Expr.Value(nil)
 		if valueDiags.HasErrors() {
-			diags = diags.Append(&hcl.Diagnostic{Severity: hcl.DiagError, Summary: "Not a constant; put text in double quotes", Subject: &attribute.Range})
+			const summary = "Not a constant; put text in double quotes"
+			diags = diags.Append(&hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Subject: &attribute.Range})
 		}
 		settings[name] = Setting{value, attribute.Range.Start.Line}
 	}
@@ -96,7 +98,8 @@ func Nearest(typed string, names []string) (nearest string) {
 	best := -1.0
 	for _, name := range names {
 		if score := levenshtein.Match(typed, name, nil); score > best {
-			best, nearest = score, name
+			best = score
+			nearest = name
 		}
 	}
 	return nearest
