@@ -35,12 +35,12 @@ const (
 const DefaultWorkspace = "default"
 
 // ErrNotInitialized means that the directory's backend has not been set up.
-var ErrNotInitialized = errors.New("the directory is not initialised; run `terraform init` there (or `tfsafe init`)")
+var ErrNotInitialized = errors.New("the directory is not initialised; run `terraform init` there")
 
 // ErrNoConfiguration means that a directory has neither Terraform files nor an
 // initialised backend, so it points at no state.
-var ErrNoConfiguration = errors.New("there is no Terraform configuration here; name a root module's directory (--dir), " +
-	"which for Terragrunt is under .terragrunt-cache, or name the backend and its settings (--backend)")
+var ErrNoConfiguration = errors.New("there is no Terraform configuration here; name a root module's directory, " +
+	"which for Terragrunt is under .terragrunt-cache, or name the backend and its settings")
 
 // A Backend is the configuration of a backend, for one workspace. It holds
 // credentials, but prints and marshals none.
@@ -83,7 +83,8 @@ func ReadBackend(dir string, opts *BackendOptions) (*Backend, error) {
 	if err := b.readRecord(dataDir); err != nil {
 		return nil, err
 	}
-	if b.state, err = identify(b); err != nil {
+	b.state, err = identify(b)
+	if err != nil {
 		return nil, fmt.Errorf("identifying the %s state of %s: %w", b.kind, b.dir, err)
 	}
 	return b, nil

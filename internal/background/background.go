@@ -45,5 +45,8 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return lasting, func() { stop(); cancel() }
+	return lasting, func() {
+		stop()
+		cancel()
+	}
 }

@@ -119,14 +119,16 @@ func (id ID) WatchChildren() func() []Member {
 	var listedAt int
 	return func() (children []Member) {
 		if newest := newestPID(); newest != listedAt || newest == 0 {
-			pids, listedAt = allPIDs(), newest
+			pids = allPIDs()
+			listedAt = newest
 		}
 		for _, pid := range pids {
 			if strangers[pid] {
 				continue
 			}
 			s, err := readStat(pid)
-			if strangers[pid] = err == nil && s.parent != id.PID; err == nil && s.parent == id.PID && !s.exited() {
+			strangers[pid] = err == nil && s.parent != id.PID
+			if err == nil && s.parent == id.PID && !s.exited() {
 				children = append(children, id.member(pid, s))
 			}
 		}
@@ -225,7 +227,8 @@ func (id ID) KillGroup() error {
 
 // member describes another process on id's machine.
 func (id ID) member(pid int, s stat) Member {
-	id.PID, id.StartTicks = pid, s.startTicks
+	id.PID = pid
+	id.StartTicks = s.startTicks
 	return Member{ID: id, Name: s.name, Parent: s.parent, Group: s.group, Session: s.session}
 }
 
@@ -280,7 +283,8 @@ func readStat(pid int) (stat, error) {
 		return stat{}, err
 	}
 	// The name is in parentheses and may itself hold spaces and parentheses.
-	open, closed := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
+	open := bytes.IndexByte(data, '(')
+	closed := bytes.LastIndexByte(data, ')')
 	fields := strings.Fields(string(data[closed+1:]))
 	if open < 0 || closed < open || len(fields) < 20 {
 		return stat{}, fmt.Errorf("unexpected /proc/%d/stat", pid)

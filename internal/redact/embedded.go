@@ -33,7 +33,8 @@ func Embedded(text string) (secrets []string) {
 	var document ctyjson.SimpleJSONValue
 	if strings.HasPrefix(strings.TrimSpace(text), "{") && document.UnmarshalJSON([]byte(text)) == nil {
 		WalkLeaves("", document.Value, func(name, text string) {
-			if secrets = append(secrets, Embedded(text)...); secretField.MatchString(name) {
+			secrets = append(secrets, Embedded(text)...)
+			if secretField.MatchString(name) {
 				secrets = append(secrets, text)
 			}
 		})
@@ -135,7 +136,8 @@ var assignedName = regexp.MustCompile(`^"?[\w.-]+"?\s*[=:]\s*`)
 // after the line's number, and its name if it has one.
 func QuotedLines(source string) (secrets []string) {
 	for i, line := range strings.Split(source, "\n") {
-		if line = strings.TrimSpace(line); !genericLine.MatchString(line) {
+		line = strings.TrimSpace(line)
+		if !genericLine.MatchString(line) {
 			name := assignedName.FindString(line)
 			if strings.Trim(line[len(name):], "=") == "" { // base64, with its padding
 				name = ""

@@ -133,9 +133,11 @@ func follow(text string, at int, want string) (end int, missing string) {
 			if rest != "" && (next == len(text) || text[next] != rest[0]) {
 				return at, want
 			}
-			at, want = next, rest
+			at = next
+			want = rest
 		case want[0] == text[at]:
-			at, want = at+1, want[1:]
+			at++
+			want = want[1:]
 		default:
 			return at, want
 		}

@@ -49,7 +49,10 @@ func TestNoEncodingOfARandomSecretSurvives(t *testing.T) {
 		}
 		secret += "Z"
 		r := New([]string{secret})
-		for _, text := range []string{secret, inJSON(secret), inJSON(inJSON(secret)), inJSON(strconv.Quote(inJSON(secret))), url.QueryEscape(secret), url.PathEscape(secret)} {
+		for _, text := range []string{
+			secret, inJSON(secret), inJSON(inJSON(secret)), inJSON(strconv.Quote(inJSON(secret))),
+			url.QueryEscape(secret), url.PathEscape(secret),
+		} {
 			if got := r.Redact(text); strings.Trim(got, `"\`) != mask {
 				t.Fatalf("%q as %s gives %s", secret, text, got)
 			}
@@ -62,7 +65,9 @@ func TestNoEncodingOfARandomSecretSurvives(t *testing.T) {
 }
 
 func TestLinesWrappingAndOverlaps(t *testing.T) {
-	wantRedacted(t, New([]string{privateKey, "{\r\n  \"users\": [\r\n    \"alice:wonder\"\r\n  ]\r\n}", "correct horse battery staple", "abcdefgh", "efghijkl", "short"}), map[string]string{
+	wantRedacted(t, New([]string{
+		privateKey, "{\r\n  \"users\": [\r\n    \"alice:wonder\"\r\n  ]\r\n}", "correct horse battery staple", "abcdefgh", "efghijkl", "short",
+	}), map[string]string{
 		"a (local-exec): BKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj": "a (local-exec): █",
 		`a (local-exec):     "alice:wonder"`:               "a (local-exec):     █",
 		"a (local-exec): {":                                "",

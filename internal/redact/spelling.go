@@ -41,7 +41,8 @@ func patternsFor(secret string) (patterns []pattern) {
 		return nil
 	}
 	for _, spelling := range spellings(secret) {
-		if spelling = strings.TrimSpace(spelling); len(spelling) < minSecretLength {
+		spelling = strings.TrimSpace(spelling)
+		if len(spelling) < minSecretLength {
 			continue
 		}
 		wraps := len(spelling) <= maxWrappedLength && !strings.Contains(spelling, "\n")
@@ -73,7 +74,8 @@ func spellings(secret string) []string {
 	// A provisioner's output arrives a line at a time.
 	if lines := strings.FieldsFunc(secret, func(r rune) bool { return r == '\n' || r == '\r' }); len(lines) > 1 {
 		for _, line := range lines {
-			if line = strings.TrimSpace(line); !genericLine.MatchString(line) {
+			line = strings.TrimSpace(line)
+			if !genericLine.MatchString(line) {
 				all = append(all, quotings(line)...)
 			}
 		}
@@ -95,7 +97,8 @@ func quotings(text string) []string {
 		from = len(all)
 		for _, text := range latest {
 			encoded, _ := json.Marshal(text) // a string always can be
-			inJSON, inGo := string(encoded), strconv.Quote(text)
+			inJSON := string(encoded)
+			inGo := strconv.Quote(text)
 			for _, quoted := range []string{inJSON, htmlUnescapes.Replace(inJSON), inGo, strconv.QuoteToASCII(text), templateEscapes.Replace(inGo)} {
 				if inner := quoted[1 : len(quoted)-1]; !slices.Contains(all, inner) {
 					all = append(all, inner)
@@ -114,7 +117,9 @@ func base64Spellings(secret string) (all []string) {
 		all = append(all, encoding.EncodeToString([]byte(secret)))
 		for offset := range 3 {
 			encoded := encoding.EncodeToString(append(make([]byte, offset), secret...))
-			if first, end := (offset*8+5)/6, (offset+len(secret))*8/6; first < end {
+			first := (offset*8 + 5) / 6
+			end := (offset + len(secret)) * 8 / 6
+			if first < end {
 				all = append(all, encoded[first:end])
 			}
 		}

@@ -65,7 +65,8 @@ func claim(purpose string) (path string, lock *flock.Flock, err error) {
 			return "", nil, err
 		}
 		path = filepath.Join(parent, purpose+"-"+rand.Text()[:12])
-		if lock, err = lockNew(path + lockSuffix); err == nil {
+		lock, err = lockNew(path + lockSuffix)
+		if err == nil {
 			return path, lock, nil
 		}
 		// Another process may remove the empty parent, or sweep the file before it is locked.

@@ -15,7 +15,8 @@ func isPrivate(info fs.FileInfo) bool {
 }
 
 // Nothing is ever written to its input, so the read ends when the writer does.
-const janitorScript = `trap '' HUP INT TERM; read -r _; command -p rm -rf -- "$1" && command -p rm -f -- "$1` + lockSuffix + `"; command -p rmdir -- "${1%/*}"`
+const janitorScript = `trap '' HUP INT TERM; read -r _; ` +
+	`command -p rm -rf -- "$1" && command -p rm -f -- "$1` + lockSuffix + `"; command -p rmdir -- "${1%/*}"`
 
 // removeAfterDeath starts a shell that removes path when this process ends. It
 // has a session of its own, to survive a kill of our process group. If it cannot
@@ -27,7 +28,9 @@ func removeAfterDeath(path string) (dismiss func()) {
 	}
 	defer input.Close()
 	janitor := exec.Command("/bin/sh", "-c", janitorScript, "tfsafe-janitor", path)
-	janitor.Stdin, janitor.Dir, janitor.Env = input, "/", []string{}
+	janitor.Stdin = input
+	janitor.Dir = "/"
+	janitor.Env = []string{}
 	janitor.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if janitor.Start() != nil {
 		_ = lifeline.Close()

@@ -63,7 +63,8 @@ func (f *Feed) settle(err error) {
 	f.mu.Lock()
 	f.pending--
 	if err != nil {
-		if f.missed++; f.cause == nil {
+		f.missed++
+		if f.cause == nil {
 			f.cause = err
 		}
 	}

@@ -117,6 +117,8 @@ func (s *Spool) Close() {
 		_ = s.file.Close()
 		_ = os.Remove(s.file.Name())
 	}
-	s.closed, s.segments, s.file = true, nil, nil
+	s.closed = true
+	s.segments = nil
+	s.file = nil
 	s.changed.Signal()
 }

@@ -56,14 +56,15 @@ func resourceAt(node string) string {
 func resourcesUnder(node string, edges map[string][]string) (resources []string) {
 	seen := map[string]bool{}
 	for queue := slices.Clone(edges[node]); len(queue) > 0; queue = queue[1:] {
-		switch next := queue[0]; {
+		next := queue[0]
+		switch {
 		case seen[next]:
 		case valueNode.MatchString(next):
 			queue = append(queue, edges[next]...)
 		case resourceAt(next) != "":
 			resources = append(resources, resourceAt(next))
 		}
-		seen[queue[0]] = true
+		seen[next] = true
 	}
 	return resources
 }

@@ -81,18 +81,42 @@ func TestSensitiveVariablesFromEverySource(t *testing.T) {
 // The messages are those of Terraform 1.15.5.
 func TestConnectionStringsHoweverMalformed(t *testing.T) {
 	for connection, cases := range map[string]map[string]string{
-		"postgres://tf:ab^cdefg@db/x":                       {`parse "postgres://tf:ab^cdefg@db/x": net/url`: `parse "postgres://tf:█@db/x": net/url`},
-		"postgres://tf:a%zz@db/x":                           {`parse "postgres://tf:a%zz@db/x": invalid URL escape "%zz"`: `parse "postgres://tf:█@db/x": invalid URL escape "█"`},
-		"postgres://tf:abcd/e@f@db/x":                       {`parse "postgres://tf:abcd/e@f@db/x": invalid port ":abcd" after`: `parse "postgres://tf:█@db/x": invalid port ":█" after`},
-		"postgres://tf:abcd#efgh@db/x":                      {`parse "postgres://tf:abcd": invalid port ":abcd" after`: `parse "postgres://tf:█": invalid port ":█" after`},
-		"postgres:/tf:abcdefgh@db/x":                        {`missing "=" after "postgres:/tf:abcdefgh@db/x" in`: `missing "=" after "postgres:/tf:█@db/x" in`},
-		"postgres://tf:12/ab@cd/ef@db/x":                    {`"postgres://tf:12/ab@cd/ef@db/x"`: `"postgres://tf:█@db/x"`},
-		"postgres://tf:a b c@db/x":                          {`"postgres://tf:a b c@db/x"`: `"postgres://tf:█@db/x"`},
-		"postgres://db:5432/production?user=me@corp":        {"db:5432/production": ""},
-		"postgres://tf:abcdefgh@db/production?user=me@corp": {"abcdefgh production": "█ production"},
-		"host=db password=ab cd user=tf":                    {`missing "=" after "cd" in`: `missing "=" after "█" in`, "cd user=tf": ""},
-		"host=db password='ab'cd' user=tf":                  {`missing "=" after "cd'" in`: `missing "=" after "█" in`},
-		`password = 'a b\'c d' user=tf`:                     {`a b'c d`: "█", `a b\'c d`: "█"},
+		"postgres://tf:ab^cdefg@db/x": {
+			`parse "postgres://tf:ab^cdefg@db/x": net/url`: `parse "postgres://tf:█@db/x": net/url`,
+		},
+		"postgres://tf:a%zz@db/x": {
+			`parse "postgres://tf:a%zz@db/x": invalid URL escape "%zz"`: `parse "postgres://tf:█@db/x": invalid URL escape "█"`,
+		},
+		"postgres://tf:abcd/e@f@db/x": {
+			`parse "postgres://tf:abcd/e@f@db/x": invalid port ":abcd" after`: `parse "postgres://tf:█@db/x": invalid port ":█" after`,
+		},
+		"postgres://tf:abcd#efgh@db/x": {
+			`parse "postgres://tf:abcd": invalid port ":abcd" after`: `parse "postgres://tf:█": invalid port ":█" after`,
+		},
+		"postgres:/tf:abcdefgh@db/x": {
+			`missing "=" after "postgres:/tf:abcdefgh@db/x" in`: `missing "=" after "postgres:/tf:█@db/x" in`,
+		},
+		"postgres://tf:12/ab@cd/ef@db/x": {
+			`"postgres://tf:12/ab@cd/ef@db/x"`: `"postgres://tf:█@db/x"`,
+		},
+		"postgres://tf:a b c@db/x": {
+			`"postgres://tf:a b c@db/x"`: `"postgres://tf:█@db/x"`,
+		},
+		"postgres://db:5432/production?user=me@corp": {
+			"db:5432/production": "",
+		},
+		"postgres://tf:abcdefgh@db/production?user=me@corp": {
+			"abcdefgh production": "█ production",
+		},
+		"host=db password=ab cd user=tf": {
+			`missing "=" after "cd" in`: `missing "=" after "█" in`, "cd user=tf": "",
+		},
+		"host=db password='ab'cd' user=tf": {
+			`missing "=" after "cd'" in`: `missing "=" after "█" in`,
+		},
+		`password = 'a b\'c d' user=tf`: {
+			`a b'c d`: "█", `a b\'c d`: "█",
+		},
 	} {
 		c := cliWithFiles(t, nil, map[string]string{"b.hcl": "conn_str = " + strconv.Quote(connection)})
 		wantRedacted(t, redact.New(c.backendSecrets(map[string]string{"conn_str": connection}, nil)), cases)

@@ -38,7 +38,8 @@ func (c *CLI) StateClaim(state statelock.State) Claim {
 func (c Claim) Try() (release func(), err error) {
 	lock := flock.New(c.path)
 	var got bool
-	if err = os.MkdirAll(filepath.Dir(c.path), 0o755); err == nil {
+	err = os.MkdirAll(filepath.Dir(c.path), 0o755)
+	if err == nil {
 		got, err = lock.TryLock()
 	}
 	if err != nil {

@@ -116,7 +116,8 @@ type Diagnostic struct {
 
 // Interrupts returns how many interrupts Terraform reports with this message.
 func (m *Message) Interrupts() int {
-	switch text := strings.TrimSpace(m.Text); {
+	text := strings.TrimSpace(m.Text)
+	switch {
 	case m.Type != TypeLog:
 	case strings.HasPrefix(text, "Interrupt received"):
 		return 1
@@ -176,11 +177,15 @@ func Parse(line []byte, r *redact.Redactor) Message {
 	}
 	var w wireMessage
 	// A field of an unexpected type, from a newer release, spoils only itself.
-	if _, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(line, &w)); broken || w.Type == "" {
-		m.Type, m.Text = TypeDamaged, "(a message from Terraform was cut short or altered, and is withheld because it may hold state)"
+	_, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(line, &w))
+	if broken || w.Type == "" {
+		m.Type = TypeDamaged
+		m.Text = "(a message from Terraform was cut short or altered, and is withheld because it may hold state)"
 		return m
 	}
-	m.Type, m.Text, m.State = w.Type, r.Clean(w.Text), w.State
+	m.Type = w.Type
+	m.Text = r.Clean(w.Text)
+	m.State = w.State
 	m.masked = func() []byte { return maskLine(line, r) }
 	if t, err := time.Parse(time.RFC3339Nano, w.Time); err == nil {
 		m.Time = t
@@ -188,7 +193,8 @@ func Parse(line []byte, r *redact.Redactor) Message {
 	if about := cmp.Or(w.Hook, w.Change, w.Invocation); about != nil {
 		m.addSubject(about, r)
 	}
-	if m.Counts = w.Changes; w.Diagnostic != nil {
+	m.Counts = w.Changes
+	if w.Diagnostic != nil {
 		m.Exact.Address = w.Diagnostic.Address
 		m.Diagnostic = w.Diagnostic.parse(r)
 		m.Text = m.Diagnostic.String()
@@ -216,8 +222,12 @@ func (m *Message) addSubject(about *wireResource, r *redact.Redactor) {
 	case m.Action == "remove": // which in Terraform's counts means destroy
 		m.Action = Forget
 	}
-	m.Exact.Address, m.Exact.ID, m.Importing = cmp.Or(block.Addr, about.Resource.Addr), about.ID, about.Importing != nil
-	m.Address, m.PreviousAddress, m.ID = r.Address(m.Exact.Address), r.Address(about.Previous.Addr), r.Redact(about.ID)
+	m.Exact.Address = cmp.Or(block.Addr, about.Resource.Addr)
+	m.Exact.ID = about.ID
+	m.Importing = about.Importing != nil
+	m.Address = r.Address(m.Exact.Address)
+	m.PreviousAddress = r.Address(about.Previous.Addr)
+	m.ID = r.Redact(about.ID)
 }
 
 func (w *wireDiagnostic) parse(r *redact.Redactor) *Diagnostic {

@@ -15,7 +15,8 @@ func TestALineCutShortIsWithheld(t *testing.T) {
 }
 
 func TestAFieldOfAnUnexpectedTypeSpoilsOnlyItself(t *testing.T) {
-	m := Parse([]byte(`{"@message":"a.b: Creating...","type":"apply_start","hook":{"id_value":7,"resource":{"addr":"a.b"},"action":"create"}}`), redact.New(nil))
+	const line = `{"@message":"a.b: Creating...","type":"apply_start","hook":{"id_value":7,"resource":{"addr":"a.b"},"action":"create"}}`
+	m := Parse([]byte(line), redact.New(nil))
 	if m.Type != TypeApplyStart || m.Address != "a.b" || m.Action != "create" {
 		t.Errorf("message = %+v", m)
 	}

@@ -20,8 +20,10 @@ func (m *Message) Line() []byte {
 
 var (
 	// Readers branch on these, which come from Terraform or from source, even if a password matches one.
-	vocabularyFields = []string{"@level", "@module", "@timestamp", "type", "action", "operation", "severity", "implied_provider", "resource_type", "resource_name"}
-	addressFields    = []string{"addr", "address", "module", "resource"}
+	vocabularyFields = []string{
+		"@level", "@module", "@timestamp", "type", "action", "operation", "severity", "implied_provider", "resource_type", "resource_name",
+	}
+	addressFields = []string{"addr", "address", "module", "resource"}
 )
 
 // A lineMask edits one decoded line.

@@ -1,6 +1,7 @@
 package tfmsg
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/hashicorp/go-version"
@@ -35,11 +36,11 @@ func (v Version) AtLeast(terraform, openTofu string) bool {
 // announcedVersion reads the fields of the message that opens a plan or an
 // apply, of which each product fills its own. It returns nil if they make no sense.
 func announcedVersion(terraform, openTofu string) *Version {
-	product, release := Terraform, terraform
+	product := Terraform
 	if openTofu != "" {
-		product, release = OpenTofu, openTofu
+		product = OpenTofu
 	}
-	number, err := version.NewVersion(release)
+	number, err := version.NewVersion(cmp.Or(openTofu, terraform))
 	if err != nil {
 		return nil
 	}

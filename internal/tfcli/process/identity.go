@@ -65,7 +65,8 @@ func IsTerraform(path string) bool {
 	}
 	defer f.Close()
 	end, _ := f.Seek(0, io.SeekEnd)
-	const step, overlap = 256 << 10, 128
+	const step = 256 << 10
+	const overlap = 128
 	chunk := make([]byte, step+overlap)
 	for ; end > 0; end -= step { // the signature is near the end
 		n, _ := f.ReadAt(chunk, max(end-step, 0))

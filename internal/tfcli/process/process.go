@@ -20,9 +20,10 @@ import (
 
 const (
 	pollInterval = 50 * time.Millisecond
-	// quietStart is how long a command that prints nothing is given to start,
-	// and slowStart how long a wrapper is given to start Terraform.
-	quietStart, slowStart = 2 * time.Second, 10 * time.Second
+	// quietStart is how long a command that prints nothing is given to start.
+	quietStart = 2 * time.Second
+	// slowStart is how long a wrapper is given to start Terraform.
+	slowStart = 10 * time.Second
 	// signalEcho is how long Terraform gets to report a signal that reached it
 	// as well as us. Ours would be its second, which abandons unsaved work.
 	signalEcho = 300 * time.Millisecond
