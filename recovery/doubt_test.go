@@ -133,7 +133,7 @@ func TestSilentRunOnAnotherMachineBlocks(t *testing.T) {
 	}
 	must(s.ledger().SaveAttempt(t.Context(), run, store.Absent))(t)
 	r := s.reconciler(recovery.Options{By: "on-call"})
-	expectError(t, errorOf(r.Verify(t.Context(), nil)), recovery.ErrUnreconciled, "nothing shows that it has ended", "dismiss run-"+run.ID)
+	expectError(t, errorOf(r.Verify(t.Context(), nil)), recovery.ErrUnreconciled, "nothing shows that it has ended", "dismiss it by its ID, run-"+run.ID)
 
 	// With its supervisor gone, nothing waits for a heartbeat, and its Terraform is as much in doubt.
 	gone := proc.Self()

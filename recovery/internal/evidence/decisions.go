@@ -101,11 +101,11 @@ type Closure struct {
 	Time   time.Time  `json:"time"`
 }
 
-// A DoubtKind says what a doubt is about, and a Resolution what was done about it.
-type (
-	DoubtKind  string
-	Resolution string
-)
+// A DoubtKind says what a doubt is about.
+type DoubtKind string
+
+// A Resolution says what was done about a doubt.
+type Resolution string
 
 // The values that are stored.
 const (

@@ -155,7 +155,7 @@ func (t *timeline) end(work Work, result WorkResult) {
 		t.start(work)
 	}
 	open := t.open[key]
-	open.ends = open.ends + 1
+	open.ends++
 	open.failed = open.failed || result == Failed
 	if open.ends < len(open.starts) {
 		return

@@ -28,11 +28,11 @@ type Object struct {
 	tainted, deposed, released bool
 }
 
-// Existence says whether an object exists, and a Condition how it stands with the state.
-type (
-	Existence string
-	Condition string
-)
+// Existence says whether an object exists.
+type Existence string
+
+// A Condition says how an object stands with the state.
+type Condition string
 
 // Package recovery says what each of these means.
 const (
