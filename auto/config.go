@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/settings"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -43,13 +45,18 @@ func Load(dir string, given *Config) (*Config, error) {
 // values given for that flag, and whether the command has such a flag at all. If the
 // command has it and no value was given, the setting comes from the files.
 func FromFlags(dir string, flag func(name string) (values []string, taken bool)) (*Config, error) {
-	return complete(&Config{}, dir, func(s settings.Setting) (*choice, bool) {
+	config, err := complete(&Config{}, dir, func(s settings.Setting) (*choice, bool) {
 		values, taken := flag(s.Flag())
 		if len(values) == 0 {
 			return nil, taken
 		}
 		return &choice{values: values, source: "--" + s.Flag()}, taken
 	})
+	if err != nil {
+		return nil, err
+	}
+	// A command may make several runners, and a named pipe would give its contents only to the first.
+	return config, tfcli.ReadOnce(dir, slices.Concat(config.Options.VarFiles, config.Options.BackendConfigFiles)...)
 }
 
 // A choice is the text of one setting, and where it was written.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/inspection"
+	"github.com/tfsafe/tfsafe/internal/lockers"
 	"github.com/tfsafe/tfsafe/internal/proc"
 )
 
@@ -32,6 +33,24 @@ func ProcessProbe() Probe {
 		e.Probe, e.Subject = "process", Process
 		return e, err
 	})
+}
+
+// searchByWho looks for a holder that has no run record. Containers and cloned machines
+// share host names, so finding none proves nothing.
+func searchByWho(ctx context.Context, h Holder) (Evidence, error) {
+	_, host := lockers.Who(&h.Lock)
+	p, err := lockers.Find(ctx, h.State, &h.Lock, 0)
+	switch {
+	case err != nil:
+		return Evidence{}, err
+	case p != nil:
+		return found(Alive, "%s (PID %d) is running here, is older than the lock and may be its holder", p.Name, p.PID), nil
+	case host == "":
+		return found(Unknown, "the lock names no host, and no run record names the lock"), nil
+	case host != proc.Self().Host:
+		return found(Unknown, "the lock was taken on %s, and no run record names it; ask again from that host", host), nil
+	}
+	return found(Unknown, "no Terraform here fits the lock, but another machine or container may have the name %s too", host), nil
 }
 
 func judgeRun(run *Run) (Evidence, error) {

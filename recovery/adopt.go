@@ -61,7 +61,7 @@ func (r *Reconciler) Adopt(ctx context.Context, opts *AdoptOptions) (*Adoption, 
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	a := adopter{incident: in, result: &Adoption{Imported: []Import{}, Skipped: []Skip{}}, current: in.ev.Current, casebook: in.ev.Casebook}
 	if opts != nil {
 		a.request = *opts
@@ -109,7 +109,7 @@ func (a *adopter) updateCasebook(ctx context.Context, change func(*evidence.Case
 }
 
 func (a *adopter) prepare(ctx context.Context) ([]Import, error) {
-	plan, err := a.planWith(ctx, a.runner)
+	plan, err := a.runner.Plan(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -140,13 +140,13 @@ func (e importError) Unwrap() error { return e.error }
 
 func (a *adopter) adopt(ctx context.Context, next Import) error {
 	decision := ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.Name()}
-	err := a.change(ctx, operationImport, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
+	err := a.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		progress := &evidence.AdoptProgress{Ruling: rulingOn(next.object), Tolerated: a.tolerated}
 		err := a.updateCasebook(ctx, func(c *evidence.Casebook) { c.Adopting = progress })
 		if err != nil {
 			return err
 		}
-		err = tf.ImportObject(ctx, next.Address, next.ID, edit)
+		err = tf.Import(ctx, next.Address, next.ID)
 		if _, isLock := errors.AsType[*tfcli.LockError](err); err != nil && !isLock {
 			return importError{err}
 		}
@@ -171,7 +171,7 @@ func (a *adopter) adopt(ctx context.Context, next Import) error {
 	}
 
 	before := destroyedBy(a.plan)
-	plan, err := a.planWith(ctx, a.runner)
+	plan, err := a.runner.Plan(ctx, nil)
 	if _, failed := errors.AsType[*safeapply.TerraformError](err); failed && ctx.Err() == nil {
 		return errors.Join(ErrWorse.because("with %s imported, it fails. "+
 			"Fix the configuration, or undo the import with `terraform state rm`", next.Address), err)

@@ -3,6 +3,7 @@ package recovery_test
 import (
 	"bytes"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -38,7 +39,7 @@ func TestWritesTakeATurnAndLeaveARecord(t *testing.T) {
 	once.Do(func() {})
 	finished := must(records.FinishedAttempts(t.Context()))(t)
 	last := finished[len(finished)-1]
-	expect(t, "the last run", []string{last.ID, string(last.Operation), last.Outcome}, []string{open[len(open)-1].ID, "state-push", "applied"})
+	expect(t, "the last run", []string{last.ID, strconv.FormatBool(last.Edit), last.Outcome}, []string{open[len(open)-1].ID, "true", "applied"})
 }
 
 func TestLockThatAnImportLeftIsCleared(t *testing.T) {

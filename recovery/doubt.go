@@ -116,7 +116,7 @@ func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, 
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	in.ev, _ = in.site.WithTrail(ctx, in.ev, r.opts.Trail) // which may be the source that cannot be read
 	dismissed, err := doubtsNamed(in.ev, req.IDs)
 	if err != nil || r.opts.DryRun {

@@ -53,7 +53,7 @@ func (r *Reconciler) ForgetAll(ctx context.Context, requests []ForgetRequest) ([
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	v := inventory.Of(in.ev)
 	objects, attestations, err := in.objectsToForget(ctx, v, requests)
 	if err == nil {
@@ -82,7 +82,7 @@ func (in *incident) objectsToForget(
 	ctx context.Context, v *inventory.Inventory, requests []ForgetRequest,
 ) (objects []*inventory.Object, attestations map[*inventory.Object]string, err error) {
 	if in.ev.LacksAWriter() && slices.ContainsFunc(requests, func(req ForgetRequest) bool { return tfstate.IsPattern(req.Address) }) {
-		plan, err := in.planWith(ctx, in.runner) // nothing else names what that writer may have made
+		plan, err := in.runner.Plan(ctx, nil) // nothing else names what that writer may have made
 		if err != nil {
 			return nil, nil, err
 		}
@@ -175,7 +175,7 @@ func (in *incident) writeOff(ctx context.Context, objects []*inventory.Object, f
 		}
 	}
 	decision := ledger.AuditEntry{Action: "recover_forget", Reason: strings.Join(slices.Compact(grounds), "; "), Detail: strings.Join(names, ", ")}
-	return in.change(ctx, operationPush, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
+	return in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		// Record the absences first. Otherwise an interruption would leave the objects looking like orphans.
 		_, err := in.site.UpdateCasebook(ctx, in.ev, func(c *evidence.Casebook) { c.Absences = append(c.Absences, absences...) })
 		if err != nil || len(remaining) == len(in.ev.Current.Instances) {
@@ -185,7 +185,7 @@ func (in *incident) writeOff(ctx context.Context, objects []*inventory.Object, f
 		if err != nil {
 			return err
 		}
-		return in.replaceState(ctx, tf, edit, document, nil)
+		return in.replaceState(ctx, tf, document, nil)
 	})
 }
 

@@ -28,14 +28,14 @@ func (in *incident) planAfresh(ctx context.Context, checkout string) (safeapply.
 	opts := in.opts.Runner
 	opts.Workspace = in.site.State.Workspace
 	opts.Env = overlay(opts.Env, map[string]string{"TF_DATA_DIR": dataDir})
-	runner, err := safeapply.New(cmp.Or(checkout, in.site.Terraform.Dir()), &opts)
+	runner, err := in.newRunner(cmp.Or(checkout, in.site.Terraform.Dir()), &opts)
 	if err != nil {
 		return safeapply.Summary{}, err
 	}
 	if err := runner.Init(ctx, nil); err != nil {
 		return safeapply.Summary{}, fmt.Errorf("initialising afresh: %w", err)
 	}
-	plan, err := in.planWith(ctx, runner)
+	plan, err := runner.Plan(ctx, nil)
 	if err != nil {
 		return safeapply.Summary{}, err
 	}

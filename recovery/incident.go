@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -14,10 +14,9 @@ import (
 // An incident is one step's view of the state: where it is, and the evidence as the step found it.
 type incident struct {
 	*Reconciler
-	session *session.Session
-	out     *narrator
-	site    *evidence.Site
-	ev      *evidence.Evidence
+	call bridge.Call
+	site *evidence.Site
+	ev   *evidence.Evidence
 }
 
 // examine opens the state and loads the evidence. Call done after use.
@@ -37,7 +36,7 @@ func (r *Reconciler) openAnd(ctx context.Context, load func(*incident, context.C
 		return nil, err
 	}
 	if err := load(in, ctx); err != nil {
-		in.done()
+		in.done(ctx)
 		return nil, err
 	}
 	return in, nil

@@ -65,7 +65,7 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	v := inventory.Of(in.ev)
 	if _, err := in.check(ctx, v, slices.DeleteFunc(v.Objects(), inventory.IsInState)); err != nil {
 		return nil, err
@@ -196,7 +196,7 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 		return err
 	}
 	decision := ledger.AuditEntry{Action: "recover_merge", Detail: plan.describe()}
-	err = in.change(ctx, operationPush, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
+	err = in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		// The hold and the record come before the write, so that an interruption cannot leave a
 		// merged state that looks verified.
 		if err := in.holdForMerge(ctx, plan.forks); err != nil {
@@ -205,7 +205,7 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 		if err := in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) { r.Strays = append(r.Strays, plan.strays...) }); err != nil {
 			return err
 		}
-		return in.replaceState(ctx, tf, edit, merged, func(r *evidence.Reconciled) {
+		return in.replaceState(ctx, tf, merged, func(r *evidence.Reconciled) {
 			for _, f := range plan.forks {
 				r.Close(evidence.Closure{ID: f.ID, Kind: DoubtFork, How: ForkMerged, By: in.by()})
 			}

@@ -38,7 +38,7 @@ func (r *Reconciler) Preserve(ctx context.Context) (*Evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	return in.preserve(ctx)
 }
 

@@ -30,7 +30,7 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	c := unsavedState(in.ev)
 	if c != nil && len(c.Entries) > 0 && c.Lineage == in.ev.Current.Lineage && c.Content == in.ev.Current.Content && !isAtBase(in.ev, c.Run) {
 		return &Pushed{RunID: c.Run.ID, Source: c.Source, Objects: len(c.Entries), Already: true}, nil
@@ -52,8 +52,8 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	}
 	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.Source, tfcli.Digest(unsaved.Data), in.ev.Current.Serial)
 	decision := ledger.AuditEntry{Action: "recover_push", Detail: detail}
-	err = in.change(ctx, operationPush, decision, func(tf *tfcli.CLI, edit *tfcli.Edit) error {
-		return in.replaceState(ctx, tf, edit, document, nil)
+	err = in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
+		return in.replaceState(ctx, tf, document, nil)
 	})
 	if err != nil {
 		return nil, err

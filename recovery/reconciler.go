@@ -5,19 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/holder"
-	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/session"
-	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/safeapply"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Reconciler recovers the state of one directory. It holds nothing open
@@ -25,8 +20,6 @@ import (
 type Reconciler struct {
 	opts      Options
 	runner    *safeapply.Runner
-	terraform *tfcli.CLI
-	variables tfcli.Variables
 	givenLogs []evidence.Log
 }
 
@@ -42,25 +35,9 @@ func New(dir string, opts *Options) (r *Reconciler, err error) {
 		return nil, err
 	}
 	r.opts.By = strings.TrimSpace(r.opts.By)
-	r.variables = tfcli.Variables{Files: slices.Clone(o.VarFiles), Values: maps.Clone(o.Vars)}
-	r.runner, err = safeapply.New(dir, o)
+	r.runner, err = r.newRunner(dir, o)
 	if err != nil {
 		return nil, err
-	}
-	r.terraform, err = tfcli.New(tfcli.Config{
-		Dir: dir, Binary: o.Binary, Workspace: o.Workspace, Env: o.Env, CleanEnv: o.CleanEnv, KillAfter: o.KillAfter, Variables: r.variables,
-	})
-	if err == nil {
-		r.terraform, err = r.terraform.WithBackend(tfcli.BackendSettings{Values: o.BackendConfig, Files: o.BackendConfigFiles})
-	}
-	if err != nil {
-		return nil, err
-	}
-	if o.Store == nil {
-		o.Store, err = store.Default()
-		if err != nil {
-			return nil, err
-		}
 	}
 	for _, path := range r.opts.Logs {
 		log, err := evidence.ReadLog(path)
@@ -76,48 +53,37 @@ func New(dir string, opts *Options) (r *Reconciler, err error) {
 // can be run again, so it is short.
 const storeTimeout = 3 * time.Second
 
+func (r *Reconciler) newRunner(dir string, opts *safeapply.Options) (*safeapply.Runner, error) {
+	runner, err := safeapply.New(dir, opts)
+	if err == nil {
+		bridge.To(runner).StoreTimeout = storeTimeout
+		bridge.To(runner).Unlisted = r.opts.DryRun
+	}
+	return runner, err
+}
+
 // open opens the state, and reads no evidence yet. Call done after use.
 func (r *Reconciler) open(ctx context.Context) (*incident, error) {
-	needsInit, err := r.terraform.NeedsInit()
-	if err == nil && needsInit {
-		err = r.runner.Init(ctx, nil)
-	}
+	call, err := bridge.To(r.runner).Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	backend, err := r.terraform.Backend()
-	if err != nil {
-		return nil, err
-	}
-	out := &narrator{output: r.opts.Runner.Output, redactor: r.terraform.Redactor(r.variables)}
-	s := session.Open(ctx, session.Config{
-		Terraform: r.terraform, Backend: backend, Inspector: r.opts.Runner.Inspector, Store: r.opts.Runner.Store,
-		StorePatience: storeTimeout, Warn: out.Warn,
-	})
+	s := call.Session()
 	// Reading the state of a mistyped workspace would create it.
 	if err := s.CheckWorkspace(ctx); err != nil {
-		s.Close()
+		call.Close(ctx)
 		return nil, err
 	}
-	site := &evidence.Site{
-		State: s.State, Terraform: s.Terraform, Store: s.Store, Ledger: s.Ledger, Inspector: s.Inspector, NoInspector: s.NoInspector,
-		LocalDir: s.LocalDir, EvidenceDir: r.opts.EvidenceDir, Redact: out.redactor.Redact,
-	}
-	return &incident{Reconciler: r, session: s, out: out, site: site}, nil
+	return &incident{Reconciler: r, call: call, site: &evidence.Site{Session: s, EvidenceDir: r.opts.EvidenceDir}}, nil
 }
 
-func (in *incident) done() { in.session.Close() }
+func (in *incident) done(ctx context.Context) { in.call.Close(ctx) }
 
-func (in *incident) judge() holder.Judge {
-	return holder.Judge{Session: in.session, Probes: in.opts.Runner.Probes, ProbeTimeout: in.opts.Runner.ProbeTimeout}
-}
-
-func (in *incident) refuseIfLocked(ctx context.Context) (err error) {
-	if err := in.session.Backend.CheckLocking(); err != nil {
+func (in *incident) refuseIfLocked(ctx context.Context) error {
+	if err := in.site.Backend.CheckLocking(); err != nil {
 		return err
 	}
-	judge := in.judge()
-	judge.Session, err = in.session.OrContending(ctx)
+	judge, err := in.site.JudgeByAnyMeans(ctx)
 	if err != nil {
 		return err
 	}
@@ -136,16 +102,9 @@ func (in *incident) endLeftovers(ctx context.Context) error {
 	if in.opts.DryRun {
 		return nil
 	}
-	err := in.judge().EndLeftovers(ctx)
+	err := in.site.EndLeftovers(ctx)
 	if errors.Is(err, holder.ErrLeftovers) {
 		return fmt.Errorf("%w: %w", ErrApplyRunning, err)
 	}
 	return err
-}
-
-func (r *Reconciler) planWith(ctx context.Context, runner *safeapply.Runner) (*safeapply.Plan, error) {
-	if r.opts.DryRun {
-		ctx = ledger.InPassing(ctx)
-	}
-	return runner.Plan(ctx, nil)
 }

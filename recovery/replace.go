@@ -29,17 +29,17 @@ func (in *incident) refuseIfMoved(ctx context.Context, tf *tfcli.CLI) error {
 //
 // Terraform lets any higher serial win, so the document goes under the very next
 // one. Terraform then refuses, under the lock, if anyone has written since.
-func (in *incident) replaceState(ctx context.Context, tf *tfcli.CLI, edit *tfcli.Edit, document []byte, note func(*evidence.Reconciled)) error {
+func (in *incident) replaceState(ctx context.Context, tf *tfcli.Editor, document []byte, note func(*evidence.Reconciled)) error {
 	document, err := tfstate.WithSerial(document, in.ev.Current.Serial+1)
 	if err != nil {
 		return err
 	}
 	// A writer that has lost its lock can write a serial that is no higher.
-	if err := in.refuseIfMoved(ctx, tf); err != nil {
+	if err := in.refuseIfMoved(ctx, tf.CLI); err != nil {
 		return err
 	}
 	began := time.Now()
-	err = tf.PushDocument(ctx, document, edit)
+	err = tf.Push(ctx, document)
 	if err != nil && (strings.Contains(err.Error(), "cannot import state") || strings.Contains(err.Error(), "cannot overwrite existing state")) {
 		return ErrStateMoved.advising(StepReport, "someone wrote it just before the push, which was refused. %s", startAgain)
 	}
@@ -48,7 +48,7 @@ func (in *incident) replaceState(ctx context.Context, tf *tfcli.CLI, edit *tfcli
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmTimeout)
 	defer cancel()
-	return in.confirmWrite(ctx, tf, document, began, note)
+	return in.confirmWrite(ctx, tf.CLI, document, began, note)
 }
 
 // confirmTimeout bounds the reads that follow a write, which cannot be cancelled.

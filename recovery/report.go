@@ -82,7 +82,7 @@ func (r *Reconciler) Report(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	report, err := in.report(ctx, inventory.Of(in.ev))
 	if err != nil {
 		return nil, err

@@ -69,7 +69,7 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 	if err != nil {
 		return nil, err
 	}
-	defer in.done()
+	defer in.done(ctx)
 	plan, err := in.planAfresh(ctx, opts.Checkout)
 	if err != nil {
 		return nil, err

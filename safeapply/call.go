@@ -8,173 +8,153 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/attempt"
-	"github.com/tfsafe/tfsafe/internal/holder"
+	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
-	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // ErrNoCheckout means that a call needs the Terraform configuration, and [Options.Backend] stands in for it.
 var ErrNoCheckout = errors.New("this needs the Terraform configuration; use its directory, and no backend type")
 
-// A view is one call's access to its state. It never waits behind a run.
-type view struct {
-	*reporter
-	site  *session.Session
-	judge holder.Judge
-	usual locktimeout.Recommendation
-	// notes say what is amiss with the store.
-	notes    []string
-	journals *ledger.JournalReader
+// A call is one use of a [Runner]: its state, opened once, and its output.
+type call struct {
+	runner   *Runner
+	out      *reporter
+	session  *session.Session
+	journals ledger.JournalReader
 }
 
-// look identifies the state. Close its site after use.
-func (r *Runner) look(ctx context.Context, out *reporter) (*view, error) {
+// open opens the state that the directory is initialised for. It never waits behind a run.
+func (r *Runner) open(ctx context.Context, out *reporter) (*call, error) {
 	tf, backend, err := r.identify()
 	if err != nil {
 		return nil, err
 	}
 	out.setState(backend.State())
-	s := session.Open(ctx, session.Config{
-		Terraform: tf, Backend: backend, Inspector: r.opts.Inspector, Store: r.opts.Store, StorePatience: r.storePatience, Warn: out.Warn,
+	s, err := session.Open(ctx, session.Config{
+		Terraform: tf, Backend: backend, Store: r.opts.Store, StoreTimeout: bridge.To(r).StoreTimeout,
+		Inspector: r.opts.Inspector, Probes: r.opts.Probes, ProbeTimeout: r.opts.ProbeTimeout,
+		Timeouts: r.opts.Timeouts, ChangeLocks: r.opts.ChangeLocks, Warn: out.Warn,
 	})
-	return &view{
-		reporter: out, site: s, journals: new(ledger.JournalReader),
-		judge: holder.Judge{Session: s, Probes: r.opts.Probes, ProbeTimeout: r.opts.ProbeTimeout},
-	}, nil
+	if err != nil {
+		return nil, err
+	}
+	return &call{runner: r, out: out, session: s}, nil
 }
 
 // identify reads which state the runner uses. tf is nil if there is no checkout.
 func (r *Runner) identify() (tf *tfcli.CLI, backend *statelock.Backend, err error) {
 	settings := r.backendSettings()
-	kind := r.opts.Backend
-	if kind == "" {
-		if tf, err = r.terraform.WithBackend(settings); err != nil {
-			return nil, nil, err
-		}
-		backend, err = tf.Backend()
-		return tf, backend, err
+	if r.opts.Backend != "" {
+		backend, err = statelock.NewBackend(r.opts.Backend, settings.Values, settings.Files,
+			&statelock.BackendOptions{Dir: r.terraform.Dir(), Workspace: r.opts.Workspace, Getenv: r.terraform.Getenv})
+		return nil, backend, err
 	}
-	backend, err = statelock.NewBackend(kind, settings.Values, settings.Files,
-		&statelock.BackendOptions{Dir: r.terraform.Dir(), Workspace: r.opts.Workspace, Getenv: r.terraform.Getenv})
-	return nil, backend, err
+	tf, err = r.terraform.WithBackend(settings)
+	if err != nil {
+		return nil, nil, err
+	}
+	backend, err = tf.Backend()
+	return tf, backend, err
 }
 
-// reading runs a call that neither plans nor applies. With settings of its own
+// reading makes a call that runs no Terraform command. With settings of its own
 // it may have to initialise the backend, which waits only for another init.
-func reading[T any](ctx context.Context, r *Runner, read func(*view) (T, error)) (T, error) {
+func reading[T any](ctx context.Context, r *Runner, read func(*call) (T, error)) (T, error) {
+	var none T
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
 	if r.opts.Backend == "" && !r.backendSettings().Empty() {
 		if err := r.initIfNeeded(ctx, out); err != nil {
-			return *new(T), err
+			return none, err
 		}
 	}
-	v, err := r.look(ctx, out)
+	c, err := r.open(ctx, out)
 	if err != nil {
-		return *new(T), err
+		return none, err
 	}
-	defer v.site.Close()
-	return read(v)
+	defer c.session.Close()
+	return read(c)
 }
 
-// A call is a view that is ready to plan and apply.
-type call struct {
-	*view
-	runner *Runner
-	waiter *wait.Waiter
-	// tracker is nil until the call is listed as a run.
-	tracker     *ledger.Tracker
-	job         attempt.Job
-	history     *locktimeout.History
-	changeLocks *changelock.Locks
-	target      changelock.Target
-}
-
-// begin does all that comes before running these Terraform commands. Close the call's site after use.
-func (r *Runner) begin(ctx context.Context, out *reporter, change string, commands ...string) (_ *call, err error) {
+// openFor is [Runner.open] for a call that will run these Terraform commands.
+func (r *Runner) openFor(ctx context.Context, out *reporter, commands ...string) (*call, error) {
 	if r.opts.Backend != "" {
 		return nil, ErrNoCheckout
-	}
-	plansFirst := commands[0] == "plan"
-	if plansFirst {
-		r.opening.Store(out.opening)
-	} else if ofPlan := r.opening.Swap(nil); ofPlan != nil {
-		out.opening = ofPlan
 	}
 	if err := announceEnvironment(out, r.terraform, commands); err != nil {
 		return nil, err
 	}
 	// A plan says which release it is as it starts, which spares a command.
-	if !plansFirst {
+	if len(commands) > 0 && commands[0] != "plan" {
 		if _, err := r.terraform.Version(ctx); err != nil {
 			return nil, err
 		}
 	}
-	c := &call{runner: r}
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return nil, err
 	}
-	if c.view, err = r.look(ctx, out); err != nil {
-		return nil, err
-	}
-	if err := c.prepare(ctx, change); err != nil {
-		c.site.Close()
-		return nil, err
-	}
-	return c, nil
+	return r.open(ctx, out)
 }
 
-func (c *call) prepare(ctx context.Context, change string) (err error) {
-	r, opts := c.runner, &c.runner.opts
-	if err := c.site.Backend.CheckLocking(); err != nil {
-		return err
-	}
-	if c.history, err = locktimeout.New(c.site.Store, &opts.Timeouts); err != nil {
-		return err
-	}
-	if c.changeLocks, err = changelock.New(c.site.Store, &opts.ChangeLocks); err != nil {
-		return err
-	}
-	c.introduce(EventNotice, "Using %s on %s, with records in %s.", filepath.Base(r.terraform.Binary()), c.site.State, c.site.StoreName())
-	if c.usual, err = c.history.Recommend(ctx, c.site.State); err != nil {
-		return err
-	}
-	c.target = changelock.TargetOf(c.site.Backend)
-	c.waiter = wait.New(wait.Config{
-		Judge: c.judge, Listener: c.view, Reclaim: opts.Reclaim, WhileAlive: opts.WaitWhileAlive && opts.LockTimeout == 0,
-		PerHolder: cmp.Or(opts.LockTimeout, c.usual.Timeout), Overall: cmp.Or(opts.LockTimeout, opts.MaxWait),
-	})
-	c.job = attempt.Job{
-		Session: c.site, Listener: c.reporter, Origin: r.origin, Change: change, InterruptOnLockLoss: opts.InterruptOnLockLoss,
-		Defend: !opts.NoLockDefence, Typical: c.usual.Typical, Longest: c.usual.Longest,
-	}
+// Session implements [bridge.Call].
+func (c *call) Session() *session.Session { return c.session }
 
-	if opts.LockTimeout == 0 {
-		c.introduce(EventNotice, "%s", c.usual.Reason)
+// Close implements [bridge.Call].
+func (c *call) Close(ctx context.Context) {
+	c.session.Close()
+	_ = c.out.drain(ctx) // there is no result to put it in
+}
+
+// newJob returns what waits for the state's lock and runs Terraform under it.
+func (c *call) newJob(ctx context.Context, runID, change string) (*attempt.Job, error) {
+	s, opts := c.session, &c.runner.opts
+	if err := s.Backend.CheckLocking(); err != nil {
+		return nil, err
+	}
+	usual, err := s.Usual(ctx)
+	if err != nil {
+		return nil, err
+	}
+	events := listener{c.out, c}
+	waiter := wait.New(wait.Config{
+		Judge: s.Judge, Queue: s.Queue, Listener: events, StoreTimeout: s.StoreTimeout,
+		PerHolder: cmp.Or(opts.LockTimeout, usual.Timeout), Overall: cmp.Or(opts.LockTimeout, opts.MaxWait),
+		WhileAlive: opts.WaitWhileAlive && opts.LockTimeout == 0, Reclaim: opts.Reclaim,
+	})
+	return &attempt.Job{
+		Session: s, Terraform: s.Terraform, Waiter: waiter, Listener: events, RunID: runID, Origin: c.runner.origin, Change: change,
+		Defend: !opts.NoLockDefence, InterruptOnLockLoss: opts.InterruptOnLockLoss,
+	}, nil
+}
+
+// takeTurn waits until the job is first in the state's queue, and has the directory for that state.
+func takeTurn(ctx context.Context, job *attempt.Job) (leave func(), err error) {
+	s := job.Session
+	return job.Waiter.Turn(ctx, s.Terraform.StateClaim(s.State), job.Change, job.Origin)
+}
+
+// introduce says how the call is set up.
+func (c *call) introduce(ctx context.Context) {
+	r, s := c.runner, c.session
+	c.out.introduce(EventNotice, "Using %s on %s, with records in %s.", filepath.Base(r.terraform.Binary()), s.State, s.StoreName)
+	if usual, err := s.Usual(ctx); err == nil && r.opts.LockTimeout == 0 {
+		c.out.introduce(EventNotice, "%s", usual.Reason)
 	}
 	switch {
 	case r.defaultStore && r.getenv("CI") != "":
-		c.introduce(EventWarning, "The default store will not outlive this CI runner, so other jobs see none of its history, queue or holds. Use a shared store.")
-	case r.defaultStore && c.site.State.Backend != statelock.Local:
-		c.introduce(EventNotice, "%s", privateStoreNote)
+		c.out.introduce(EventWarning, "The default store will not outlive this CI runner, so other jobs see none of its history, "+
+			"queue or holds. Use a shared store.")
+	case r.defaultStore && s.State.Backend != statelock.Local:
+		c.out.introduce(EventNotice, "%s", privateStoreNote)
 	}
-	if c.site.Inspector == nil {
-		c.introduce(EventNotice, "Carrying on without reading the lock (%v). Terraform will do any waiting.", c.site.NoInspector)
-	}
-	return nil
-}
-
-// announceNewWorkspace says if a plan is about to create its workspace, since that may be a typing error.
-func (c *call) announceNewWorkspace(ctx context.Context) {
-	if c.usual.Samples == 0 && errors.Is(c.site.CheckWorkspace(ctx), ErrNoWorkspace) {
-		c.Warn("The workspace %q does not exist, so this creates it, with an empty state.", c.site.State.Workspace)
+	if s.Inspector == nil {
+		c.out.introduce(EventNotice, "Carrying on without reading the lock (%v). Terraform will do any waiting.", s.NoInspector)
 	}
 }
 

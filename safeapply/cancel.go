@@ -47,19 +47,19 @@ func (h *Handle) Cancel(ctx context.Context, req CancelRequest) error {
 	defer nudge()
 	defer time.AfterFunc(time.Second, nudge).Stop()
 
-	records := h.view.site.Ledger
-	c, err := h.read(ctx)
+	records := h.call.session.Ledger
+	rec, err := h.read(ctx)
 	if err != nil {
 		return err
 	}
 	if over, err := h.settled(ctx, false); over {
 		return err
 	}
-	decision, err := records.Audit(ctx, ledger.AuditEntry{Action: "cancel", By: req.By, Reason: req.Reason, Detail: "run " + h.id, Change: c.Change})
+	decision, err := records.Audit(ctx, ledger.AuditEntry{Action: "cancel", By: req.By, Reason: req.Reason, Detail: "run " + h.id, Change: rec.Change})
 	if err != nil {
 		return err
 	}
-	if err = records.RequestCancel(ctx, c, req.By); err == nil {
+	if err = records.RequestCancel(ctx, rec, req.By); err == nil {
 		nudge()
 		err = h.awaitAcknowledgement(ctx)
 	}
@@ -74,26 +74,26 @@ func (h *Handle) Cancel(ctx context.Context, req CancelRequest) error {
 }
 
 func (h *Handle) awaitAcknowledgement(ctx context.Context) error {
-	patience := h.silence / 6
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		if !background.Sleep(ctx, followPace/8) {
+	timeout := h.silence / 6
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
+		if !background.Sleep(ctx, followInterval/8) {
 			return ctx.Err()
 		}
 		if over, err := h.settled(ctx, true); over {
 			return err
 		}
 	}
-	return fmt.Errorf("%w within %s. It may be dead, paused or cut off from the store, and will stop if it comes back; check the lock (`tfsafe status`)",
-		ErrNotAcknowledged, plain.Duration(patience))
+	return fmt.Errorf("%w within %s. It may be dead, paused or cut off from the store, and will stop if it comes back; check the lock",
+		ErrNotAcknowledged, plain.Duration(timeout))
 }
 
 // settled reports whether a cancellation has its answer: an error, the run's end or, once it was asked, its acknowledgement.
 func (h *Handle) settled(ctx context.Context, asked bool) (bool, error) {
-	c, err := h.read(ctx)
-	if err != nil || asked && c.Stopping {
+	rec, err := h.read(ctx)
+	if err != nil || asked && rec.Stopping {
 		return true, err
 	}
-	info, end, err := h.view.describe(ctx, c, false)
+	info, end, err := h.call.describe(ctx, rec, false)
 	if end != nil {
 		err = fmt.Errorf("%w, as %q", ErrRunEnded, info.Outcome)
 	}

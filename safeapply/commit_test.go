@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tfsafe/tfsafe/internal/manifest"
 )
 
 func TestAPlanIsOfItsCommitOnlyIfNothingIsUncommitted(t *testing.T) {
@@ -33,7 +35,7 @@ func TestAPlanIsOfItsCommitOnlyIfNothingIsUncommitted(t *testing.T) {
 	}
 	want := func(dir, expected, refusal string) {
 		t.Helper()
-		err := (&Policy{ExpectCommit: expected}).check(&manifest{revision: revisionOf(t.Context(), filepath.Join(top, dir), "")})
+		err := (&Policy{ExpectCommit: expected}).check(&manifest.Manifest{Revision: manifest.RevisionOf(t.Context(), filepath.Join(top, dir), "")})
 		if refusal == "" && err != nil || refusal != "" && (!errors.Is(err, ErrUnexpectedCommit) || !strings.Contains(err.Error(), refusal)) {
 			t.Errorf("expecting %q in %s: got %v, want %q", expected, dir, err, refusal)
 		}

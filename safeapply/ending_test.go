@@ -47,7 +47,8 @@ func TestErrorsMatchAfterLeavingTheirProcess(t *testing.T) {
 	}
 	typed := len(originals)
 	originals = append(originals, errors.New("plain"))
-	targets := []error{ErrLocked, ErrHolderDead, ErrLockDenied, ErrOnHold, ErrLockLost, ErrStateNotSaved, ErrOutcomeUnknown, ErrPlanUsed, ErrPlanStale, ErrLeftoverPlugins}
+	targets := []error{ErrLocked, ErrHolderDead, ErrLockDenied, ErrOnHold, ErrLockLost, ErrStateNotSaved, ErrOutcomeUnknown, ErrPlanUsed,
+		ErrPlanStale, ErrLeftoverPlugins}
 	for _, sentinel := range sentinels {
 		originals, targets = append(originals, sentinel), append(targets, sentinel)
 	}

@@ -46,7 +46,7 @@ var (
 // Each of these matches a [TerraformError].
 var (
 	ErrStateFormat  = errors.New("this binary cannot read the state's format; use the release that wrote it, or a later one")
-	ErrUnlockFailed = errors.New("the state lock was not released; check its status (`tfsafe status`)")
+	ErrUnlockFailed = errors.New("the state lock was not released; check its status")
 )
 
 // A LockError means that a call never got the lock, and changed nothing.
@@ -67,15 +67,11 @@ func (e *LockError) Error() string {
 	case e.Kind == statelock.Permission:
 		return fmt.Sprintf("%v: %s. Waiting or unlocking will not help; fix the credentials or their permissions", ErrLockDenied, e.detail)
 	case e.Is(ErrHolderDead):
-		id := "ID"
-		if plain.IsArgument(e.Lock.ID) {
-			id = plain.Word(e.Lock.ID)
-		}
-		return fmt.Sprintf("%s. Remove the lock (`tfsafe unlock %s --by NAME`), or turn reclaim on", e.Status, id)
+		return fmt.Sprintf("%s. Remove the lock, or turn reclaim on", e.Status)
 	case e.Status != nil && e.Status.Locked:
-		return fmt.Sprintf("%s: %s. Wait longer, or check its status (`tfsafe status`)", e.detail, e.Status)
+		return fmt.Sprintf("%s: %s. Wait longer, or check its status", e.detail, e.Status)
 	}
-	return fmt.Sprintf("%v: %s. Wait longer, or check its status (`tfsafe status`)", ErrLocked, e.detail)
+	return fmt.Sprintf("%v: %s. Wait longer, or check its status", ErrLocked, e.detail)
 }
 
 // Is matches [ErrLocked], [ErrHolderDead] and [ErrLockDenied].
@@ -95,10 +91,11 @@ func (e *HoldError) Error() string {
 	var next string
 	var holds []string
 	for _, hold := range e.Holds {
-		if holds = append(holds, hold.String()); hold.Cause != HoldManual {
-			next = "Work may be missing from state; start with a recovery report (`tfsafe recover report`)"
+		holds = append(holds, hold.String())
+		if hold.Cause != HoldManual {
+			next = "Work may be missing from state; start with a recovery report"
 		} else if next == "" {
-			next = "Ask its owner, or lift it (`tfsafe hold lift " + plain.Word(plain.Line(hold.ID)) + "`)"
+			next = "Ask its owner, or lift hold " + plain.Line(hold.ID)
 		}
 	}
 	return fmt.Sprintf("%v: %s. %s", ErrOnHold, strings.Join(holds, "; "), next)
@@ -120,7 +117,7 @@ type IncidentError struct {
 }
 
 func (e *IncidentError) Error() string {
-	return fmt.Sprintf("%v (run %s). %s", e.Unwrap(), e.RunID, strings.TrimSpace(e.detail+" Do not apply again; start with a recovery report (`tfsafe recover report`)"))
+	return fmt.Sprintf("%v (run %s). %s", e.Unwrap(), e.RunID, strings.TrimSpace(e.detail+" Do not apply again; start with a recovery report"))
 }
 
 // Unwrap returns [ErrStateNotSaved], [ErrLockLost] or [ErrOutcomeUnknown].
@@ -155,7 +152,8 @@ func newTerraformError(ctx context.Context, command string, exit tfcli.Exit, dia
 	for _, d := range diagnostics {
 		text += " " + d.Summary + " " + d.Detail
 	}
-	if text = plain.Line(text); strings.Contains(text, "Unsupported state file format") || strings.Contains(text, "state file uses format version") {
+	text = plain.Line(text)
+	if strings.Contains(text, "Unsupported state file format") || strings.Contains(text, "state file uses format version") {
 		e.causes = append(e.causes, ErrStateFormat)
 	}
 	if ctx.Err() != nil {

@@ -15,21 +15,23 @@ import (
 )
 
 // explain turns the errors of the internal packages into this one's. Others pass through.
-func (v *view) explain(ctx context.Context, err error) error {
+func (c *call) explain(ctx context.Context, err error) error {
 	if held, ok := errors.AsType[*holder.HeldError](err); ok {
 		return &HoldError{Holds: holdsOf(held.Holds)}
 	}
 	if gaveUp, ok := errors.AsType[*wait.GaveUpError](err); ok {
-		return v.explainWait(ctx, gaveUp)
+		return c.explainWait(ctx, gaveUp)
 	}
 	if failed, ok := errors.AsType[*holder.RemovalError](err); ok {
-		return v.explainRemoval(failed.Finding, failed.Err)
+		return c.explainRemoval(ctx, failed.Finding, failed.Err)
 	}
 	if failed, ok := errors.AsType[*tfcli.LockError](err); ok && failed.Diagnosis.Kind == statelock.Permission {
 		return &LockError{Kind: statelock.Permission, detail: failed.Diagnosis.Message}
 	}
-	switch _, explained := errors.AsType[*PlanError](err); {
-	case explained:
+	switch {
+	case wraps[*PlanError](err):
+	case errors.Is(err, tfcli.ErrRepointed):
+		return refusePlan(ErrOtherState, "%w, while this waited for %s; try again where it belongs", err, c.session.State)
 	case errors.Is(err, attempt.ErrPlanUsed):
 		return refusePlan(ErrPlanUsed, "%w; plan again", err)
 	case errors.Is(err, changelock.ErrSuperseded):
@@ -38,22 +40,29 @@ func (v *view) explain(ctx context.Context, err error) error {
 	return err
 }
 
-func (v *view) explainWait(ctx context.Context, gaveUp *wait.GaveUpError) error {
+func lockErrorOf(gaveUp *wait.GaveUpError) *LockError {
 	failure := &LockError{Kind: statelock.Contention, Lock: gaveUp.Lock, detail: gaveUp.Error()}
 	if gaveUp.Waited > 0 {
 		failure.detail += " after " + plain.Duration(gaveUp.Waited)
 	}
+	return failure
+}
+
+func (c *call) explainWait(ctx context.Context, gaveUp *wait.GaveUpError) error {
+	failure := lockErrorOf(gaveUp)
 	if f := gaveUp.Finding; f != nil {
-		failure.Lock, failure.Status = f.Lock, v.statusOf(f)
-		v.addProgress(ctx, failure.Status, f)
-		_ = v.addSurroundings(ctx, failure.Status) // holds and queue are extras, and must not hide the lock error
+		failure.Lock = f.Lock
+		failure.Status = c.statusOf(ctx, f)
+		c.addProgress(ctx, failure.Status, f)
+		_ = c.addSurroundings(ctx, failure.Status) // holds and queue are extras, and must not hide the lock error
 	}
 	return failure
 }
 
 // failureToStart explains a plan that failed, or an apply that did so before any work.
 func failureToStart(ctx context.Context, command string, end outcome.Ending) error {
-	switch d := end.Acquiring; {
+	d := end.Acquiring
+	switch {
 	case ctx.Err() != nil:
 	case d != nil && d.Kind == statelock.Permission:
 		return &LockError{Kind: d.Kind, detail: d.Message}
@@ -82,4 +91,8 @@ func failureOf(ctx context.Context, command string, end outcome.Ending) *Terrafo
 		failure.causes = append(failure.causes, ErrUnlockFailed)
 	}
 	return failure
+}
+
+func incidentOf(report attempt.Report) *IncidentError {
+	return &IncidentError{Outcome: Outcome(report.Kind), RunID: report.RunID, SavedState: report.Rescue.Path, detail: report.Doubt + report.Rescue.Report}
 }

@@ -1,6 +1,10 @@
 package safeapply
 
-import "time"
+import (
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/bridge"
+)
 
 // SetStorePatience shortens how long r rides out a store outage.
-func SetStorePatience(r *Runner, d time.Duration) { r.storePatience = d }
+func SetStorePatience(r *Runner, d time.Duration) { bridge.To(r).StoreTimeout = d }

@@ -56,14 +56,14 @@ func (f *follower) followLocal(ctx context.Context) (*ending, error) {
 }
 
 func (f *follower) followStore(ctx context.Context) (*ending, error) {
-	c, err := f.read(ctx)
+	rec, err := f.read(ctx)
 	switch {
 	case err != nil:
 		return nil, err
-	case !c.HasLog:
+	case !rec.HasLog:
 		return nil, f.followProgress(ctx)
 	}
-	log := &ledger.LogReader{Ledger: f.view.site.Ledger, RunID: f.id}
+	log := &ledger.LogReader{Ledger: f.call.session.Ledger, RunID: f.id}
 	// A run writes its last event before it records its end. So a log that is read after the end is whole.
 	return f.poll(ctx, func(RunInfo) error {
 		for {

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
@@ -45,11 +44,10 @@ type GuardResult struct {
 // `state mv`, as an apply would run. It waits its turn, respects holds and change
 // locks, keeps a copy of the state, and audits the start and the end.
 //
-// write is called at most once. tf has the runner's backend, workspace,
-// environment and variables, and must not be kept. Guard cannot see what it runs:
-// keep Terraform's locking on, which for StatePush takes tfexec.Lock(true), and
-// return tf's errors, which say how Terraform ended. A Terraform that was
-// killed, a panic, or the death of this process puts applies on hold.
+// write is called at most once. tf has the runner's backend, workspace, environment
+// and variables, always locks, and must not be kept. Return its errors, which say
+// how Terraform ended. A lost lock, a Terraform that was killed, a panic, or the
+// death of this process puts applies on hold.
 //
 // The result is nil if write was not called. The error wraps write's, as it is: it may hold secrets.
 func (r *Runner) Guard(ctx context.Context, req GuardRequest, write func(ctx context.Context, tf *tfexec.Terraform) error) (*GuardResult, error) {
@@ -58,84 +56,67 @@ func (r *Runner) Guard(ctx context.Context, req GuardRequest, write func(ctx con
 	}
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // it changes nothing about the write
-	c, err := r.begin(ctx, out, r.opts.Change, tfcli.Editors...)
+	c, err := r.openFor(ctx, out, tfcli.EditCommands...)
 	if err != nil {
 		return nil, err
 	}
-	defer c.site.Close()
-	report, err := c.guard(ctx, req, write)
-	if err = c.explain(ctx, err); errors.Is(err, ErrOnHold) {
-		return nil, fmt.Errorf("%w. If this write is part of that work, name the hold as one to pass (%s)", err, passingHolds(err))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return guardResultOf(report)
-}
-
-func (c *call) guard(ctx context.Context, req GuardRequest, write func(context.Context, *tfexec.Terraform) error) (report attempt.EditReport, err error) {
-	if err := c.checkWritable(ctx, req.DespiteHolds); err != nil {
-		return report, err
-	}
-	leave, err := c.waiter.Turn(ctx, c.job.Change, c.job.Origin)
-	if err != nil {
-		return report, err
-	}
-	defer leave()
-	edit := attempt.Edit{
-		What: plain.Line(c.site.Terraform.Redactor(tfcli.Variables{Files: c.runner.opts.VarFiles, Values: c.runner.opts.Vars}).Redact(req.What)),
-		By:   cmp.Or(strings.TrimSpace(req.By), proc.Who()), Reason: req.Reason, Despite: req.DespiteHolds,
-		Do: func(ctx context.Context, tf *tfexec.Terraform) error {
-			c.flush(ctx, briefFlush) // so that its output comes after ours
-			return write(ctx, tf)
-		},
-	}
-	err = c.waiter.WhenFree(ctx, len(req.DespiteHolds) == 0, func(time.Duration) error {
-		if err := c.checkWritable(ctx, req.DespiteHolds); err != nil {
-			return err
-		}
-		report, err = attempt.Write(ctx, c.job, edit)
-		return err
+	defer c.session.Close()
+	report, err := c.Edit(ctx, attempt.Edit{
+		Decision: ledger.AuditEntry{Action: "write", By: strings.TrimSpace(req.By), Reason: req.Reason, Detail: req.What},
+		Excused:  req.DespiteHolds,
+		Do:       func(ctx context.Context, e *tfcli.Editor) error { return e.Lend(ctx, write) },
 	})
-	return report, err
+	if report.RunID == "" {
+		return nil, err
+	}
+	return &GuardResult{Outcome: Outcome(report.Kind), RunID: report.RunID, StateCopy: report.StateCopy}, err
 }
 
-// checkWritable is [call.checkAllowed] for a write, which may touch any resource.
-func (c *call) checkWritable(ctx context.Context, excused []string) error {
-	holds, err := c.site.Ledger.Holds(ctx)
+// Edit implements [bridge.Call].
+func (c *call) Edit(ctx context.Context, e attempt.Edit) (attempt.EditReport, error) {
+	report, err := c.edit(ctx, e)
 	if err != nil {
-		return err
+		return attempt.EditReport{}, c.explain(ctx, err)
 	}
-	if holds = slices.DeleteFunc(holds, func(h ledger.Hold) bool { return slices.Contains(excused, h.ID) }); len(holds) > 0 {
-		return &HoldError{Holds: holdsOf(holds)}
-	}
-	return c.changeLocks.Check(ctx, c.job.Change, c.target, "") // the empty address means every resource
-}
-
-func passingHolds(err error) string {
-	var ids []string
-	if held, ok := errors.AsType[*HoldError](err); ok {
-		for _, hold := range held.Holds {
-			ids = append(ids, plain.Line(hold.ID))
-		}
-	}
-	return "`TFSAFE_DESPITE_HOLD=" + plain.Word(strings.Join(ids, ",")) + "`"
-}
-
-func guardResultOf(report attempt.EditReport) (*GuardResult, error) {
-	result := &GuardResult{Outcome: Outcome(report.Kind), RunID: report.RunID, StateCopy: report.StateCopy}
 	var verdict error
-	switch d := report.Acquiring; {
+	switch {
 	case len(report.Holds) > 0:
-		verdict = &IncidentError{Outcome: result.Outcome, RunID: result.RunID, SavedState: report.Rescue.Path, detail: report.Doubt + report.Rescue.Report}
+		verdict = incidentOf(report.Report)
 	case report.UnlockFailed:
 		verdict = ErrUnlockFailed
-	case d != nil && d.Kind != statelock.Other:
-		verdict = &LockError{Kind: d.Kind, Lock: d.Lock, detail: "Terraform did not get the lock"}
+	case report.Acquiring != nil && report.Acquiring.Kind != statelock.Other:
+		verdict = &LockError{Kind: report.Acquiring.Kind, Lock: report.Acquiring.Lock, detail: "Terraform did not get the lock"}
 	}
 	if report.Err == nil {
-		return result, verdict
+		return report, verdict
 	}
 	// Formatted here, since the Error method of terraform-exec's error for a cancelled success panics.
-	return result, errors.Join(verdict, fmt.Errorf("%w", report.Err))
+	return report, errors.Join(verdict, fmt.Errorf("%w", report.Err))
+}
+
+func (c *call) edit(ctx context.Context, e attempt.Edit) (none attempt.EditReport, err error) {
+	job, err := c.newJob(ctx, record.NewID(), c.runner.opts.Change)
+	if err != nil {
+		return none, err
+	}
+	if !e.IsRecovery {
+		c.introduce(ctx)
+		if err := c.checkAllowed(ctx, job.Change, e.Excused); err != nil {
+			return none, err
+		}
+	}
+	leave, err := takeTurn(ctx, job)
+	if err != nil {
+		return none, err
+	}
+	defer leave()
+
+	e.Decision.By = cmp.Or(e.Decision.By, proc.Who())
+	e.Decision.Detail = plain.Line(c.session.Redact(e.Decision.Detail))
+	do := e.Do
+	e.Do = func(ctx context.Context, editor *tfcli.Editor) error {
+		c.out.flush(ctx, briefFlush) // so that its output comes after ours
+		return do(ctx, editor)
+	}
+	return job.Edit(ctx, e)
 }

@@ -49,7 +49,7 @@ func TestAGuardedWriteRespectsHoldsKeepsACopyAndIsAudited(t *testing.T) {
 	if wantError(t, err, safeapply.ErrOnHold); result != nil {
 		t.Errorf("result = %+v", result)
 	}
-	wantText(t, err.Error(), "TFSAFE_DESPITE_HOLD", holds[1])
+	wantText(t, err.Error(), holds[1])
 	s.wantState("a")
 
 	result, err = c.guard(safeapply.Options{}, moveAToB, holds...)
@@ -153,6 +153,36 @@ func TestAGuardedWriteThatGoesWrongIsNeverClean(t *testing.T) {
 			_ = moveAToB(ctx, tf)
 			return nil
 		}, safeapply.AppliedUnlockFailed, safeapply.ErrUnlockFailed)
+	})
+	t.Run("lock taken away, and stderr sent elsewhere", func(t *testing.T) {
+		s, c := prepare(t)
+		s.backend.Intercept(func(method string, _ []byte) int {
+			if method == http.MethodPost {
+				s.backend.SetLock(foreignLock("theirs", 0))
+			}
+			return 0
+		})
+		var stderr testlab.Buffer
+		c.guardEnds(func(ctx context.Context, tf *tfexec.Terraform) error {
+			tf.SetStderr(&stderr)
+			return moveAToB(ctx, tf)
+		}, safeapply.LockLost, safeapply.ErrLockLost)
+		wantText(t, stderr.String(), "Error releasing the state lock")
+		c.wantHolds(safeapply.HoldLockLost)
+	})
+	t.Run("a push that does not ask for the lock", func(t *testing.T) {
+		s, c := prepare(t)
+		c.Write("pulled", strings.Replace(string(s.backend.State()), `"name": "a"`, `"name": "b"`, 1))
+		s.backend.Intercept(func(method string, _ []byte) int {
+			if method == http.MethodPost && s.backend.LockID() == "" {
+				t.Error("it wrote without the lock")
+			}
+			return 0
+		})
+		c.guardEnds(func(ctx context.Context, tf *tfexec.Terraform) error {
+			return tf.StatePush(ctx, c.Path("pulled"), tfexec.Force(true))
+		}, safeapply.Applied, nil)
+		s.wantState("b")
 	})
 	t.Run("panicked", func(t *testing.T) {
 		_, c := prepare(t)

@@ -29,8 +29,8 @@ var (
 type Handle struct {
 	id, store string
 	state     statelock.State
-	// view has no inspector and no listener.
-	view *view
+	// call is closed, so only its store can be used.
+	call *call
 	// log may not exist, and is empty if this machine has no place for it.
 	log detach.Log
 	// supervisor is set if this process started it.
@@ -50,13 +50,14 @@ func (r *Runner) Attach(ctx context.Context, id string) (*Handle, error) {
 			return nil, err
 		}
 		latest, _ := os.ReadFile(r.latestFile(state))
-		if id = string(latest); id == "" {
-			return nil, fmt.Errorf("%w: no apply was started in %s; name one from the list (`tfsafe runs`)", ErrNoRun, r.terraform.Dir())
+		id = string(latest)
+		if id == "" {
+			return nil, fmt.Errorf("%w: no apply was started in %s; name one from the list", ErrNoRun, r.terraform.Dir())
 		}
 	}
 	callID := ledger.RunOf(strings.TrimSpace(id))
 	if callID == "" {
-		return nil, fmt.Errorf("%w: %.80q is not a run's ID; copy one whole from the list (`tfsafe runs`)", ErrNoRun, id)
+		return nil, fmt.Errorf("%w: %.80q is not a run's ID; copy one whole from the list", ErrNoRun, id)
 	}
 	h, err := r.handle(ctx, callID)
 	if err == nil && !h.log.Exists() {
@@ -84,9 +85,8 @@ func (h *Handle) awaitRecord(ctx context.Context) error {
 }
 
 func (r *Runner) handle(ctx context.Context, id string) (*Handle, error) {
-	return reading(ctx, r, func(v *view) (*Handle, error) {
-		log, _ := localLog(v.site, id)
-		return &Handle{id: id, store: v.site.StoreName(), state: v.site.State, view: v, log: log, silence: silence}, nil
+	return reading(ctx, r, func(c *call) (*Handle, error) {
+		return &Handle{id: id, store: c.session.StoreName, state: c.session.State, call: c, log: localLog(c.session, id), silence: silence}, nil
 	})
 }
 
@@ -95,7 +95,7 @@ func (h *Handle) ID() string { return h.id }
 
 // Info returns what the store says of the run now.
 func (h *Handle) Info(ctx context.Context) (RunInfo, error) {
-	info, _, err := h.look(ctx)
+	info, _, err := h.describe(ctx)
 	return info, err
 }
 
@@ -125,15 +125,16 @@ func (h *Handle) Wait(ctx context.Context) (*Result, error) {
 }
 
 func (h *Handle) read(ctx context.Context) (ledger.Run, error) {
-	c, err := h.view.site.Ledger.Run(ctx, h.id)
-	if err == nil && c.ID == "" {
-		err = fmt.Errorf("%w: %s is not on record for %s in %s; check the state and the store, and list the runs (`tfsafe runs`)", ErrNoRun, h.id, h.state, h.store)
+	rec, err := h.call.session.Ledger.Run(ctx, h.id)
+	if err == nil && rec.ID == "" {
+		err = fmt.Errorf("%w: %s is not on record for %s in %s; check the state and the store, and list the runs",
+			ErrNoRun, h.id, h.state, h.store)
 	}
-	return c, err
+	return rec, err
 }
 
-func (h *Handle) look(ctx context.Context) (RunInfo, *ending, error) {
-	c, err := h.read(ctx)
+func (h *Handle) describe(ctx context.Context) (RunInfo, *ending, error) {
+	rec, err := h.read(ctx)
 	if err != nil {
 		return RunInfo{}, nil, err
 	}
@@ -141,28 +142,30 @@ func (h *Handle) look(ctx context.Context) (RunInfo, *ending, error) {
 	if h.log.Exists() {
 		gone, _ = h.log.Closed()
 	}
-	return h.view.describe(ctx, c, gone)
+	return h.call.describe(ctx, rec, gone)
 }
 
-const followPace = time.Second
+const followInterval = time.Second
 
 // poll reads the run from the store until it has ended, and shows each reading
 // to see, the last included. Silence is measured on our own clock.
 func (h *Handle) poll(ctx context.Context, see func(RunInfo) error) (*ending, error) {
 	var beat, heard time.Time
-	for pause := followPace / 16; ; pause = min(2*pause, followPace) {
+	for pause := followInterval / 16; ; pause = min(2*pause, followInterval) {
 		began := time.Now()
-		info, end, err := h.look(ctx)
+		info, end, err := h.describe(ctx)
 		if err == nil {
 			err = see(info)
 		}
 		switch {
 		case err != nil || end != nil:
 			return end, err
-		case !info.LastHeartbeat.Equal(beat), time.Since(began) > ledger.RunBeat: // if our own read was slow, the silence may not be the run's
-			beat, heard = info.LastHeartbeat, time.Now()
+		// If our own read was slow, the silence may not be the run's.
+		case !info.LastHeartbeat.Equal(beat), time.Since(began) > ledger.RunBeat:
+			beat = info.LastHeartbeat
+			heard = time.Now()
 		case time.Since(heard) > h.silence:
-			return nil, fmt.Errorf("%w: the last heartbeat of %s was at %s. It may be dead, paused or cut off from the store; check the lock (`tfsafe status`)",
+			return nil, fmt.Errorf("%w: the last heartbeat of %s was at %s. It may be dead, paused or cut off from the store; check the lock",
 				ErrRunSilent, plain.Line(cmp.Or(info.From, h.id)), beat.Format(time.RFC3339))
 		}
 		if !background.Sleep(ctx, pause) {

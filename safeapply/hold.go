@@ -71,14 +71,14 @@ func (r *Runner) SetHold(ctx context.Context, req HoldRequest) (Hold, error) {
 	if strings.TrimSpace(req.By) == "" || strings.TrimSpace(req.Reason) == "" || req.For <= 0 {
 		return Hold{}, errors.New("a hold needs an owner, a reason and a duration above zero")
 	}
-	return reading(ctx, r, func(v *view) (Hold, error) {
+	return reading(ctx, r, func(c *call) (Hold, error) {
 		now := time.Now().UTC()
 		hold := ledger.Hold{ID: record.NewID(), Cause: ledger.Manual, By: req.By, Reason: req.Reason, Since: now, Until: now.Add(req.For)}
-		if err := v.site.Ledger.PlaceHold(ctx, hold); err != nil {
+		if err := c.session.Ledger.PlaceHold(ctx, hold); err != nil {
 			return Hold{}, err
 		}
-		for _, doubt := range r.doubtsAboutStore(ctx, v) {
-			v.Warn("The hold may stop nothing. %s", doubt)
+		for _, doubt := range c.doubtsAboutStore(ctx) {
+			c.out.Warn("The hold may stop nothing. %s", doubt)
 		}
 		return holdOf(hold), nil
 	})
@@ -99,8 +99,8 @@ func (r *Runner) LiftHolds(ctx context.Context, req LiftRequest) ([]Hold, error)
 	if strings.TrimSpace(req.By) == "" || strings.TrimSpace(req.Reason) == "" {
 		return nil, errors.New("lifting a hold needs a name and a reason")
 	}
-	return reading(ctx, r, func(v *view) ([]Hold, error) {
-		holds, going, err := v.holdsInForce(ctx)
+	return reading(ctx, r, func(c *call) ([]Hold, error) {
+		holds, going, err := c.holdsInForce(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -111,28 +111,28 @@ func (r *Runner) LiftHolds(ctx context.Context, req LiftRequest) ([]Hold, error)
 		incident := slices.IndexFunc(holds, isIncident)
 		switch {
 		case len(holds) == 0 && req.HoldID != "":
-			return nil, fmt.Errorf("no hold %q is in force on %s; its status lists those that are (`tfsafe status`)", req.HoldID, v.site.State)
+			return nil, fmt.Errorf("no hold %q is in force on %s; its status lists those that are", req.HoldID, c.session.State)
 		case len(holds) == 0:
 			return []Hold{}, nil
 		case incident >= 0 && len(going) > 0:
 			return nil, fmt.Errorf("apply %s is still running, so let it finish first: %w", plain.Line(going[0].ID), &HoldError{Holds: holdsOf(holds)})
 		}
-		if err := v.site.Ledger.Lift(ctx, holds, req.By, req.Reason); err != nil {
+		if err := c.session.Ledger.Lift(ctx, holds, req.By, req.Reason); err != nil {
 			return nil, err
 		}
 		if incident >= 0 && req.HoldID == "" {
-			v.Warn("This also lifted an incident's hold, and nothing has checked that its work is in state: %s. "+
-				"To lift only the holds that people set, say so (`--manual`).", holdOf(holds[incident]))
+			c.out.Warn("This also lifted an incident's hold, and nothing has checked that its work is in state: %s. "+
+				"To lift only the holds that people set, say so.", holdOf(holds[incident]))
 		}
 		return holdsOf(holds), nil
 	})
 }
 
-func (v *view) holdsInForce(ctx context.Context) (holds []ledger.Hold, going []ledger.Attempt, err error) {
-	blocks, err := holder.ReadBlocks(ctx, v.site.Ledger, "")
+func (c *call) holdsInForce(ctx context.Context) (holds []ledger.Hold, going []ledger.Attempt, err error) {
+	blocks, err := holder.ReadBlocks(ctx, c.session.Ledger, "")
 	var lock *statelock.Lock
-	if err == nil && v.site.Inspector != nil && slices.ContainsFunc(blocks.Holds, func(h ledger.Hold) bool { return h.LockID != "" }) {
-		lock, err = v.site.Inspect(ctx)
+	if err == nil && c.session.Inspector != nil && slices.ContainsFunc(blocks.Holds, func(h ledger.Hold) bool { return h.LockID != "" }) {
+		lock, err = c.session.Inspect(ctx)
 	}
-	return blocks.InForce(lock), blocks.Going, err
+	return blocks.InForce(lock), blocks.Active, err
 }

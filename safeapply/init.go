@@ -3,6 +3,7 @@ package safeapply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,14 +72,26 @@ func (r *Runner) initIfNeeded(ctx context.Context, out *reporter) error {
 	})
 }
 
+// install runs init for a Terraform that found a module or a provider missing. Init itself refuses an edited backend block.
+func (r *Runner) install(ctx context.Context, out *reporter, tf *tfcli.CLI) error {
+	out.Notice("Modules or providers have changed since the directory was initialised. Initialising it again.")
+	return r.claimingInit(ctx, out, func() error { return runInit(ctx, out, tf, tfcli.InitArgs{}) })
+}
+
+func (c *call) install(ctx context.Context) error {
+	return c.runner.install(ctx, c.out, c.session.Terraform)
+}
+
 // claimingInit runs init once no other is under way here.
 func (r *Runner) claimingInit(ctx context.Context, out *reporter, init func() error) error {
 	// There is no state yet, and so no history to measure a timeout by.
 	limit := cmp.Or(r.opts.LockTimeout, r.opts.MaxWait)
-	unplaced := &view{reporter: out}
-	release, err := wait.New(wait.Config{Listener: unplaced, PerHolder: limit, Overall: limit}).Claim(ctx, r.terraform.InitClaims()...)
+	release, err := wait.Claim(ctx, limit, out.Notice, r.terraform.InitClaims()...)
+	if gaveUp, ok := errors.AsType[*wait.GaveUpError](err); ok {
+		return lockErrorOf(gaveUp)
+	}
 	if err != nil {
-		return unplaced.explain(ctx, err)
+		return err
 	}
 	defer release()
 	return init()

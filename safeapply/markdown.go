@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
@@ -30,7 +31,8 @@ func (p *Plan) Markdown(ctx context.Context, opts *MarkdownOptions) (string, err
 	}
 	var diff string
 	if p.manifest.Summary.HasChanges {
-		if diff, err = p.Diff(ctx); err != nil {
+		diff, err = p.Diff(ctx)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -41,12 +43,13 @@ const cutNotice = "\n**Cut to fit.** Review the whole plan before approving it.\
 
 // renderMarkdown puts all text that is not ours in code, where a renderer sees no
 // markup, HTML, mention or command.
-func renderMarkdown(m *manifest, diff string, mask func(address string) string, opts MarkdownOptions) (string, error) {
+func renderMarkdown(m *manifest.Manifest, diff string, mask func(address string) string, opts MarkdownOptions) (string, error) {
 	limit := cmp.Or(opts.MaxBytes, 65_000)
 	head, foot := markdownHead(m, opts.Title, mask), markdownFoot(m)
-	lists := markdownLists(&m.Summary, mask)
+	lists := markdownLists(new(summaryOf(m.Summary)), mask)
 	folded := section{open: "\n<details><summary>Diff</summary>\n\n", language: "text", close: "\n</details>\n"}
-	if diff = strings.Trim(diff, "\n"); diff != "" {
+	diff = strings.Trim(diff, "\n")
+	if diff != "" {
 		folded.lines = strings.Split(shortenBackticks(diff), "\n")
 	}
 
@@ -54,7 +57,8 @@ func renderMarkdown(m *manifest, diff string, mask func(address string) string, 
 	for _, s := range append(lists, folded) {
 		whole += s.render(len(s.lines))
 	}
-	if whole += foot; len(whole) <= limit {
+	whole += foot
+	if len(whole) <= limit {
 		return whole, nil
 	}
 	room := limit - len(head) - len(cutNotice)
@@ -63,7 +67,8 @@ func renderMarkdown(m *manifest, diff string, mask func(address string) string, 
 	}
 	// The room goes first to what is destroyed, and the other lists leave some for the diff.
 	text, complete := lists[0].within(room)
-	if room -= len(text); !complete {
+	room -= len(text)
+	if !complete {
 		return head + text + cutNotice, nil
 	}
 	if len(foot) > room {
@@ -72,14 +77,15 @@ func renderMarkdown(m *manifest, diff string, mask func(address string) string, 
 	room -= len(foot)
 	for _, s := range lists[1:] {
 		part, _ := s.within(room / 2)
-		text, room = text+part, room-len(part)
+		text += part
+		room -= len(part)
 	}
 	part, _ := folded.within(room)
 	return head + text + part + cutNotice + foot, nil
 }
 
-func markdownHead(m *manifest, title string, mask func(string) string) string {
-	counts := m.Summary
+func markdownHead(m *manifest.Manifest, title string, mask func(string) string) string {
+	counts := summaryOf(m.Summary)
 	counts.Recreates = nil // they are listed below
 	name := "Plan"
 	if plain.Line(title) != "" {
@@ -92,7 +98,7 @@ func markdownHead(m *manifest, title string, mask func(string) string) string {
 	return head
 }
 
-func markdownFoot(m *manifest) string {
+func markdownFoot(m *manifest.Manifest) string {
 	foot := "\nFor the " + codeSpan(m.State.String())
 	if m.Commit != "" {
 		foot += ", from commit " + codeSpan(m.Commit)
@@ -115,7 +121,8 @@ func markdownLists(s *Summary, mask func(string) string) []section {
 		if c.PreviousAddress != "" {
 			text += " (was " + mask(c.PreviousAddress) + ")"
 		}
-		switch text = shortenBackticks(strings.ReplaceAll(plain.Text(text), "\n", " ")); {
+		text = shortenBackticks(strings.ReplaceAll(plain.Text(text), "\n", " "))
+		switch {
 		case c.Action == ActionDelete, c.Action == ActionReplace:
 			destroys = append(destroys, "- "+text)
 		case c.Action == ActionForget, isUnknown(c):

@@ -4,6 +4,10 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/tfsafe/tfsafe/internal/manifest"
+	"github.com/tfsafe/tfsafe/internal/outcome"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // outsideFences returns the lines that a renderer would read as Markdown.
@@ -28,13 +32,13 @@ func outsideFences(t *testing.T, text string) string {
 
 func TestMarkdownKeepsTextAsTextWithinEveryLimit(t *testing.T) {
 	const awkward = "é€😀 ``` @all </details><img> | [a](b) \x1b[31m\r\n/merge"
-	m := &manifest{Digest: "abc", Summary: summarize(true, []ResourceChange{
-		{Address: `a.new["` + awkward + `"]`, Action: ActionCreate},
-		{Address: `a.again["` + awkward + `"]`, Action: ActionCreate},
-		{Address: `a.moved`, PreviousAddress: `a.was["` + awkward + `"]`, Action: ActionMove},
-		{Address: `a.gone["` + awkward + `"]`, Action: ActionDelete},
-		{Address: `a.swapped`, Action: ActionReplace},
-	}, []ResourceChange{{Address: `a.again["` + awkward + `"]`, Action: ActionDelete}})}
+	m := &manifest.Manifest{Digest: "abc", Summary: manifest.Summarize(true, []outcome.Change{
+		{Address: `a.new["` + awkward + `"]`, Action: tfmsg.Create},
+		{Address: `a.again["` + awkward + `"]`, Action: tfmsg.Create},
+		{Address: `a.moved`, PreviousAddress: `a.was["` + awkward + `"]`, Action: "move"},
+		{Address: `a.gone["` + awkward + `"]`, Action: tfmsg.Delete},
+		{Address: `a.swapped`, Action: tfmsg.Replace},
+	}, []outcome.Change{{Address: `a.again["` + awkward + `"]`, Action: tfmsg.Delete}})}
 	diff := "```\n@all é€😀\n````\n</details><img>\n" + strings.Repeat("`", 300) + "\n/merge"
 	render := func(limit int) (string, error) {
 		return renderMarkdown(m, diff, func(address string) string { return address }, MarkdownOptions{MaxBytes: limit})

@@ -62,7 +62,8 @@ func (s *Status) Next() Step {
 	}
 	switch {
 	case s.Locked:
-		if step.Kind = s.stepForLock(); step.Kind == StepUnlock || step.Kind == StepAttest {
+		step.Kind = s.stepForLock()
+		if step.Kind == StepUnlock || step.Kind == StepAttest {
 			step.LockID, step.Unrecorded = s.Lock.ID, s.Run == nil && holder.MayWrite(s.Lock)
 		}
 	case step.Hold != nil && step.Hold.Cause != HoldManual:

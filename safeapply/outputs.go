@@ -51,19 +51,19 @@ func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state stateloc
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return state, published, err
 	}
-	v, err := r.look(ctx, out)
+	c, err := r.open(ctx, out)
 	if err != nil {
 		return state, published, err
 	}
-	defer v.site.Close()
-	if err := v.site.CheckWorkspace(ctx); err != nil {
+	defer c.session.Close()
+	if err := c.session.CheckWorkspace(ctx); err != nil {
 		return state, published, err
 	}
-	err = r.installingIfAdvised(ctx, out, v.site.Terraform, func() (err error) {
-		published, err = v.site.Terraform.Outputs(ctx)
+	err = r.installingIfAdvised(ctx, out, c.session.Terraform, func() (err error) {
+		published, err = c.session.Terraform.Outputs(ctx)
 		return err
 	})
-	return v.site.State, published, err
+	return c.session.State, published, err
 }
 
 // installingIfAdvised runs a command that only reads, and once more after an init if it lacked a provider.

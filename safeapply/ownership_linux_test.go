@@ -84,7 +84,8 @@ func TestALockIsTiedEvenIfItsRunDiedBeforeReadingIt(t *testing.T) {
 	run.LockedBy = time.Time{}
 	_, err = c.ledger().SaveAttempt(t.Context(), run, store.Absent)
 	witness := filepath.Join(s.storeDir, "witnesses", run.ID)
-	must(t, errors.Join(err, os.MkdirAll(filepath.Dir(witness), 0o700), os.WriteFile(witness, nil, 0o600), os.Chtimes(witness, time.Time{}, created.Add(10*time.Millisecond))))
+	must(t, errors.Join(err, os.MkdirAll(filepath.Dir(witness), 0o700), os.WriteFile(witness, nil, 0o600), os.Chtimes(witness, time.Time{},
+		created.Add(10*time.Millisecond))))
 	ask := func() *safeapply.Status {
 		status, err := c.runner(safeapply.Options{Store: s.store.Store}).Status(t.Context())
 		must(t, err)

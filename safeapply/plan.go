@@ -9,10 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/redact"
-	"github.com/tfsafe/tfsafe/internal/scratch"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Plan is a saved plan and what its manifest says. Its fields are for
@@ -39,7 +40,10 @@ type Plan struct {
 	// Refused is set if the plan broke the policy when it was made: see [PlanOptions.CheckPolicy].
 	Refused Refusal `json:"refused,omitempty"`
 
-	manifest manifest
+	// OutputErr is as in [Result].
+	OutputErr error `json:"-"`
+
+	manifest manifest.Manifest
 	path     string
 	// A closure, so that printing a Plan cannot show the secrets in its bytes.
 	bytes func() []byte
@@ -50,12 +54,10 @@ type Plan struct {
 	private bool
 }
 
-func newPlan(m manifest, path string, data []byte) *Plan {
-	// Older manifests took HasChanges from the exit code, which a wrapper can hide. So it is worked out again.
-	m.Summary.HasChanges = m.Summary.HasChanges || len(m.Summary.Changes) > 0
+func newPlan(m manifest.Manifest, path string, data []byte) *Plan {
 	p := &Plan{
 		ID: m.ID, Path: path, Digest: m.Digest, State: m.State, Version: m.Version, Change: m.Change, Created: m.Created,
-		Summary: summarize(m.Summary.HasChanges, m.Summary.Changes, m.Summary.Drifted), // a copy
+		Summary: summaryOf(m.Summary),
 		Commit:  m.Commit, Uncommitted: m.Uncommitted != "",
 
 		manifest: m, path: path, bytes: func() []byte { return data }, redactor: new(atomic.Pointer[redact.Redactor]),
@@ -64,10 +66,10 @@ func newPlan(m manifest, path string, data []byte) *Plan {
 		p.Bind = append(p.Bind, f.Path)
 	}
 	for _, u := range m.Upstream {
-		p.After = append(p.After, u.upstream())
+		p.After = append(p.After, upstreamOf(u))
 	}
 	if m.Refused != nil {
-		p.Refused = m.Refused.Reason
+		p.Refused = Refusal(m.Refused.Reason)
 	}
 	return p
 }
@@ -83,16 +85,26 @@ func LoadPlan(path string) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the plan: %w", err)
 	}
-	m, err := readManifest(path)
+	m, err := manifest.Read(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, refusePlan(ErrNoManifest, "%s has no manifest; save it through tfsafe (`tfsafe plan`), and keep %s beside it", path, filepath.Base(path)+manifestSuffix)
+		return nil, refusePlan(ErrNoManifest, "%s has no manifest; save it through tfsafe, and keep %s beside it", path, filepath.Base(path)+manifest.Suffix)
 	case err != nil:
-		return nil, err
+		return nil, explainManifest(err)
 	case m.Digest != tfcli.Digest(data):
 		return nil, refusePlan(ErrPlanAltered, "%s is not the file that its manifest describes; copy both again, or plan again", path)
 	}
 	return newPlan(m, path, data), nil
+}
+
+func explainManifest(err error) error {
+	switch {
+	case errors.Is(err, store.ErrNewerFormat):
+		return refusePlan(ErrOtherVersion, "%w", err)
+	case errors.Is(err, manifest.ErrDamaged):
+		return refusePlan(ErrPlanAltered, "%w; copy it again unchanged, or plan again", err)
+	}
+	return err
 }
 
 // reload returns a copy that the caller has not touched, checked against the files as they are now.
@@ -110,18 +122,4 @@ func (p *Plan) reload() (*Plan, error) {
 		return nil, refusePlan(ErrPlanAltered, "%s now holds another plan; load and review that one", p.path)
 	}
 	return current, err
-}
-
-// privatePlanFile writes data where nobody else can read or swap it.
-func privatePlanFile(data []byte) (path string, cleanUp func(), err error) {
-	dir, cleanUp, err := scratch.Dir("plan")
-	if err != nil {
-		return "", nil, err
-	}
-	path = filepath.Join(dir, "saved.tfplan")
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		cleanUp()
-		return "", nil, err
-	}
-	return path, cleanUp, nil
 }

@@ -5,139 +5,147 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/attempt"
-	"github.com/tfsafe/tfsafe/internal/durable"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
 // plan waits for the lock, plans, and saves the plan if opts say where. A plan
-// that is to be applied at once also waits for other applies, and minds holds.
-func (c *call) plan(ctx context.Context, opts *PlanOptions, toApply bool) (plan *Plan, err error) {
+// that is to be applied at once also waits for other writers, and minds holds.
+func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan, error) {
 	if opts.Destroy && opts.RefreshOnly {
 		return nil, errors.New("a plan cannot be both a destroy and refresh-only; choose one")
 	}
-	out := opts.Out
-	if out != "" {
-		if out, err = filepath.Abs(out); err != nil {
-			return nil, err
-		}
-		if err := invalidateManifest(out); err != nil {
-			return nil, err
-		}
-	}
-	m, data, err := c.makeBoundPlan(ctx, opts, out, toApply)
+	out, err := newPlanFile(opts.Out)
 	if err != nil {
 		return nil, err
 	}
-	if opts.CheckPolicy {
-		m.Refused = c.runner.opts.Policy.judgeNew(&m)
+	plan, err := rn.makeBoundPlan(ctx, opts, out.keptAt(), toApply)
+	if err != nil {
+		return nil, err
 	}
-	plan = newPlan(m, out, data)
-	plan.tf = c.site.Terraform
 	// "No changes" rests on the exit code too, and a wrapper's may be wrong.
-	if !m.Summary.HasChanges && !plan.tf.IsDirect() {
+	if !plan.Summary.HasChanges && !plan.tf.IsDirect() {
 		if err := plan.checkAgainstContents(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.showDiff(ctx, plan); err != nil {
+	if err := rn.showDiff(ctx, plan); err != nil {
 		return nil, err
 	}
+
 	text := fmt.Sprintf("Planned: %s.", plan.Summary)
-	if out != "" {
-		if err := durable.WriteFile(out, data); err != nil {
+	if opts.Out != "" {
+		if err := out.save(plan); err != nil {
 			return nil, fmt.Errorf("saving the plan: %w", err)
 		}
-		if err := writeManifest(out, plan.manifest); err != nil {
-			return nil, fmt.Errorf("saving the plan's manifest: %w", err)
-		}
-		text += fmt.Sprintf(" Saved to %s, with digest %s.", opts.Out, m.Digest)
+		text += fmt.Sprintf(" Saved to %s, with digest %s.", opts.Out, plan.Digest)
 	}
-	c.announce(Event{Type: EventPlanned, Summary: &plan.manifest.Summary}, text)
-	if m.Refused != nil {
-		return plan, refusePlan(m.Refused.Reason, "%s", m.Refused.Message)
+	rn.out.announce(Event{Type: EventPlanned, Summary: &plan.Summary}, text)
+	if refused := plan.manifest.Refused; refused != nil {
+		return plan, refusePlan(Refusal(refused.Reason), "%s", refused.Message)
 	}
 	return plan, nil
 }
 
-// makeBoundPlan makes a plan, and records what it rests on.
-func (c *call) makeBoundPlan(ctx context.Context, opts *PlanOptions, out string, toApply bool) (m manifest, data []byte, err error) {
-	dir := c.site.Terraform.Dir()
-	checkedOut := revisionOf(ctx, dir, opts.Commit)
-	upstreams, err := c.readUpstreams(ctx, opts.After, toApply)
+// makeBoundPlan makes a plan, and records what it rests on. path is where it will be kept, if anywhere.
+func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string, toApply bool) (*Plan, error) {
+	dir := rn.session.Terraform.Dir()
+	checkedOut := manifest.RevisionOf(ctx, dir, opts.Commit)
+	upstreams, err := rn.readUpstreams(ctx, opts.After, toApply)
 	if err != nil {
-		return m, nil, err
+		return nil, err
 	}
-	if m, data, err = c.makePlan(ctx, opts, toApply); err != nil {
-		return m, nil, err
+	m, data, err := rn.makePlan(ctx, opts, toApply)
+	if err != nil {
+		return nil, err
 	}
-	m.revision = checkedOut
-	key := sealKeyOf(data)
+	m.Revision = checkedOut
+	key := manifest.KeyOf(data)
 	// A plan can build these files, as archive_file does, so they are read after it.
-	if m.Files, err = bindFiles(ctx, dir, opts.Bind, out, key); err != nil {
-		return m, nil, err
+	m.Files, err = manifest.BindFiles(ctx, dir, opts.Bind, path, key)
+	if err != nil {
+		return nil, err
 	}
-	m.Upstream, err = c.bindUpstreams(ctx, upstreams, key)
-	return m, data, err
+	m.Upstream, err = rn.bindUpstreams(ctx, upstreams, key)
+	if err != nil {
+		return nil, err
+	}
+	if opts.CheckPolicy {
+		m.Refused = rn.runner.opts.Policy.judgeNew(&m)
+	}
+	plan := newPlan(m, path, data)
+	plan.tf = rn.session.Terraform
+	return plan, nil
 }
 
-func (c *call) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m manifest, data []byte, err error) {
+func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m manifest.Manifest, data []byte, err error) {
+	tf := rn.session.Terraform
 	file, cleanUp, err := privatePlanFile(nil)
 	if err != nil {
 		return m, nil, err
 	}
 	defer cleanUp()
-	m = manifest{ID: record.NewID(), State: c.site.State, Change: c.job.Change}
 	args := tfcli.PlanArgs{
-		Out: file, Targets: opts.Targets, Replace: opts.Replace, Destroy: opts.Destroy, RefreshOnly: opts.RefreshOnly, Parallelism: c.runner.opts.Parallelism,
+		Out: file, Targets: opts.Targets, Replace: opts.Replace, Destroy: opts.Destroy, RefreshOnly: opts.RefreshOnly,
+		Parallelism: rn.runner.opts.Parallelism,
 	}
-	var planned outcome.Plan
-	err = c.installingIfNeeded(ctx, func() (outcome.Ending, error) {
-		err := c.waiter.WhenFree(ctx, toApply, func(lockTimeout time.Duration) (err error) {
-			// A merge during the plan must outdate it, so the generation is read first.
-			if m.Generation, err = c.changeLocks.Planned(ctx, m.Change, c.target); err != nil {
-				return err
-			}
-			m.Created, args.LockTimeout = time.Now().UTC(), lockTimeout
-			planned, err = attempt.Plan(ctx, c.job, args)
-			return err
-		})
-		return planned.Ending, err
-	})
+
+	rn.out.hushInitAdvice.Store(true)
+	planned, err := rn.job.Plan(ctx, args, toApply)
+	rn.out.hushInitAdvice.Store(false)
+	if err == nil && planned.Refusal == outcome.NotInstalled {
+		if err = rn.install(ctx); err == nil {
+			planned, err = rn.job.Plan(ctx, args, toApply)
+		}
+	}
+	if err == nil && planned.Miscounted {
+		planned.Plan, err = recount(ctx, tf, planned.Plan, file)
+	}
 	if err != nil {
 		return m, nil, err
 	}
 	data, readErr := os.ReadFile(file)
-	if err := c.checkPlanned(ctx, planned, data, readErr); err != nil {
+	if err := rn.checkPlanned(ctx, planned.Plan, data, readErr); err != nil {
 		return m, nil, err
 	}
-	version, err := c.site.Terraform.Version(ctx)
+
+	version, err := tf.Version(ctx)
 	if err != nil {
 		return m, nil, err
 	}
-	m.Version = version.String()
-	m.Summary = summarize(planned.HasChanges, changesOf(planned.Changes), changesOf(planned.Drift))
-	m.Digest = tfcli.Digest(data)
-	m.Dependencies, err = c.site.Terraform.DependencyDigest()
+	m = manifest.Manifest{
+		ID: record.NewID(), Digest: tfcli.Digest(data), State: rn.session.State, Version: version.String(), Change: rn.job.Change,
+		Generation: planned.Generation, Created: planned.Created, Summary: manifest.Summarize(planned.HasChanges, planned.Changes, planned.Drift),
+	}
+	m.Dependencies, err = tf.DependencyDigest()
 	return m, data, err
 }
 
-// checkPlanned returns nil only for a saved plan whose every change is known, for this call's state.
-func (c *call) checkPlanned(ctx context.Context, planned outcome.Plan, data []byte, readErr error) error {
-	tf := c.site.Terraform
+// recount reads the plan itself, since the changes that Terraform listed do not add up to its summary.
+func recount(ctx context.Context, tf *tfcli.CLI, planned outcome.Plan, file string) (outcome.Plan, error) {
+	contents, err := tf.ShowJSON(ctx, file)
+	if err != nil {
+		return planned, ctx.Err() // it stays in doubt
+	}
+	return planned.Recount(contents, tf.KnownSecrets().Address), nil
+}
+
+// checkPlanned returns nil only for a saved plan whose every change is known, for this run's state.
+func (rn *run) checkPlanned(ctx context.Context, planned outcome.Plan, data []byte, readErr error) error {
+	tf := rn.session.Terraform
 	switch {
 	case tfcli.IsRemotePlan(data):
 		return ErrRemoteExecution
 	case planned.Miscounted && slices.ContainsFunc(changesOf(planned.Changes), isUnknown):
 		return refusePlan(ErrUnknownAction, "it holds an action that this release of tfsafe does not know (%s); upgrade tfsafe", planned.Doubt)
 	case planned.Doubt != "":
-		return refusePlan(ErrUnreadable, "what it does is not known: %s. If %s is a wrapper, let it pass the output on unchanged, or name the real binary", planned.Doubt, tf.Binary())
+		return refusePlan(ErrUnreadable, "what it does is not known: %s. If %s is a wrapper, let it pass the output on unchanged, "+
+			"or name the real binary", planned.Doubt, tf.Binary())
 	case !planned.Planned && (ctx.Err() == nil || len(planned.Errors) > 0 || planned.Exit.Killed):
 		return failureToStart(ctx, "plan", planned.Ending)
 	case ctx.Err() != nil:
@@ -149,41 +157,20 @@ func (c *call) checkPlanned(ctx context.Context, planned outcome.Plan, data []by
 	}
 	// A bare `terraform init` can point the directory at another state at any time, so look again.
 	backend, err := tf.Backend()
-	if err == nil && backend.State() != c.site.State {
+	if err == nil && backend.State() != rn.session.State {
 		err = refusePlan(ErrOtherState, "the directory was pointed at %s while planning; plan again", backend.State())
 	}
 	return err
 }
 
-// installingIfNeeded runs a plan or an apply, and once more after an init if
-// Terraform found a module or a provider missing. Terraform's init itself
-// refuses an edited backend block.
-func (c *call) installingIfNeeded(ctx context.Context, run func() (outcome.Ending, error)) error {
-	c.hushInitAdvice.Store(true)
-	end, err := run()
-	if c.hushInitAdvice.Store(false); err != nil || end.Refusal != outcome.NotInstalled {
-		return err
-	}
-	if err := c.runner.install(ctx, c.reporter, c.site.Terraform); err != nil {
-		return err
-	}
-	_, err = run()
-	return err
-}
-
-func (r *Runner) install(ctx context.Context, out *reporter, tf *tfcli.CLI) error {
-	out.Notice("Modules or providers have changed since the directory was initialised. Initialising it again.")
-	return r.claimingInit(ctx, out, func() error { return runInit(ctx, out, tf, tfcli.InitArgs{}) })
-}
-
-func (c *call) showDiff(ctx context.Context, plan *Plan) error {
-	if !c.runner.opts.ShowDiff || !plan.Summary.HasChanges {
+func (rn *run) showDiff(ctx context.Context, plan *Plan) error {
+	if !rn.runner.opts.ShowDiff || !plan.Summary.HasChanges {
 		return nil
 	}
 	// This run has the variables, so it need not look for secrets in the plan.
 	diff, err := show(ctx, plan, (*tfcli.CLI).ShowText)
 	if err == nil {
-		c.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
+		rn.out.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
 	}
 	return err
 }

@@ -3,10 +3,12 @@ package safeapply
 import (
 	"cmp"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
@@ -43,8 +45,8 @@ func (p *Policy) validate() error {
 	return nil
 }
 
-func (p *Policy) check(m *manifest) error {
-	if err := cmp.Or(p.checkAge(m), m.checkCommit(p.ExpectCommit)); err != nil {
+func (p *Policy) check(m *manifest.Manifest) error {
+	if err := cmp.Or(p.checkAge(m), checkCommit(m.Revision, p.ExpectCommit)); err != nil {
 		return err
 	}
 	expected := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(p.ExpectDigest)), "sha256:")
@@ -52,25 +54,26 @@ func (p *Policy) check(m *manifest) error {
 	case p.ExpectDigest != "" && expected != m.Digest:
 		return refusePlan(ErrUnexpectedDigest, "its digest is %s, not %q; apply the plan that was reviewed", m.Digest, expected)
 	case p.MaxDestroy != nil && m.Summary.Destroy > *p.MaxDestroy:
-		return refusePlan(ErrTooManyDestroys, "it destroys or replaces %d resources, and the limit is %d; review it, and raise the limit if that is meant", m.Summary.Destroy, *p.MaxDestroy)
+		return refusePlan(ErrTooManyDestroys,
+			"it destroys or replaces %d resources, and the limit is %d; review it, and raise the limit if that is meant", m.Summary.Destroy, *p.MaxDestroy)
 	case p.RefuseRecreate && len(m.Summary.Recreates) > 0:
 		return refusePlan(ErrRecreates, "it recreates what was deleted outside Terraform (%s); find out why that was deleted first", listSome(m.Summary.Recreates))
 	case p.MaxDestroy == nil && len(p.Protected) == 0:
 		return nil
 	}
-	return checkActions(m.Summary.Changes, p.Protected)
+	return checkActions(changesOf(m.Summary.Changes), p.Protected)
 }
 
 // judgeNew checks a plan that has just been made. Its age and its digest can only be judged later.
-func (p Policy) judgeNew(m *manifest) *verdict {
+func (p Policy) judgeNew(m *manifest.Manifest) *manifest.Refusal {
 	p.MaxAge, p.ExpectDigest = 0, ""
 	if refused, ok := errors.AsType[*PlanError](p.check(m)); ok {
-		return &verdict{Reason: refused.Reason, Message: refused.detail.Error()}
+		return &manifest.Refusal{Reason: string(refused.Reason), Message: refused.detail.Error()}
 	}
 	return nil
 }
 
-func (p *Policy) checkAge(m *manifest) error {
+func (p *Policy) checkAge(m *manifest.Manifest) error {
 	if age := time.Since(m.Created); p.MaxAge > 0 && age > p.MaxAge {
 		return refusePlan(ErrPlanTooOld, "it is %s old, and the limit is %s; plan again", plain.Duration(age), plain.Duration(p.MaxAge))
 	}
@@ -84,7 +87,8 @@ func checkActions(changes []ResourceChange, patterns []string) error {
 		address := plain.Line(c.Address)
 		switch {
 		case isUnknown(c):
-			return refusePlan(ErrUnknownAction, "policy cannot judge the action %q on %s; upgrade tfsafe, or review the plan and apply it without a policy", c.Action, address)
+			return refusePlan(ErrUnknownAction,
+				"policy cannot judge the action %q on %s; upgrade tfsafe, or review the plan and apply it without a policy", c.Action, address)
 		case slices.Contains([]Action{ActionDelete, ActionReplace, ActionForget, ActionInvoke}, c.Action):
 			// A key that is masked could be any, so it counts as the one that is protected.
 			if protected(c.Address) || protected(c.PreviousAddress) || strings.Contains(c.Address+c.PreviousAddress, "(redacted)") && protectsKeys {
@@ -93,6 +97,25 @@ func checkActions(changes []ResourceChange, patterns []string) error {
 		case protected(c.PreviousAddress) && !protected(c.Address):
 			return refusePlan(ErrProtected, "it would move the protected %s to %s; protect that address too", plain.Line(c.PreviousAddress), address)
 		}
+	}
+	return nil
+}
+
+var commitID = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+
+func checkCommit(r manifest.Revision, expected string) error {
+	want := strings.ToLower(strings.TrimSpace(expected))
+	switch {
+	case expected == "":
+	case !commitID.MatchString(want):
+		return refusePlan(ErrUnexpectedCommit, "the expected commit %.80q is not a commit's ID; give at least its first 7 hex digits", expected)
+	case r.Commit == "":
+		return refusePlan(ErrUnexpectedCommit, "it records no commit, and %s is expected; plan again in a checkout where `git status` works", want)
+	case !strings.HasPrefix(r.Commit, want):
+		return refusePlan(ErrUnexpectedCommit, "it was made from commit %s, not %s; plan that commit", plain.Line(r.Commit), want)
+	case r.Uncommitted != "":
+		return refusePlan(ErrUnexpectedCommit, "it was made from commit %s with uncommitted changes, as in %s; commit or ignore them, and plan again",
+			plain.Line(r.Commit), plain.Line(r.Uncommitted))
 	}
 	return nil
 }

@@ -47,17 +47,17 @@ func (p *Progress) String() string {
 }
 
 // addProgress leaves the progress out if the journal is slow in coming, since the verdict matters more.
-func (v *view) addProgress(ctx context.Context, status *Status, f *holder.Finding) {
-	if f.Run == nil || f.Run.Operation != statelock.OperationApply {
+func (c *call) addProgress(ctx context.Context, status *Status, f *holder.Finding) {
+	if f.Attempt == nil || f.Attempt.Operation != statelock.OperationApply {
 		return
 	}
-	status.Progress = v.progressOf(ctx, f.Run.ID)
+	status.Progress = c.progressOf(ctx, f.Attempt.ID)
 }
 
-func (v *view) progressOf(ctx context.Context, runID string) *Progress {
+func (c *call) progressOf(ctx context.Context, runID string) *Progress {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	journal, err := v.journals.Read(ctx, v.site.Ledger, runID)
+	journal, err := c.journals.Read(ctx, c.session.Ledger, runID)
 	if err != nil || len(journal) == 0 {
 		return nil
 	}

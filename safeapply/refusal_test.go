@@ -56,7 +56,7 @@ func TestRefusedPlans(t *testing.T) {
 	}{
 		"altered plan":    {func(c *checkout, _ *safeapply.Options) { c.Write(planFile, c.Read(planFile)+"x") }, safeapply.ErrPlanAltered},
 		"edited manifest": {func(c *checkout, _ *safeapply.Options) { edit(c, manifestFile, `"destroy":1`, `"destroy":0`) }, safeapply.ErrPlanAltered},
-		"newer manifest":  {func(c *checkout, _ *safeapply.Options) { edit(c, manifestFile, `"format":1`, `"format":2`) }, store.ErrNewerFormat},
+		"newer manifest":  {func(c *checkout, _ *safeapply.Options) { edit(c, manifestFile, `"format":`, `"format":9`) }, store.ErrNewerFormat},
 		"no manifest":     {func(c *checkout, _ *safeapply.Options) { must(c.t, os.Remove(c.Path(manifestFile))) }, safeapply.ErrNoManifest},
 		"a later plan step failed": {func(c *checkout, _ *safeapply.Options) {
 			c.Write("broken.tf", "{")

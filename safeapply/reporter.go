@@ -137,7 +137,8 @@ func (p *reporter) reportTo(listing *ledger.Tracker) {
 	for _, event := range p.early {
 		listing.Log(event)
 	}
-	p.listing, p.early = listing, nil
+	p.listing = listing
+	p.early = nil
 }
 
 func (p *reporter) count() int64 {
@@ -150,19 +151,23 @@ func (p *reporter) count() int64 {
 func (p *reporter) enter(next Phase) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if next == p.phase {
+	if next == p.phase || p.listing == nil {
 		return
 	}
-	now, ended := time.Now(), p.phase
+	now := time.Now()
+	ended := p.phase
 	took := now.Sub(p.phaseBegan)
 	if ended != "" {
 		p.sendLocked(Event{Type: EventPhaseEnded, Time: now, Took: took})
 	}
-	if p.phase, p.phaseBegan = next, now; next != "" {
+	p.phase = next
+	p.phaseBegan = now
+	if next != "" {
 		p.sendLocked(Event{Type: EventPhaseStarted, Time: now})
 	}
 	p.listing.Update(func(c *ledger.Run) {
-		if c.Phase = string(next); ended != "" {
+		c.Phase = string(next)
+		if ended != "" {
 			c.Phases[string(ended)] += took
 		}
 	})

@@ -38,7 +38,8 @@ resource "terraform_data" "keyed" { for_each = toset([nonsensitive(var.password)
 	must(t, err)
 	text, err := loaded.Markdown(t.Context(), nil)
 	must(t, err)
-	wantText(t, text, "1 to add, 1 to change, 2 to destroy", "Refused by policy", "- delete terraform_data.old", "<details>", "terraform_data.db will be updated", plan.Digest)
+	wantText(t, text, "1 to add, 1 to change, 2 to destroy", "Refused by policy", "- delete terraform_data.old", "<details>",
+		"terraform_data.db will be updated", plan.Digest)
 	wantNoText(t, text, "first-password", "second-password")
 	if strings.Index(text, "- delete") > strings.Index(text, "+ create") {
 		t.Errorf("the destroys are not first:\n%s", text)

@@ -61,14 +61,15 @@ type RunInfo struct {
 // Runs returns the state's runs, newest first: those that are open, and the last
 // 100 applies and 100 plans. It sees every machine that shares the store.
 func (r *Runner) Runs(ctx context.Context) ([]RunInfo, error) {
-	return reading(ctx, r, func(v *view) ([]RunInfo, error) {
-		calls, err := v.site.Ledger.Runs(ctx)
+	return reading(ctx, r, func(c *call) ([]RunInfo, error) {
+		calls, err := c.session.Ledger.Runs(ctx)
 		if err != nil {
 			return nil, err
 		}
 		runs := make([]RunInfo, len(calls))
-		for i, c := range calls {
-			if runs[i], _, err = v.describe(ctx, c, false); err != nil {
+		for i, rec := range calls {
+			runs[i], _, err = c.describe(ctx, rec, false)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -81,39 +82,42 @@ func (r *Runner) Runs(ctx context.Context) ([]RunInfo, error) {
 const silence = 6 * ledger.RunBeat
 
 // describe also returns the run's ending, or nil while it is open. gone is true if its process is known to have ended.
-func (v *view) describe(ctx context.Context, c ledger.Run, gone bool) (RunInfo, *ending, error) {
-	if gone = gone || c.Process.Gone(); gone && c.Ending == nil {
+func (c *call) describe(ctx context.Context, rec ledger.Run, gone bool) (RunInfo, *ending, error) {
+	gone = gone || rec.Process.Gone()
+	if gone && rec.Ending == nil {
 		// It may have finished since its record was read.
-		switch latest, err := v.site.Ledger.Run(ctx, c.ID); {
+		latest, err := c.session.Ledger.Run(ctx, rec.ID)
+		switch {
 		case err != nil:
 			return RunInfo{}, nil, err
 		case latest.ID != "":
-			c = latest
+			rec = latest
 		}
 	}
-	end, err := v.endOf(ctx, c, gone)
+	end, err := c.endOf(ctx, rec, gone)
 	if err != nil {
 		return RunInfo{}, nil, err
 	}
 	info := RunInfo{
-		ID: c.ID, Operation: Operation(c.Purpose), Actor: c.Actor, From: c.Who, Labels: c.Labels, Change: c.Change, JobURL: c.JobURL,
-		Supervised: c.Supervised, CancelledBy: c.CancelledBy, Started: c.Started, Finished: c.Finished, Phases: map[Phase]time.Duration{},
+		ID: rec.ID, Operation: Operation(rec.Purpose), Actor: rec.Actor, From: rec.Who, Labels: rec.Labels, Change: rec.Change, JobURL: rec.JobURL,
+		Supervised: rec.Supervised, CancelledBy: rec.CancelledBy, Started: rec.Started, Finished: rec.Finished, Phases: map[Phase]time.Duration{},
 	}
-	for phase, took := range c.Phases {
+	for phase, took := range rec.Phases {
 		info.Phases[Phase(phase)] = took
 	}
 	var plan *Plan
-	if json.Unmarshal(c.Plan, &plan) == nil && plan != nil {
+	if json.Unmarshal(rec.Plan, &plan) == nil && plan != nil {
 		info.PlanID, info.Summary = plan.ID, &plan.Summary
 	}
 	if end == nil {
-		info.Phase, info.LastHeartbeat, info.Silent = Phase(c.Phase), c.Beat, time.Since(c.Beat) > silence
+		info.Phase, info.LastHeartbeat, info.Silent = Phase(rec.Phase), rec.Beat, time.Since(rec.Beat) > silence
 		if info.Phase == PhaseApplying {
-			info.Progress = v.progressOf(ctx, c.ID)
+			info.Progress = c.progressOf(ctx, rec.ID)
 		}
 		return info, nil, nil
 	}
-	if info.Outcome = end.outcome(); end.Error != nil {
+	info.Outcome = end.outcome()
+	if end.Error != nil {
 		info.Error = end.Error.Message
 	}
 	if end.Result != nil {
@@ -123,29 +127,29 @@ func (v *view) describe(ctx context.Context, c ledger.Run, gone bool) (RunInfo, 
 }
 
 // endOf falls back on the record of the apply itself, if the run may never report its end.
-func (v *view) endOf(ctx context.Context, c ledger.Run, gone bool) (*ending, error) {
-	if c.Ending != nil {
-		if end, ok := decodeEnding(c.Ending); ok {
+func (c *call) endOf(ctx context.Context, rec ledger.Run, gone bool) (*ending, error) {
+	if rec.Ending != nil {
+		if end, ok := decodeEnding(rec.Ending); ok {
 			return end, nil
 		}
-		return nil, fmt.Errorf("the end of run %s: %w", plain.Line(c.ID), store.ErrCorrupt)
+		return nil, fmt.Errorf("the end of run %s: %w", plain.Line(rec.ID), store.ErrCorrupt)
 	}
-	if !gone && time.Since(c.Beat) <= silence {
+	if !gone && time.Since(rec.Beat) <= silence {
 		return nil, nil
 	}
-	run, isOpen, err := v.site.Ledger.FindAttempt(ctx, c.ID)
+	run, isOpen, err := c.session.Ledger.FindAttempt(ctx, rec.ID)
 	switch {
 	case err != nil:
 		return nil, err
 	case run.Outcome != "":
-		return endingFor(c.ID, Outcome(run.Outcome), "Its process did not report the details."), nil
+		return endingFor(rec.ID, Outcome(run.Outcome), "Its process did not report the details."), nil
 	case !gone && (run.ID == "" || isOpen):
 		return nil, nil
-	case run.ID != "", Phase(c.Phase) == PhaseApplying:
-		return endingFor(c.ID, OutcomeUnknown, "Its process ended without a word."), nil
+	case run.ID != "", Phase(rec.Phase) == PhaseApplying:
+		return endingFor(rec.ID, OutcomeUnknown, "Its process ended without a word."), nil
 	}
 	// An apply writes its record before it starts, so with no record nothing was applied.
-	died := fmt.Errorf("run %s died before it applied anything; if it was planning, check the lock (`tfsafe status`)", plain.Line(c.ID))
+	died := fmt.Errorf("run %s died before it applied anything; if it was planning, check the lock", plain.Line(rec.ID))
 	return &ending{Error: failureFrom(died)}, nil
 }
 

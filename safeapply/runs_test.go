@@ -79,7 +79,8 @@ func wantNumbered(t *testing.T, events []safeapply.Event, runID string, state st
 func TestARunIsListedAndItsStoredLogEqualsItsEvents(t *testing.T) {
 	s := newSite(t)
 	c := s.checkout(resources("a") + `output "answer" { value = 42 }`)
-	result := c.run(safeapply.Options{StoreLog: true, Actor: "deploy", Labels: map[string]string{"ticket": "42"}, Env: map[string]string{"TFSAFE_ORIGIN_URL": "https://ci.example.com/1"}})
+	result := c.run(safeapply.Options{StoreLog: true, Actor: "deploy", Labels: map[string]string{"ticket": "42"},
+		Env: map[string]string{"TFSAFE_ORIGIN_URL": "https://ci.example.com/1"}})
 
 	wantNumbered(t, c.events, result.RunID, c.state())
 	var phases []string
@@ -93,7 +94,8 @@ func TestARunIsListedAndItsStoredLogEqualsItsEvents(t *testing.T) {
 	}
 
 	run := s.runs()[0]
-	if run.ID != result.RunID || run.Operation != safeapply.OperationApply || run.Outcome != safeapply.Applied || run.Actor != "deploy" || run.Labels["ticket"] != "42" ||
+	if run.ID != result.RunID || run.Operation != safeapply.OperationApply || run.Outcome != safeapply.Applied || run.Actor != "deploy" ||
+		run.Labels["ticket"] != "42" ||
 		run.JobURL != "https://ci.example.com/1" || run.Summary.Add != 1 || run.Phases[safeapply.PhaseApplying] <= 0 || !run.Finished.After(run.Started) {
 		t.Errorf("run = %+v", run)
 	}
@@ -142,7 +144,8 @@ func TestRunsAreFollowedAndCancelledThroughTheStoreAlone(t *testing.T) {
 	s.wantState("a")
 
 	result, err := h.Wait(t.Context())
-	if _, typed := errors.AsType[*safeapply.TerraformError](err); !typed || safeapply.CategoryOf(err) != safeapply.CategoryInterrupted || result.Outcome != safeapply.Interrupted {
+	if _, typed := errors.AsType[*safeapply.TerraformError](err); !typed || safeapply.CategoryOf(err) != safeapply.CategoryInterrupted ||
+		result.Outcome != safeapply.Interrupted {
 		t.Errorf("Wait = %+v, %v", result, err)
 	}
 	for _, run := range s.runs() {
@@ -241,7 +244,8 @@ func TestARunNeedsNoListing(t *testing.T) {
 	}
 	c := s.checkout(resources("a"))
 	c.run(safeapply.Options{})
-	if warnings := c.eventsOf(safeapply.EventWarning); !slices.ContainsFunc(warnings, func(e safeapply.Event) bool { return strings.Contains(e.Message, "Could not record the end") }) {
+	if warnings := c.eventsOf(safeapply.EventWarning); !slices.ContainsFunc(warnings,
+		func(e safeapply.Event) bool { return strings.Contains(e.Message, "Could not record the end") }) {
 		t.Errorf("warnings = %+v", warnings)
 	}
 	s.wantState("a")

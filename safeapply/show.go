@@ -26,7 +26,7 @@ func (r *Runner) LoadPlan(ctx context.Context, path string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := plan.manifest.checkVersion(version); err != nil {
+	if err := checkVersion(&plan.manifest, version); err != nil {
 		return nil, err
 	}
 	out := r.newReporter()
@@ -34,7 +34,8 @@ func (r *Runner) LoadPlan(ctx context.Context, path string) (*Plan, error) {
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return nil, err
 	}
-	if plan.tf, err = r.terraform.WithBackend(r.backendSettings()); err != nil {
+	plan.tf, err = r.terraform.WithBackend(r.backendSettings())
+	if err != nil {
 		return nil, err
 	}
 	err = r.installingIfAdvised(ctx, out, plan.tf, func() error {

@@ -14,6 +14,8 @@ import (
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/detach"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/manifest"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -32,7 +34,7 @@ var ErrNoSupervisor = errors.New("no supervisor could take the run")
 // error, nothing has started and nothing will.
 func (r *Runner) Start(ctx context.Context, plan *Plan) (*Handle, error) {
 	plan, err := plan.reload()
-	if err = cmp.Or(err, r.checkSupervisor()); err != nil {
+	if err := cmp.Or(err, r.checkSupervisor()); err != nil {
 		return nil, err
 	}
 	if r.opts.Approve != nil {
@@ -77,12 +79,13 @@ func (r *Runner) checkSupervisor() error {
 func (r *Runner) approveHere(ctx context.Context, plan *Plan) error {
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
-	c, err := r.begin(ctx, out, cmp.Or(r.opts.Change, plan.Change), "apply")
+	c, err := r.openFor(ctx, out, "apply")
 	if err != nil {
 		return err
 	}
-	defer c.site.Close()
-	return c.explain(ctx, c.admit(ctx, plan))
+	defer c.session.Close()
+	c.introduce(ctx)
+	return c.explain(ctx, c.admit(ctx, plan, cmp.Or(r.opts.Change, plan.Change)))
 }
 
 // An order is all that a supervisor is told. It holds secrets.
@@ -92,6 +95,8 @@ type order struct {
 	State   statelock.State
 	Log     detach.Log
 	Options portableOptions
+	// Files are those that the caller has read, and nobody can read again.
+	Files tfcli.Contents
 	// StoreDir is set if the store is a directory that the caller chose.
 	StoreDir     string
 	HasInspector bool
@@ -102,7 +107,7 @@ type order struct {
 }
 
 type orderedPlan struct {
-	Manifest manifest
+	Manifest manifest.Manifest
 	Path     string
 	Contents []byte
 }
@@ -125,8 +130,8 @@ type answer struct {
 	Error *failure
 }
 
-// answerPatience is longer than a supervisor rides out a store outage.
-const answerPatience = 2 * time.Minute
+// answerTimeout is longer than a supervisor rides out a store outage.
+const answerTimeout = 2 * time.Minute
 
 func (r *Runner) handOver(ctx context.Context, o order) (*Handle, error) {
 	out := r.newReporter()
@@ -154,7 +159,7 @@ func (r *Runner) handOver(ctx context.Context, o order) (*Handle, error) {
 	defer line.Close()
 	if err := h.agree(ctx, line, message); err != nil {
 		line.Close()
-		return nil, cmp.Or(ctx.Err(), dismiss(process, err))
+		return nil, cmp.Or(ctx.Err(), stopUnused(process, err))
 	}
 	h.supervisor = process
 	return h, nil
@@ -170,15 +175,22 @@ func (r *Runner) encode(o order) (json.RawMessage, error) {
 	opts.Binary, opts.Origin = r.terraform.Binary(), new(r.detachedOrigin())
 	opts.BackendConfig, opts.BackendConfigFiles = settings.Values, settings.Files
 	o.Options.ChangeLocks.Options, o.Options.ChangeLocks.Options.Authorize = opts.ChangeLocks, nil
-	opts.Store, opts.Output, opts.OnEvent, opts.Inspector, opts.Probes, opts.Approve, opts.ChangeLocks = nil, nil, nil, nil, nil, nil, changelock.Options{}
+	opts.ChangeLocks = changelock.Options{}
+	opts.Store, opts.Output, opts.OnEvent, opts.Inspector, opts.Probes, opts.Approve = nil, nil, nil, nil, nil, nil
 	o.Options.Options = opts
 
+	files, err := r.terraform.Contents(settings)
+	if err != nil {
+		return nil, err
+	}
+	o.Files = files
 	message, err := json.Marshal(o)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoSupervisor, err)
 	}
 	// JSON changes text that is not UTF-8, and the run must be the very one that was asked for.
-	if heard, err := decodeOrder(message); err != nil || heard.Dir != o.Dir || !reflect.DeepEqual(heard.Options, o.Options) || !reflect.DeepEqual(heard.Planning, o.Planning) {
+	heard, err := decodeOrder(message)
+	if err != nil || heard.Dir != o.Dir || !reflect.DeepEqual(heard.Options, o.Options) || !reflect.DeepEqual(heard.Planning, o.Planning) {
 		return nil, fmt.Errorf("%w: a path, a variable or another option is not valid UTF-8", ErrNoSupervisor)
 	}
 	return message, nil
@@ -207,21 +219,24 @@ var errNoAnswer = errors.New("it did not answer")
 
 // agree gives the order, and lets the run start once it shows in our own store.
 func (h *Handle) agree(ctx context.Context, line *detach.Line, message json.RawMessage) error {
-	limited, cancel := context.WithTimeout(ctx, answerPatience)
+	limited, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	defer context.AfterFunc(limited, line.Close)()
 	if detach.Send(line, message) != nil {
 		return errNoAnswer
 	}
-	switch a, err := detach.Receive[answer](line); {
+	a, err := detach.Receive[answer](line)
+	switch {
 	case err != nil:
 		return errNoAnswer
 	case a.Error != nil:
 		return a.Error.err()
 	}
-	switch _, err := h.read(limited); {
+	_, err = h.read(limited)
+	switch {
 	case errors.Is(err, ErrNoRun):
-		return fmt.Errorf("%w: it uses another store than %s; open the same one in the function given to Supervise, or name it in TFSAFE_STORE", ErrNoSupervisor, h.store)
+		return fmt.Errorf("%w: it uses another store than %s; open the same one in the function given to Supervise, or name it in TFSAFE_STORE",
+			ErrNoSupervisor, h.store)
 	case err != nil:
 		return err
 	case detach.Send(line, true) != nil:
@@ -230,11 +245,11 @@ func (h *Handle) agree(ctx context.Context, line *detach.Line, message json.RawM
 	return nil
 }
 
-// dismiss sees off a supervisor that was not given its run, and returns why it was not.
-func dismiss(process *detach.Process, why error) error {
+// stopUnused waits for a supervisor whose handshake failed, and sends SIGTERM after 1 s. It returns why it failed.
+func stopUnused(process *detach.Process, why error) error {
 	state := "it is still running"
-	impatient := time.AfterFunc(time.Second, func() { _ = process.Signal(syscall.SIGTERM) })
-	defer impatient.Stop()
+	terminate := time.AfterFunc(time.Second, func() { _ = process.Signal(syscall.SIGTERM) })
+	defer terminate.Stop()
 	select {
 	case <-process.Exited:
 		state = process.State.String()

@@ -77,7 +77,8 @@ output "answer" { value = 42 }`)
 	for _, e := range whole {
 		wantNoText(t, e.Message, secret)
 	}
-	if result, err := started.Wait(t.Context()); err != nil || result.Outcome != safeapply.Applied || result.RunID != h.ID() || string(result.Outputs["answer"]) != "42" {
+	if result, err := started.Wait(t.Context()); err != nil || result.Outcome != safeapply.Applied || result.RunID != h.ID() ||
+		string(result.Outputs["answer"]) != "42" {
 		t.Errorf("Wait = %+v, %v", result, err)
 	}
 	s.wantState("a", "b")

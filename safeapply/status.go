@@ -9,10 +9,8 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/liveness"
-	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -105,85 +103,86 @@ func (s *Status) String() string {
 // few seconds. On http, and on a backend without an inspector, the only way to
 // read a lock is to try it: a free lock is then held for a moment.
 func (r *Runner) Status(ctx context.Context) (*Status, error) {
-	return reading(ctx, r, func(v *view) (*Status, error) {
-		f, err := r.judgeCurrent(ctx, v)
+	return reading(ctx, r, func(c *call) (*Status, error) {
+		_, f, err := c.judgeCurrent(ctx)
 		if err != nil {
 			return nil, err
 		}
-		status := v.statusOf(f)
-		v.addProgress(ctx, status, f)
-		if err := v.addSurroundings(ctx, status); err != nil {
+		status := c.statusOf(ctx, f)
+		c.addProgress(ctx, status, f)
+		if err := c.addSurroundings(ctx, status); err != nil {
 			return nil, err
 		}
-		if v.site.NoInspector != nil {
-			status.note("The lock was read by trying to take it (%v).", v.site.NoInspector)
+		if c.session.NoInspector != nil {
+			status.note("The lock was read by trying to take it (%v).", c.session.NoInspector)
 		}
-		status.Notes = append(status.Notes, r.doubtsAboutStore(ctx, v)...)
+		status.Notes = append(status.Notes, c.doubtsAboutStore(ctx)...)
 		return status, nil
 	})
 }
 
-// judgeCurrent reads the lock by any means, and the history if it can.
-func (r *Runner) judgeCurrent(ctx context.Context, v *view) (_ *holder.Finding, err error) {
-	if err := v.site.Backend.CheckLocking(); err != nil {
-		return nil, err
+// judgeCurrent reads the lock by any means, and returns the judge that can.
+func (c *call) judgeCurrent(ctx context.Context) (judge holder.Judge, f *holder.Finding, err error) {
+	if err := c.session.Backend.CheckLocking(); err != nil {
+		return judge, nil, err
 	}
-	if v.judge.Session, err = v.site.OrContending(ctx); err != nil {
-		return nil, err
+	judge, err = c.session.JudgeByAnyMeans(ctx)
+	if err != nil {
+		return judge, nil, err
 	}
-	history, err := locktimeout.New(v.site.Store, &r.opts.Timeouts)
-	if err == nil {
-		v.usual, err = history.Recommend(ctx, v.site.State)
+	if _, err := c.session.Usual(ctx); err != nil && !wraps[*store.RecordError](err) {
+		return judge, nil, err
 	}
-	if _, unreadable := errors.AsType[*store.RecordError](err); unreadable {
-		v.notes = append(v.notes, plain.Line(fmt.Sprintf("How long applies take is not known: %v.", err)))
-	} else if err != nil {
-		return nil, err
-	}
-	f, err := v.judge.Current(ctx)
-	return f, v.explain(ctx, err)
+	f, err = judge.Current(ctx)
+	return judge, f, c.explain(ctx, err)
 }
 
 // statusOf describes a lock's holder, and nothing else that stands in the way.
-func (v *view) statusOf(f *holder.Finding) *Status {
+func (c *call) statusOf(ctx context.Context, f *holder.Finding) *Status {
+	usual, usualErr := c.session.Usual(ctx)
 	status := &Status{
-		State: v.site.State, Store: v.site.StoreName(), Locked: f.Lock != nil, Lock: f.Lock, JobURL: f.JobURL(), OtherStore: v.judge.OtherStore(f),
-		Verdict: f.Verdict, Evidence: f.Evidence, Typical: v.usual.Typical, Longest: v.usual.Longest,
-		Holds: []Hold{}, Queue: []QueueEntry{}, Notes: slices.Clone(v.notes),
+		State: c.session.State, Store: c.session.StoreName, Locked: f.Lock != nil, Lock: f.Lock, JobURL: f.JobURL(), OtherStore: c.session.OtherStore(f),
+		Verdict: f.Verdict, Evidence: f.Evidence, Typical: usual.Typical, Longest: usual.Longest,
+		Holds: []Hold{}, Queue: []QueueEntry{},
 	}
-	if f.Run != nil {
-		status.Run, status.LastHeartbeat = &f.Run.Run, f.Run.Beat
+	if usualErr != nil {
+		status.note("How long applies take is not known: %v.", usualErr)
+	}
+	if f.Attempt != nil {
+		status.Run, status.LastHeartbeat = &f.Attempt.Run, f.Attempt.Beat
 	}
 	if f.Verdict == liveness.Alive && f.Lock.Operation == statelock.OperationApply && !f.Lock.Created.IsZero() {
-		status.Remaining, _ = v.usual.Remaining(time.Since(f.Lock.Created))
+		status.Remaining, _ = usual.Remaining(time.Since(f.Lock.Created))
 	}
 	if status.OtherStore != "" {
-		status.note("The lock says that its run is recorded in %s, but this looked in %s. If that store is yours, ask again with it.", status.OtherStore, status.Store)
+		status.note("The lock says that its run is recorded in %s, but this looked in %s. If that store is yours, ask again with it.",
+			status.OtherStore, status.Store)
 	}
 	return status
 }
 
 // addSurroundings adds the holds, the queue and what runs without the lock.
-func (v *view) addSurroundings(ctx context.Context, status *Status) error {
-	blocks, err := holder.ReadBlocks(ctx, v.site.Ledger, "")
+func (c *call) addSurroundings(ctx context.Context, status *Status) error {
+	blocks, err := holder.ReadBlocks(ctx, c.session.Ledger, "")
 	if err != nil {
 		return err
 	}
 	status.Holds = holdsOf(blocks.InForce(status.Lock))
-	for _, run := range blocks.Going {
+	for _, run := range blocks.Active {
 		if !status.Locked {
 			status.Unlocked = append(status.Unlocked, run.ID)
 		}
 		if slices.ContainsFunc(blocks.Holds, func(h ledger.Hold) bool { return h.RunID == run.ID && h.Cause == ledger.LockLost }) {
 			status.note("Apply %s by %s lost its lock and is still running, so it will write state again.", run.ID, run.Who)
 		} else if !status.Locked {
-			status.note("Apply %s by %s is under way. Unless it is just starting or ending, its lock is not where this looked: check the backend's lock settings.", run.ID, run.Who)
+			status.note("Apply %s by %s is under way. Unless it is just starting or ending, "+
+				"its lock is not where this looked: check the backend's lock settings.", run.ID, run.Who)
 		}
 	}
 	for _, plugin := range holder.Leftovers(blocks.Open...) {
 		status.note("A provider plugin (PID %d) outlived its Terraform, and could still finish a create. Unlocking or recovering ends it first.", plugin.PID)
 	}
-	entries, err := queue.New(v.site.Store, v.site.State).List(ctx)
+	entries, err := c.session.Queue.List(ctx)
 	if unreadable, ok := errors.AsType[*store.RecordError](err); ok {
 		status.note("The queue is not known: %v.", unreadable)
 		return nil
@@ -201,15 +200,16 @@ func (s *Status) note(format string, args ...any) {
 const privateStoreNote = "No store was named, so this is the default one, which only this user on this machine sees. Runs elsewhere ignore its holds and queue."
 
 // doubtsAboutStore says why this may not be the store that the state's runs use.
-func (r *Runner) doubtsAboutStore(ctx context.Context, v *view) (doubts []string) {
-	if r.defaultStore && v.site.State.Backend != statelock.Local {
+func (c *call) doubtsAboutStore(ctx context.Context) (doubts []string) {
+	if c.runner.defaultStore && c.session.State.Backend != statelock.Local {
 		doubts = append(doubts, privateStoreNote)
 	}
-	if v.usual.Samples > 0 {
+	if usual, _ := c.session.Usual(ctx); usual.Samples > 0 {
 		return doubts
 	}
-	if used, err := v.site.Ledger.HasAttempts(ctx); err == nil && !used {
-		doubts = append(doubts, plain.Line(fmt.Sprintf("%s has no record of any run on %s. Check the store, the directory and the workspace.", v.site.StoreName(), v.site.State)))
+	if used, err := c.session.Ledger.HasAttempts(ctx); err == nil && !used {
+		doubts = append(doubts, plain.Line(fmt.Sprintf("%s has no record of any run on %s. Check the store, the directory and the workspace.",
+			c.session.StoreName, c.session.State)))
 	}
 	return doubts
 }

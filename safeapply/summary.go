@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
@@ -23,7 +24,7 @@ const (
 	ActionImport Action = "import"
 	ActionMove   Action = "move"
 	ActionRead   Action = "read"
-	// ActionOpen opens an ephemeral resource, which is never stored.
+	// ActionOpen opens an ephemeral resource, which changes nothing. A new plan does not list it.
 	ActionOpen Action = "open"
 	// ActionInvoke runs an action block. The address is the block's.
 	ActionInvoke Action = "invoke"
@@ -32,12 +33,15 @@ const (
 
 // isUnknown is also true of "noop", which is how Terraform prints an action that it has no word for.
 func isUnknown(c ResourceChange) bool {
-	return !slices.Contains([]Action{ActionCreate, ActionUpdate, ActionDelete, ActionReplace, ActionForget, ActionImport, ActionMove, ActionRead, ActionOpen, ActionInvoke}, c.Action)
+	return !slices.Contains([]Action{
+		ActionCreate, ActionUpdate, ActionDelete, ActionReplace, ActionForget, ActionImport, ActionMove, ActionRead, ActionOpen, ActionInvoke,
+	}, c.Action)
 }
 
-func changesOf(found []outcome.Change) (changes []ResourceChange) {
-	for _, c := range found {
-		changes = append(changes, ResourceChange{c.Address, c.PreviousAddress, Action(c.Action)})
+func changesOf(found []outcome.Change) []ResourceChange {
+	changes := make([]ResourceChange, len(found))
+	for i, c := range found {
+		changes[i] = ResourceChange{c.Address, c.PreviousAddress, Action(c.Action)}
 	}
 	return changes
 }
@@ -66,44 +70,12 @@ type Summary struct {
 	Recreates []string `json:"recreates"`
 }
 
-func summarize(hasChanges bool, changes, drift []ResourceChange) Summary {
-	s := Summary{HasChanges: hasChanges || len(changes) > 0, Changes: append([]ResourceChange{}, changes...), Drifted: []ResourceChange{}, Recreates: []string{}}
-	deleted := map[string]bool{}
-	for _, d := range drift {
-		if d.Action != ActionMove && d.Action != ActionNone {
-			s.Drifted = append(s.Drifted, d)
-			deleted[d.Address] = d.Action == ActionDelete
-		}
+// summaryOf returns a copy, which the caller is free to change.
+func summaryOf(s manifest.Summary) Summary {
+	return Summary{
+		HasChanges: s.HasChanges, Add: s.Add, Change: s.Change, Destroy: s.Destroy,
+		Changes: changesOf(s.Changes), Drifted: changesOf(s.Drifted), Recreates: append([]string{}, s.Recreates...),
 	}
-	for _, c := range changes {
-		if c.Action == ActionCreate || c.Action == ActionReplace {
-			s.Add++
-		}
-		if c.Action == ActionDelete || c.Action == ActionReplace {
-			s.Destroy++
-		}
-		if c.Action == ActionUpdate {
-			s.Change++
-		}
-		if c.Action == ActionCreate && deleted[c.Address] {
-			s.Recreates = append(s.Recreates, c.Address)
-		}
-	}
-	return s
-}
-
-// touched returns the addresses that an apply alters, with both ends of each move.
-func (s Summary) touched() []string {
-	addresses := []string{} // to a change lock, nil means every resource
-	for _, c := range s.Changes {
-		if c.Action != ActionRead && c.Action != ActionOpen {
-			addresses = append(addresses, c.Address)
-		}
-		if c.PreviousAddress != "" {
-			addresses = append(addresses, c.PreviousAddress)
-		}
-	}
-	return addresses
 }
 
 // String returns the counts, on one line.

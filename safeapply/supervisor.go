@@ -75,7 +75,8 @@ func (h *handover) serve(ctx context.Context, connect func(context.Context, stri
 	if err != nil {
 		return err
 	}
-	if h.log, err = o.Log.Create(); err != nil {
+	h.log, err = o.Log.Create()
+	if err != nil {
 		return fmt.Errorf("%w: making its log: %w", ErrNoSupervisor, err)
 	}
 	defer h.log.Close()
@@ -99,7 +100,8 @@ func (o *order) runner(ctx context.Context, connect func(context.Context, string
 	opts := o.Options.Options
 	opts.ChangeLocks = o.Options.ChangeLocks.Options
 	if o.StoreDir != "" {
-		if opts.Store, err = store.NewDir(o.StoreDir); err != nil {
+		opts.Store, err = store.NewDir(o.StoreDir)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +113,7 @@ func (o *order) runner(ctx context.Context, connect func(context.Context, string
 	if o.HasInspector && opts.Inspector == nil || len(opts.Probes) < o.Probes {
 		return nil, fmt.Errorf("%w: it lacks the caller's inspector or probes; set them in the function given to Supervise", ErrNoSupervisor)
 	}
-	return New(o.Dir, &opts)
+	return newRunner(o.Dir, &opts, o.Files)
 }
 
 func (h *handover) feed() *spool.Feed { return spool.NewFeed(h.log.Append) }
@@ -125,7 +127,8 @@ func (h *handover) confirm(state statelock.State) error {
 	if detach.Send(h.line, answer{}) == nil {
 		h.confirmed, _ = detach.Receive[bool](h.line)
 	}
-	if h.line.Close(); !h.confirmed {
+	h.line.Close()
+	if !h.confirmed {
 		return errors.New("the caller withdrew the run")
 	}
 	return nil

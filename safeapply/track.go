@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/background"
+	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/detach"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
@@ -22,56 +23,72 @@ import (
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-// steps are what one kind of run does. Their context also ends when the run is cancelled from elsewhere.
-type steps func(context.Context, *call) (*Result, error)
-
-// perform makes a run of some steps: it is listed, and can be followed and cancelled.
-// The steps give up the turn, so that nobody waits for the tidying or for our output.
-func (r *Runner) perform(ctx context.Context, purpose ledger.Purpose, change string, commands []string, do steps) (result *Result, err error) {
-	out := r.newRunReporter()
+// track makes a run of some steps, which start these Terraform commands. The steps' context also
+// ends when the run is cancelled from elsewhere. They give up their turn before they return,
+// so that nobody waits for the tidying or for our output.
+func (r *Runner) track(ctx context.Context, change string, commands []string,
+	steps func(context.Context, *run) (*Result, error),
+) (result *Result, err error) {
+	out := r.newRunReporter(commands)
 	defer func() {
-		if missed := out.drain(ctx); result != nil {
+		missed := out.drain(ctx)
+		if result != nil {
 			result.OutputErr = missed
 		}
 		r.handover.end(endingOf(result, err, out.count()))
 	}()
-	c, err := r.begin(ctx, out, change, commands...)
+	c, err := r.openFor(ctx, out, commands...)
 	if err != nil {
 		return nil, err
 	}
-	defer c.site.Close()
-	if err := c.open(ctx, purpose); err != nil {
+	defer c.session.Close()
+	job, err := c.newJob(ctx, out.runID, change)
+	if err != nil {
 		return nil, err
 	}
+	c.introduce(ctx)
+	tracker, err := c.list(ctx, change, slices.Contains(commands, "apply"))
+	if err != nil {
+		return nil, err
+	}
+	rn := &run{call: c, job: job, tracker: tracker}
+
 	cancellable, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c.tracker.Start(cancellable, func(by string) {
-		c.Notice("Stopping, at the request of %s.", by)
+	tracker.Start(cancellable, func(by string) {
+		out.Notice("Stopping, at the request of %s.", by)
 		cancel()
 	})
-
-	result, err = do(cancellable, c)
+	result, err = steps(cancellable, rn)
 	out.enter("")
 	err = c.explain(ctx, err)
-	c.tracker.Stop()
-	if by := c.tracker.Run().CancelledBy; by != "" && errors.Is(err, context.Canceled) {
+	tracker.Stop()
+	if by := tracker.Run().CancelledBy; by != "" && errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("cancelled by %s: %w", plain.Line(by), err)
 	}
-	if ledger.IsInPassing(ctx) {
-		c.site.Persist(ctx, "take the run off the list", c.tracker.Discard)
+
+	if bridge.To(r).Unlisted {
+		c.session.Persist(ctx, "take the run off the list", tracker.Discard)
 		return result, err
 	}
-	c.close(ctx, result, err)
-	c.prune(ctx, result)
+	rn.recordEnd(ctx, result, err)
+	rn.prune(ctx, result)
 	return result, err
 }
 
 // newRunReporter returns a reporter whose events say which run they belong to.
-func (r *Runner) newRunReporter() *reporter {
+func (r *Runner) newRunReporter(commands []string) *reporter {
 	out := r.newReporter()
-	out.runID, out.keepsLog = record.NewID(), r.opts.StoreLog
+	out.runID = record.NewID()
+	out.keepsLog = r.opts.StoreLog
 	if h := r.handover; h != nil {
-		out.runID, out.log = h.id, h.feed()
+		out.runID = h.id
+		out.log = h.feed()
+	}
+	if commands[0] == "plan" {
+		r.opening.Store(out.opening)
+	} else if ofPlan := r.opening.Swap(nil); ofPlan != nil {
+		out.opening = ofPlan
 	}
 	if _, backend, err := r.identify(); err == nil { // otherwise, once the directory is initialised
 		out.state = backend.State()
@@ -79,88 +96,81 @@ func (r *Runner) newRunReporter() *reporter {
 	return out
 }
 
-// open lists the run. Nothing that guards the state depends on that, so only a
-// supervised run, which nobody could find otherwise, is refused without it.
-func (c *call) open(ctx context.Context, purpose ledger.Purpose) error {
+// list returns the tracker that lists the run. Nothing that guards the state depends on
+// that, so only a supervised run, which nobody could find otherwise, is refused without it.
+func (c *call) list(ctx context.Context, change string, toApply bool) (*ledger.Tracker, error) {
 	r := c.runner
 	entry := ledger.Run{
-		ID: c.runID, Purpose: purpose, Actor: r.actor(), Who: proc.Who(), Labels: r.opts.Labels, Change: c.job.Change,
+		ID: c.out.runID, Purpose: ledger.ToPlan, Actor: r.actor(), Who: proc.Who(), Labels: r.opts.Labels, Change: change,
 		Process: proc.Self(), Supervised: r.handover != nil, HasLog: r.opts.StoreLog, Started: time.Now().UTC(), Phases: map[string]time.Duration{},
 	}
 	if job := r.origin.Job; job != nil {
 		entry.JobURL = job.URL
 	}
-	c.tracker = c.site.HastyLedger(func(error) {}).NewTracker(entry) // the run's other writes report an outage
-	c.reportTo(c.tracker)
-	c.job.Call = &attempt.Call{ID: c.runID, Attempting: c.attempting, Beaten: func() { c.enter(PhaseWaiting) }}
-	if purpose == ledger.ToApply {
-		r.noteLatest(c.site.State, c.runID)
+	if toApply {
+		entry.Purpose = ledger.ToApply
+		r.noteLatest(c.session.State, entry.ID)
 	}
+	tracker := c.session.LedgerWithoutRetries(func(error) {}).NewTracker(entry) // the run's other writes report an outage
+	c.out.reportTo(tracker)
 	if r.handover == nil {
-		return nil // the tracker writes the record once it starts
+		return tracker, nil // it writes the record once it starts
 	}
+
 	lasting, cancel := background.WithGrace(ctx, briefFlush) // a write that is cancelled might still land
 	defer cancel()
-	err := c.tracker.Open(lasting, c.site.Ledger)
+	err := tracker.Open(lasting, c.session.Ledger)
 	if err == nil {
-		err = r.handover.confirm(c.site.State)
+		err = r.handover.confirm(c.session.State)
 	}
 	if err != nil {
-		_ = c.tracker.Discard(lasting)
+		_ = tracker.Discard(lasting)
 	}
-	return err
-}
-
-func (c *call) attempting(operation statelock.Operation) {
-	if operation == statelock.OperationApply {
-		c.enter(PhaseApplying)
-	} else {
-		c.enter(PhasePlanning)
-	}
+	return tracker, err
 }
 
 // notePlan tells those who list runs what this one is about to do.
-func (c *call) notePlan(plan *Plan) {
+func (rn *run) notePlan(plan *Plan) {
 	if data, err := json.Marshal(plan); err == nil {
-		c.tracker.Update(func(entry *ledger.Run) { entry.Plan = data })
+		rn.tracker.Update(func(entry *ledger.Run) { entry.Plan = data })
 	}
 }
 
-// close records how the run ended. Only an apply is worth holding up a stop for.
-func (c *call) close(ctx context.Context, result *Result, failure error) {
+// recordEnd records how the run ended. Only an apply is worth holding up a stop for.
+func (rn *run) recordEnd(ctx context.Context, result *Result, failure error) {
 	lasting, cancel := background.WithGrace(ctx, briefFlush)
 	defer cancel()
-	end := endingOf(result, failure, c.count())
+	end := endingOf(result, failure, rn.out.count())
 	if result != nil {
 		lasting = context.WithoutCancel(ctx)
 		end.Result.Plan = nil // the record has it already
 	}
-	if !c.runner.opts.StoreLog {
+	if !rn.runner.opts.StoreLog {
 		end.withholdOutput()
 	}
 	data, err := json.Marshal(end)
 	if err == nil {
-		err = c.tracker.Close(lasting, c.site.Ledger, data)
+		err = rn.tracker.Close(lasting, rn.session.Ledger, data)
 	}
 	if err != nil {
-		c.Warn("Could not record the end of run %s, so other machines may take it to be still going: %v", c.runID, err)
+		rn.out.Warn("Could not record the end of run %s, so other machines may take it to be still going: %v", rn.job.RunID, err)
 	}
 }
 
 // pruneBudget bounds the tidying after a run. What is left waits for the next.
 const pruneBudget = 2 * time.Second
 
-func (c *call) prune(ctx context.Context, result *Result) {
-	if result != nil && result.RecordLeftOpen || !ledger.IsDueToPrune(c.runID) && !c.job.Call.SawOpenRuns {
+func (rn *run) prune(ctx context.Context, result *Result) {
+	if result != nil && result.RecordLeftOpen || !ledger.IsDueToPrune(rn.job.RunID) && !rn.job.SawOpenAttempts {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, pruneBudget)
 	defer cancel()
-	records := c.site.HastyLedger(func(error) {})
+	records := rn.session.LedgerWithoutRetries(func(error) {})
 	if result != nil && result.Outcome == Applied {
 		_ = records.Prune(ctx, result.started)
 	}
-	_ = records.PruneRuns(ctx, c.tracker.Run().Purpose)
+	_ = records.PruneRuns(ctx, rn.tracker.Run().Purpose)
 }
 
 func (r *Runner) actor() string {
@@ -181,11 +191,10 @@ func (r *Runner) noteLatest(state statelock.State, runID string) {
 	}
 }
 
-// localLog returns where this machine would keep a supervised run's events.
-func localLog(s *session.Session, runID string) (detach.Log, error) {
-	dir, err := s.LocalDir()
-	if err != nil {
-		return "", err
+// localLog returns where this machine would keep a supervised run's events, or "" if it has no such place.
+func localLog(s *session.Session, runID string) detach.Log {
+	if s.LocalDir == "" {
+		return ""
 	}
-	return detach.Log(filepath.Join(dir, "output", s.State.Key(), runID)), nil
+	return detach.Log(filepath.Join(s.LocalDir, "output", s.State.Key(), runID))
 }

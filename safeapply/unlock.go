@@ -39,44 +39,47 @@ type UnlockResult struct {
 // writes the decision and its evidence to the audit trail.
 func (r *Runner) Unlock(ctx context.Context, req UnlockRequest) (*UnlockResult, error) {
 	id := strings.TrimSpace(req.LockID)
-	removal := holder.Removal{By: strings.TrimSpace(req.By), Attestation: strings.TrimSpace(req.Attestation), Hold: req.Hold, StoreUnreachable: req.StoreUnreachable}
+	removal := holder.Removal{By: strings.TrimSpace(req.By), Attestation: strings.TrimSpace(req.Attestation), Hold: req.Hold,
+		StoreUnreachable: req.StoreUnreachable}
 	if id == "" || removal.By == "" {
 		return nil, errors.New("an unlock needs the lock's ID and the name of whoever decides it")
 	}
-	return reading(ctx, r, func(v *view) (*UnlockResult, error) {
-		f, err := r.judgeCurrent(ctx, v)
+	return reading(ctx, r, func(c *call) (*UnlockResult, error) {
+		judge, f, err := c.judgeCurrent(ctx)
 		if err != nil {
 			return nil, err
 		}
-		status := v.statusOf(f)
+		status := c.statusOf(ctx, f)
 		switch {
 		case f.Lock == nil:
 			return &UnlockResult{Status: status, Holds: []Hold{}}, nil
 		case f.Lock.ID == "":
-			return nil, refuseUnlock(ErrNotRemovable, status, "the %s backend does not say whose lock this is; it frees itself once its holder is gone", status.State.Backend)
+			return nil, refuseUnlock(ErrNotRemovable, status, "the %s backend does not say whose lock this is; it frees itself once its holder is gone",
+				status.State.Backend)
 		case f.Lock.ID != id:
-			return nil, refuseUnlock(ErrOtherLock, status, "%q is not the lock that is held: %s. Check the status again (`tfsafe status`)", id, status)
+			return nil, refuseUnlock(ErrOtherLock, status, "%q is not the lock that is held: %s. Check the status again", id, status)
 		}
-		removed, err := v.judge.Unlock(ctx, f, removal)
+		removed, err := judge.Unlock(ctx, f, removal)
 		if err != nil {
-			return nil, v.explainRemoval(f, err)
+			return nil, c.explainRemoval(ctx, f, err)
 		}
 		if len(removed.Holds) == 0 && len(f.Suspects) == 0 && holder.MayWrite(f.Lock) {
-			v.Warn("The holder left no run record, and its work may be missing from state. Check its log in a recovery report (`tfsafe recover report --log FILE`).")
+			c.out.Warn("The holder left no run record, and its work may be missing from state. Check its log in a recovery report.")
 		}
 		return &UnlockResult{Removed: removed.ByUs, Status: status, Holds: holdsOf(removed.Holds)}, nil
 	})
 }
 
-func (v *view) explainRemoval(f *holder.Finding, err error) error {
-	switch status := v.statusOf(f); {
+func (c *call) explainRemoval(ctx context.Context, f *holder.Finding, err error) error {
+	status := c.statusOf(ctx, f)
+	switch {
 	case errors.Is(err, holder.ErrAlive):
 		return refuseUnlock(ErrHolderAlive, status, "%s. Let it finish, or stop it gracefully where it runs", status)
 	case errors.Is(err, holder.ErrNeedsAttestation):
 		return refuseUnlock(ErrNeedsAttestation, status, "%s. Find the holder, and if it has ended, attest how you know", status)
 	case errors.Is(err, holder.ErrOtherStore):
 		return refuseUnlock(ErrOtherStore, status, "the lock says that its run is recorded in %s, and this looked in %s. If that store is yours, ask again "+
-			"with it, since it may show that the holder is alive. Only if it cannot be reached, say so (`--store-unreachable`)", status.OtherStore, status.Store)
+			"with it, since it may show that the holder is alive. Only if it cannot be reached, say so", status.OtherStore, status.Store)
 	case errors.Is(err, holder.ErrLeftovers):
 		return refuseUnlock(ErrLeftoverPlugins, status, "%w", err)
 	case errors.Is(err, statelock.ErrReplaced):

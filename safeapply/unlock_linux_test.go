@@ -126,7 +126,8 @@ func TestUnlockingADeadApplyRecordsAndHoldsFirst(t *testing.T) {
 	must(t, err)
 
 	entries := c.wantAudit("unlock", "hold_set", "unlock_result")
-	if decision := entries[0]; len(before) != 2 || decision.By != "oncall" || decision.Lock.ID != run.LockID || decision.Verdict != liveness.Dead || len(decision.Evidence) == 0 {
+	if decision := entries[0]; len(before) != 2 || decision.By != "oncall" || decision.Lock.ID != run.LockID || decision.Verdict != liveness.Dead ||
+		len(decision.Evidence) == 0 {
 		t.Errorf("%d entries came before the removal; the decision is %+v", len(before), decision)
 	}
 	if !result.Removed || s.backend.LockID() != "" {
@@ -254,7 +255,8 @@ func TestStatusLinksTheJobAndSaysHowLongAppliesTake(t *testing.T) {
 	run := c.start(safeapply.Options{Env: map[string]string{"GITLAB_CI": "true", "CI_JOB_URL": "http://127.0.0.1/infra/-/jobs/7", "CI_JOB_ID": "7"}})
 	c.awaitBoundRunInFlight("b")
 	status := c.status()
-	if status.JobURL != "http://127.0.0.1/infra/-/jobs/7" || status.Verdict != liveness.Alive || status.Lock.Operation != statelock.OperationApply || status.Typical == 0 {
+	if status.JobURL != "http://127.0.0.1/infra/-/jobs/7" || status.Verdict != liveness.Alive || status.Lock.Operation != statelock.OperationApply ||
+		status.Typical == 0 {
 		t.Errorf("status = %+v", status)
 	}
 	c.Release("b")

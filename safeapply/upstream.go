@@ -10,21 +10,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-// A boundUpstream is an upstream's outputs, as they were while planning.
-type boundUpstream struct {
-	Dir   string          `json:"dir"`
-	State statelock.State `json:"state"`
-	// Outputs holds a seal for each name.
-	Outputs map[string]string `json:"outputs"`
+func upstreamOf(b manifest.Upstream) Upstream {
+	return Upstream{Dir: b.Dir, Workspace: b.State.Workspace}
 }
-
-func (b boundUpstream) upstream() Upstream { return Upstream{Dir: b.Dir, Workspace: b.State.Workspace} }
 
 // An upstreamReading holds outputs in clear, and so stays in memory.
 type upstreamReading struct {
@@ -33,14 +28,8 @@ type upstreamReading struct {
 	state statelock.State
 }
 
-// bind also keys its seals with the upstream's lineage, since a plan's reader may have no right to that state.
-func (r upstreamReading) bind(key sealKey) boundUpstream {
-	key = key.with([]byte(r.Lineage))
-	bound := boundUpstream{Dir: r.dir, State: r.state, Outputs: map[string]string{}}
-	for name, output := range r.Outputs {
-		bound.Outputs[name] = key.seal(name, string(output.Type), string(output.Value))
-	}
-	return bound
+func (r upstreamReading) bind(key manifest.Key) manifest.Upstream {
+	return manifest.Upstream{Dir: r.dir, State: r.state, Outputs: key.SealOutputs(r.Published)}
 }
 
 // checkApplied refuses to take an empty state for one whose outputs have not
@@ -56,10 +45,11 @@ func (r upstreamReading) checkApplied() error {
 // readUpstreams comes before planning, so that a change during the plan outdates it.
 func (c *call) readUpstreams(ctx context.Context, after []Upstream, toApply bool) (readings []upstreamReading, err error) {
 	for _, u := range after {
-		if u.Dir, err = portablePath(c.site.Terraform.Dir(), u.Dir); err != nil {
+		u.Dir, err = manifest.PortablePath(c.session.Terraform.Dir(), u.Dir)
+		if err != nil {
 			return nil, err
 		}
-		u.Workspace = cmp.Or(u.Workspace, c.site.State.Workspace)
+		u.Workspace = cmp.Or(u.Workspace, c.session.State.Workspace)
 		reading, err := c.readUpstream(ctx, u)
 		switch {
 		case err != nil:
@@ -67,9 +57,9 @@ func (c *call) readUpstreams(ctx context.Context, after []Upstream, toApply bool
 		case reading.Empty && toApply:
 			return nil, reading.checkApplied()
 		case reading.Empty:
-			c.Warn("The upstream %s has an empty %s, so this plan can be reviewed but not applied.", plain.Line(u.Dir), plain.Line(reading.state.String()))
+			c.out.Warn("The upstream %s has an empty %s, so this plan can be reviewed but not applied.", plain.Line(u.Dir), plain.Line(reading.state.String()))
 		default:
-			c.Notice("Binding the plan to the outputs of %s, in the %s.", plain.Line(u.Dir), plain.Line(reading.state.String()))
+			c.out.Notice("Binding the plan to the outputs of %s, in the %s.", plain.Line(u.Dir), plain.Line(reading.state.String()))
 		}
 		readings = append(readings, reading)
 	}
@@ -77,12 +67,12 @@ func (c *call) readUpstreams(ctx context.Context, after []Upstream, toApply bool
 }
 
 // bindUpstreams reads the outputs once more, since it is not known which ones the plan saw if they differ.
-func (c *call) bindUpstreams(ctx context.Context, before []upstreamReading, key sealKey) (bound []boundUpstream, err error) {
+func (c *call) bindUpstreams(ctx context.Context, before []upstreamReading, key manifest.Key) (bound []manifest.Upstream, err error) {
 	for _, reading := range before {
 		b := reading.bind(key)
-		now, err := c.readUpstream(ctx, b.upstream())
+		now, err := c.readUpstream(ctx, upstreamOf(b))
 		if err == nil {
-			err = b.compare(now.bind(key))
+			err = compareUpstream(b, now.bind(key))
 		}
 		if err != nil {
 			return nil, err
@@ -92,15 +82,15 @@ func (c *call) bindUpstreams(ctx context.Context, before []upstreamReading, key 
 	return bound, nil
 }
 
-func (c *call) checkUpstream(ctx context.Context, bound boundUpstream, key sealKey) error {
-	now, err := c.readUpstream(ctx, bound.upstream())
+func (c *call) checkUpstream(ctx context.Context, bound manifest.Upstream, key manifest.Key) error {
+	now, err := c.readUpstream(ctx, upstreamOf(bound))
 	if err != nil {
 		return err
 	}
-	return cmp.Or(bound.compare(now.bind(key)), now.checkApplied())
+	return cmp.Or(compareUpstream(bound, now.bind(key)), now.checkApplied())
 }
 
-func (b boundUpstream) compare(now boundUpstream) error {
+func compareUpstream(b, now manifest.Upstream) error {
 	dir := plain.Line(b.Dir)
 	if now.State != b.State {
 		return refusePlan(ErrOtherState, "it comes after the %s, and %s now uses the %s; initialise that directory as it was, or plan again",
@@ -129,14 +119,15 @@ func (c *call) readUpstream(ctx context.Context, u Upstream) (upstreamReading, e
 	reading := upstreamReading{dir: u.Dir}
 	r, err := c.upstreamRunner(u)
 	if err == nil {
-		reading.state, reading.Published, err = r.readOutputs(ctx, c.reporter)
+		reading.state, reading.Published, err = r.readOutputs(ctx, c.out)
 	}
 	switch {
 	case errors.Is(err, ErrNoWorkspace):
-		return reading, fmt.Errorf("reading the outputs of the upstream %s: %w, and name the upstream's workspace if it differs (`--after DIR:WORKSPACE`)", plain.Line(u.Dir), err)
+		return reading, fmt.Errorf("reading the outputs of the upstream %s: %w, and name the upstream's workspace if it differs, as DIR:WORKSPACE",
+			plain.Line(u.Dir), err)
 	case err != nil:
 		return reading, fmt.Errorf("reading the outputs of the upstream %s: %w", plain.Line(u.Dir), err)
-	case reading.state == c.site.State:
+	case reading.state == c.session.State:
 		return reading, fmt.Errorf("the upstream %s uses the very state that is being planned; name another root module", plain.Line(u.Dir))
 	}
 	return reading, nil
@@ -144,8 +135,8 @@ func (c *call) readUpstream(ctx context.Context, u Upstream) (upstreamReading, e
 
 // upstreamRunner shares the binary and the credentials, but nothing that chooses this call's own state.
 func (c *call) upstreamRunner(u Upstream) (*Runner, error) {
-	tf, opts := c.site.Terraform, &c.runner.opts
-	dir := resolvePath(tf.Dir(), u.Dir)
+	tf, opts := c.session.Terraform, &c.runner.opts
+	dir := manifest.ResolvePath(tf.Dir(), u.Dir)
 	if files, _ := tfconfig.Files(dir); len(files) == 0 {
 		return nil, fmt.Errorf("%s holds no Terraform configuration; name the upstream from the directory of the one being planned", dir)
 	}

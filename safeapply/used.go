@@ -26,7 +26,7 @@ func (e *PlanUsedError) Error() string {
 	case Applied, NoChanges:
 		return text + "succeeded; for further changes, plan again"
 	case "":
-		return text + "no end of it is on record; follow that run (`tfsafe attach " + plain.Word(id) + "`), or plan again"
+		return text + "no end of it is on record; follow that run, or plan again"
 	case StateNotSaved, LockLost, OutcomeUnknown:
 		return text + fmt.Sprintf("ended as %q; recover from that, and then plan again", e.Outcome)
 	}
@@ -35,6 +35,6 @@ func (e *PlanUsedError) Error() string {
 
 // refuseUsed explains a plan's use. The refusal stands even if the run cannot be read.
 func (c *call) refuseUsed(ctx context.Context, use ledger.PlanUse) error {
-	run, _, _ := c.site.Ledger.FindAttempt(ctx, use.RunID)
+	run, _, _ := c.session.Ledger.FindAttempt(ctx, use.RunID)
 	return refusePlan(ErrPlanUsed, "%w", &PlanUsedError{RunID: use.RunID, Began: use.Time, Outcome: Outcome(run.Outcome)})
 }

@@ -2,21 +2,27 @@ package safeapply
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/background"
+	"github.com/tfsafe/tfsafe/internal/holder"
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
 // verify refuses a plan that was made for anything but this call. Whether it
 // is stale only Terraform can tell, once it has the lock.
-func (c *call) verify(ctx context.Context, plan *Plan) error {
-	m, state, tf := &plan.manifest, c.site.State, c.site.Terraform
+func (c *call) verify(ctx context.Context, plan *Plan, change string) error {
+	m, state, tf := &plan.manifest, c.session.State, c.session.Terraform
 	version, err := tf.Version(ctx)
 	if err != nil {
 		return err
@@ -26,17 +32,17 @@ func (c *call) verify(ctx context.Context, plan *Plan) error {
 	case err != nil:
 		return err
 	case m.Refused != nil:
-		return refusePlan(m.Refused.Reason, "it broke the policy when it was made, so it must be planned again: %s", plain.Line(m.Refused.Message))
+		return refusePlan(Refusal(m.Refused.Reason), "it broke the policy when it was made, so it must be planned again: %s", plain.Line(m.Refused.Message))
 	case m.State.Workspace != state.Workspace:
 		return refusePlan(ErrOtherWorkspace, "it is for workspace %q, and this is %q; name its workspace", m.State.Workspace, state.Workspace)
 	case m.State != state:
 		return refusePlan(ErrOtherState, "it is for %s, and this directory uses %s; apply it where it belongs", plain.Line(m.State.String()), state)
-	case m.checkVersion(version) != nil:
-		return m.checkVersion(version)
+	case checkVersion(m, version) != nil:
+		return checkVersion(m, version)
 	case m.Dependencies != dependencies:
 		return refusePlan(ErrOtherDependencies, ".terraform.lock.hcl differs from the one it was made with; use that file, or plan again")
-	case m.Change != "" && m.Change != c.job.Change:
-		return refusePlan(ErrOtherChange, "it is for change %q, not %q; plan again", m.Change, c.job.Change)
+	case m.Change != "" && m.Change != change:
+		return refusePlan(ErrOtherChange, "it is for change %q, not %q; plan again", m.Change, change)
 	}
 	plan.tf = tf
 	if err := c.checkUnused(ctx, plan); err != nil {
@@ -48,11 +54,46 @@ func (c *call) verify(ctx context.Context, plan *Plan) error {
 	if err := rehearse(ctx, tf); err != nil {
 		return err
 	}
-	// An earlier release, behind a wrapper that garbles output, saved manifests that list nothing.
+	// A manifest of format 1 may list nothing only because a wrapper garbled the output.
 	if len(m.Summary.Changes) > 0 && !tf.HasVariables() {
 		return nil
 	}
-	return c.runner.installingIfAdvised(ctx, c.reporter, tf, func() error { return plan.checkAgainstContents(ctx) })
+	return c.runner.installingIfAdvised(ctx, c.out, tf, func() error { return plan.checkAgainstContents(ctx) })
+}
+
+func checkVersion(m *manifest.Manifest, version tfmsg.Version) error {
+	if m.Version != version.String() {
+		return refusePlan(ErrOtherVersion, "it was made by %s, and this is %s; use that release, or plan again", plain.Line(m.Version), version)
+	}
+	return nil
+}
+
+// checkBindings refuses a plan whose upstream outputs or side files are not as they were.
+func (c *call) checkBindings(ctx context.Context, plan *Plan) error {
+	m := &plan.manifest
+	if len(m.Files)+len(m.Upstream) == 0 {
+		return nil
+	}
+	key := manifest.KeyOf(plan.bytes())
+	for _, bound := range m.Upstream {
+		if err := c.checkUpstream(ctx, bound, key); err != nil {
+			return err
+		}
+	}
+	// Files on this machine can change at any moment, so they are checked last.
+	for _, f := range m.Files {
+		name := plain.Line(f.Path)
+		changed, err := f.Changed(ctx, c.session.Terraform.Dir(), plan.path, key)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return refusePlan(ErrFileChanged, "it is bound to %s, which is missing (%w); bring that along with the plan, or plan again", name, err)
+		case err != nil:
+			return fmt.Errorf("reading %s, which the plan is bound to: %w", name, err)
+		case changed:
+			return refusePlan(ErrFileChanged, "%s is not what it was made with; bring that along with the plan, or plan again", name)
+		}
+	}
+	return nil
 }
 
 // checkAfterWait checks again what time can undo, just before Terraform starts.
@@ -64,7 +105,7 @@ func (c *call) checkAfterWait(ctx context.Context, plan *Plan) error {
 }
 
 func (c *call) checkUnused(ctx context.Context, plan *Plan) error {
-	use, err := c.site.Ledger.PlanUse(ctx, plan.manifest.ID)
+	use, err := c.session.Ledger.PlanUse(ctx, plan.manifest.ID)
 	if err == nil && use.RunID != "" {
 		return c.refuseUsed(ctx, use)
 	}
@@ -83,7 +124,9 @@ func rehearse(ctx context.Context, tf *tfcli.CLI) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return refusePlan(ErrUnreadable, "Terraform's output cannot be read through %s, so the outcome would not be known; let it pass the output on unchanged, or name the real binary", tf.Binary())
+	return refusePlan(ErrUnreadable, "Terraform's output cannot be read through %s, so the outcome would not be known; "+
+		"let it pass the output on unchanged, or name the real binary",
+		tf.Binary())
 }
 
 // checkAgainstContents compares the manifest and the given variables with the
@@ -106,39 +149,41 @@ func (p *Plan) checkAgainstContents(ctx context.Context) error {
 	p.Summary.HasChanges = summary.HasChanges
 	differing, err := p.tf.VariablesOtherThanIn(contents)
 	if err == nil && len(differing) > 0 {
-		return refusePlan(ErrOtherVariables, "it was made with another value for %s, which a saved plan cannot change; give the same, or plan again", listSome(differing))
+		return refusePlan(ErrOtherVariables, "it was made with another value for %s, which a saved plan cannot change; give the same, or plan again",
+			listSome(differing))
 	}
 	return err
 }
 
-// checkAllowed fails at once an apply that would fail after its wait. The
-// apply checks all of this again.
-func (c *call) checkAllowed(ctx context.Context) error {
+// checkAllowed fails at once a write that would fail after its wait. The
+// write checks all of this again.
+func (c *call) checkAllowed(ctx context.Context, change string, excused []string) error {
 	return background.Together(func() error {
-		holds, err := c.site.Ledger.Holds(ctx)
+		holds, err := c.session.Ledger.Holds(ctx)
+		holds = holder.Blocks{Holds: holds}.Excusing(excused).Holds
 		if len(holds) > 0 {
 			return &HoldError{Holds: holdsOf(holds)}
 		}
 		return err
-	}, func() error { return c.changeLocks.Check(ctx, c.job.Change, c.target) })
+	}, func() error { return c.session.ChangeLocks.Check(ctx, change, c.session.Target()) })
 }
 
 // approve asks the policy, and then the caller.
-func (c *call) approve(ctx context.Context, plan *Plan) error {
+func (c *call) approve(ctx context.Context, plan *Plan, change string) error {
 	opts := &c.runner.opts
 	if err := opts.Policy.check(&plan.manifest); err != nil {
 		return err
 	}
 	// A lock by resource can be checked only once there is a plan. Do so before anyone is asked to approve it.
 	if opts.ChangeLocks.Scope == changelock.ScopeResource {
-		if err := c.changeLocks.Check(ctx, c.job.Change, c.target, plan.manifest.Summary.touched()...); err != nil {
+		if err := c.session.ChangeLocks.Check(ctx, change, c.session.Target(), plan.manifest.Summary.Touched()...); err != nil {
 			return err
 		}
 	}
 	if opts.Approve == nil || !plan.manifest.Summary.HasChanges {
 		return nil
 	}
-	c.flush(ctx, min(c.timeout, briefFlush)) // so that a prompt comes after the plan's output
+	c.out.flush(ctx, min(c.out.timeout, briefFlush)) // so that a prompt comes after the plan's output
 	err := opts.Approve(ctx, plan)
 	switch {
 	case ctx.Err() != nil:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/settings"
-	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -94,31 +92,6 @@ func addApplySettings(flags *pflag.FlagSet) {
 
 // addStateSettings adds the settings that name a state, for a command that can do without a checkout.
 func addStateSettings(flags *pflag.FlagSet) { addSettings(flags, settings.Terraform, settings.Backend) }
-
-// lockFlags, variableFlags and probeFlags are groups of settings, for the recovery steps.
-type (
-	lockFlags     struct{}
-	variableFlags struct{}
-	probeFlags    struct{ trail liveness.Trail }
-)
-
-func (lockFlags) register(flags *pflag.FlagSet) { addSettings(flags, settings.Lock) }
-func (lockFlags) apply(*auto.Wiring) error      { return nil }
-
-func (variableFlags) register(flags *pflag.FlagSet) {
-	addSettings(flags, settings.Terraform, settings.Planning)
-}
-func (variableFlags) apply(*auto.Wiring) error { return nil }
-
-func (*probeFlags) register(flags *pflag.FlagSet) { addSettings(flags, settings.Probe) }
-
-func (f *probeFlags) apply(w *auto.Wiring) error {
-	f.trail = w.Trail
-	return nil
-}
-
-// Trail returns the audit trail that the flags turned on, if any.
-func (f *probeFlags) Trail(context.Context) (liveness.Trail, error) { return f.trail, nil } //nolint:unparam // opening it has already succeeded
 
 type planFlags struct {
 	safeapply.PlanOptions

@@ -42,6 +42,9 @@ func newPlanCommand(a *app) *cobra.Command {
 		if len(flags.After) > 0 && errors.Is(err, safeapply.ErrNoWorkspace) {
 			err = advice.With(err, "`tfsafe plan --after DIR:WORKSPACE`")
 		}
+		if plan != nil {
+			a.stdout.lose(plan.OutputErr)
+		}
 		if plan != nil && a.json {
 			a.printLast(lastLine{Plan: plan}, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/recovery"
 )
 
@@ -29,8 +30,6 @@ type recoveryStep struct {
 	*app
 	opts            recovery.Options
 	verifier, since string
-	probes          probeFlags
-	groups          []flagGroup
 }
 
 func newRecoveryStep(a *app, cmd *cobra.Command) *recoveryStep {
@@ -38,7 +37,8 @@ func newRecoveryStep(a *app, cmd *cobra.Command) *recoveryStep {
 	flags := cmd.Flags()
 	// The other lock flags are about applies, so recovery leaves them out.
 	lock := pflag.NewFlagSet("lock", pflag.ContinueOnError)
-	s.groups = append(registerAll(lock, &lockFlags{}), registerAll(flags, &variableFlags{}, &s.probes)...)
+	addSettings(lock, settings.Lock)
+	addSettings(flags, settings.Terraform, settings.Planning, settings.Probe)
 	flags.AddFlag(lock.Lookup("lock-timeout"))
 	flags.StringArrayVar(&s.opts.Logs, "log", nil, "the saved log of an apply that tfsafe did not run, plain or -json, as a `file` (repeatable)")
 	flags.BoolVar(&s.opts.AskProviders, "ask-providers", false, "have each object's provider say whether it exists, on a scratch copy of the state")
@@ -63,15 +63,12 @@ func (s *recoveryStep) open(ctx context.Context) (r *recovery.Reconciler, err er
 		}
 		s.opts.Verifier = recovery.CommandVerifier(s.verifier)
 	}
-	runner, err := s.options(ctx, s.groups...)
+	runner, err := s.options(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s.opts.Runner = *runner
-	s.opts.Trail, err = s.probes.Trail(ctx)
-	if err != nil {
-		return nil, err
-	}
+	s.opts.Trail = s.wiring.Trail
 	return recovery.New(s.dir, &s.opts)
 }
 

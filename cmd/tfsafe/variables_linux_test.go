@@ -45,11 +45,15 @@ func inShell(t *testing.T, line string) (output string, instances int, err error
 func TestAFileThatCanBeReadOnlyOnceReachesEveryCommand(t *testing.T) {
 	t.Parallel()
 	for name, line := range map[string]string{
-		"stdin":                  `init; cat v.tfvars | tfsafe run --auto-approve --var-file /dev/stdin`,
-		"stdin from a file":      `init; tfsafe run --auto-approve --var-file /dev/stdin <v.tfvars`,
-		"inherited":              `init; cat v.tfvars | TF_CLI_ARGS_plan='-var-file /dev/stdin' tfsafe run --auto-approve`,
-		"drop-in":                `init; cat v.tfvars | tfsafe tf apply -auto-approve -var n=1 -var-file=/dev/stdin`,
-		"drop-in, a named pipe":  `init; mkfifo p; cat v.tfvars >p & tfsafe tf apply -auto-approve -var-file=p`,
+		"stdin":                 `init; cat v.tfvars | tfsafe run --auto-approve --var-file /dev/stdin`,
+		"stdin from a file":     `init; tfsafe run --auto-approve --var-file /dev/stdin <v.tfvars`,
+		"inherited":             `init; cat v.tfvars | TF_CLI_ARGS_plan='-var-file /dev/stdin' tfsafe run --auto-approve`,
+		"drop-in":               `init; cat v.tfvars | tfsafe tf apply -auto-approve -var n=1 -var-file=/dev/stdin`,
+		"drop-in, a named pipe": `init; mkfifo p; cat v.tfvars >p & tfsafe tf apply -auto-approve -var-file=p`,
+		"supervised": `init; cat v.tfvars | tfsafe run --auto-approve --detach --json --var-file /dev/stdin >started
+			tfsafe attach "$(sed -n 's/.*"run_id": *"\([^"]*\)".*/\1/p' started | tail -1)"`,
+		"drop-in, an import": `init; cat v.tfvars | tfsafe tf import -var-file=/dev/stdin 'terraform_data.a[1]' id
+			tfsafe run --auto-approve --var-file v.tfvars`,
 		"backend settings":       `tfsafe run --auto-approve --backend-config <(cat backend.hcl) --var-file <(cat v.tfvars)`,
 		"a named pipe with JSON": `init; mkfifo p.json; echo '{"n": 2, "password": "hunter2-2"}' >p.json & tfsafe run --auto-approve --var-file p.json`,
 	} {

@@ -3,231 +3,145 @@ package attempt
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/background"
-	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/locktimeout"
-	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
 
 // ErrPlanUsed means that another run spent the plan first.
 var ErrPlanUsed = errors.New("another run began applying it first")
 
-// An Order is an approved plan, with the change locks and the history of durations that its apply
-// updates.
+// An Order is an approved plan.
 type Order struct {
 	PlanID string
 	// Private is true if no other run can have the plan, so that its use needs no record.
-	Private    bool
-	HasChanges bool
-	Changes    []outcome.Change
+	Private bool
+	// JustPlanned is true if its plan has just waited for other writers.
+	JustPlanned bool
+	HasChanges  bool
+	Changes     []outcome.Change
 	// Touched are the addresses that a change lock by resource covers.
 	Touched []string
 	// Base is the state that the plan was made from, or nil if it is encrypted.
 	Base       *ledger.Revision
 	Generation changelock.Generation
 	Args       tfcli.ApplyArgs
-
-	ChangeLocks *changelock.Locks
-	History     *locktimeout.History
+	// Recheck, which may be nil, checks what time can undo, after each wait.
+	Recheck func(context.Context) error
 }
 
-// A Report is how an apply ended, and what was done about it.
-type Report struct {
-	outcome.Apply
-	RunID    string
-	Started  time.Time
-	LockHeld time.Duration
-	// Rescue is set if the state could not be saved.
-	Rescue Rescue
-	// RecordLeftOpen is true if the store was down at the end.
-	RecordLeftOpen bool
+// Apply waits for the lock and applies a plan. After an error, or
+// [outcome.NeverStarted], nothing has changed and the plan is unspent.
+func (j *Job) Apply(ctx context.Context, order Order) (Report, error) {
+	// A write checks for other writers itself, so asking the store beforehand is worth it only if there may be some.
+	first := wait.Writers{WaitFor: !order.JustPlanned}
+	return untilLocked(ctx, j, first, wait.Writers{WaitFor: true}, func(lockTimeout time.Duration) (Report, *lostRace, error) {
+		if order.Recheck != nil {
+			if err := order.Recheck(ctx); err != nil {
+				return Report{}, nil, err
+			}
+		}
+		return j.write(ctx, &apply{Order: order, terraform: j.Terraform}, nil, lockTimeout)
+	})
 }
 
-// Apply runs one apply. After an error, or [outcome.NeverStarted], nothing has
-// changed and the plan is unspent.
-func Apply(ctx context.Context, job Job, order Order) (_ Report, err error) {
-	defer job.Call.attempt(statelock.OperationApply)(&err)
-	earlier, err := setAsideErroredState(job)
-	if err != nil {
-		return Report{}, err
-	}
-	rec := job.NewRecord(statelock.OperationApply)
-	rec.PlanID, rec.Base, rec.MayHaveUnsavedWork = order.PlanID, order.Base, true
-	// The record comes before the checks. Of two applies that race, at least one then sees the other.
-	r, err := job.start(ctx, rec)
-	if err != nil {
-		return Report{}, err
-	}
-	undo, err := r.commit(ctx, order)
-	var x execution
-	if err == nil {
-		x, err = r.execute(ctx, func(ctx context.Context, w tfcli.Watcher) (tfcli.Exit, error) {
-			return job.Session.Terraform.Apply(ctx, order.Args, w)
-		})
-	}
-	if err != nil && r.tenure().Since.IsZero() {
-		undo(outcome.Ending{})
-		return Report{}, err
-	}
+// An apply is the [change] that applies a saved plan.
+type apply struct {
+	Order
+	terraform Terraform
 
-	// Nothing from here on can be cancelled.
-	cancelled, ctx := ctx.Err() != nil, context.WithoutCancel(ctx)
-	unsaved := r.unsavedState(earlier, order.Base)
-	report := Report{Apply: r.judge(ctx, order, x, unsaved), RunID: rec.ID, Started: r.spawned, LockHeld: r.lockHeld(x)}
-	if report.Kind == outcome.NeverStarted {
-		if undo(report.Ending); cancelled {
-			return report, nil
-		}
-		return report, x.beaten(report.Ending)
-	}
-	r.finish(ctx, order, x, unsaved, &report)
-	return report, nil
+	usedPlan          bool
+	returnChangeLocks func(context.Context) error
+	exit              tfcli.Exit
 }
 
-// commit checks that nothing blocks the apply, takes its change locks, marks its plan as used and
-// journals what it will do. undo reverses that and removes the record, so it is only for an apply that
-// changed nothing.
-func (r *run) commit(ctx context.Context, order Order) (undo func(outcome.Ending), err error) {
-	site, runID := r.Session, r.record.Attempt().ID
-	var usedPlan bool
-	var returnChange func(context.Context) error
-	undo = func(end outcome.Ending) {
-		if usedPlan {
-			site.Persist(ctx, "mark the plan as unused", func(ctx context.Context) error { return site.Ledger.ReturnPlan(ctx, order.PlanID, runID) })
-		}
-		if returnChange != nil {
-			site.Persist(ctx, "give back the change lock", returnChange)
-		}
-		r.retire(ctx, end)
-	}
-	checkAlone := func() error { return r.CheckAlone(ctx, runID) }
+func (p *apply) describe(rec *ledger.Attempt) {
+	rec.PlanID = p.PlanID
+	rec.Base = p.Base
+}
+
+func (p *apply) prepare(ctx context.Context, a *attempt, check func() error) (err error) {
 	acquire := func() (err error) {
-		returnChange, err = order.ChangeLocks.Acquire(ctx, r.Change, changelock.TargetOf(site.Backend), order.Generation, order.Touched...)
+		p.returnChangeLocks, err = a.Session.ChangeLocks.Acquire(ctx, a.Change, a.Session.Target(), p.Generation, p.Touched...)
 		return err
 	}
-	if r.Change == "" {
-		err = background.Together(checkAlone, acquire) // an apply outside any change only reads the change locks
-	} else if err = checkAlone(); err == nil {
+	if a.Change == "" {
+		err = background.Together(check, acquire) // an apply outside any change only reads the change locks
+	} else if err = check(); err == nil {
 		err = acquire()
 	}
 	if err != nil {
-		return undo, err
+		return err
 	}
-	if usedPlan = !order.Private; usedPlan {
-		if err = site.Ledger.UsePlan(ctx, order.PlanID, runID); errors.Is(err, store.ErrConflict) {
-			err = ErrPlanUsed
-		}
+
+	if !p.Private {
+		p.usedPlan = true // even if the reply is lost
+		err = a.Session.Ledger.UsePlan(ctx, p.PlanID, a.id)
 	}
-	if err != nil || len(order.Changes) == 0 {
-		return undo, err
+	if errors.Is(err, store.ErrConflict) {
+		return ErrPlanUsed
+	}
+	if err != nil || len(p.Changes) == 0 {
+		return err
 	}
 	now := time.Now().UTC()
-	planned := make([]ledger.Entry, len(order.Changes))
-	for i, change := range order.Changes {
+	planned := make([]ledger.Entry, len(p.Changes))
+	for i, change := range p.Changes {
 		planned[i] = ledger.Entry{Time: now, Step: ledger.Planned, Address: change.Address, Action: string(change.Action)}
 	}
-	return undo, r.record.Intend(ctx, planned)
+	return a.record.Intend(ctx, planned)
 }
 
-// CheckAlone returns an error if a hold, or any apply but this one, is in the way.
-func (j Job) CheckAlone(ctx context.Context, runID string) error {
-	blocks, err := holder.ReadBlocks(ctx, j.Session.Ledger, runID)
-	if j.Call != nil && len(blocks.Open) > 0 {
-		j.Call.SawOpenRuns = true
+func (p *apply) undo(ctx context.Context, a *attempt) {
+	if p.usedPlan {
+		a.Session.Persist(ctx, "mark the plan as unused", func(ctx context.Context) error {
+			return a.Session.Ledger.ReturnPlan(ctx, p.PlanID, a.id)
+		})
 	}
-	switch {
-	case err != nil:
-		return err
-	case blocks.OnlySilence():
-		return &wait.LostRaceError{Obstacle: wait.RunObstacle(blocks.Silent[0])}
-	case len(blocks.Holds) > 0:
-		return &holder.HeldError{Holds: blocks.Holds}
-	case len(blocks.Going) > 0:
-		return &wait.LostRaceError{Obstacle: wait.RunObstacle(blocks.Going[0])}
+	if p.returnChangeLocks != nil {
+		a.Session.Persist(ctx, "give back the change lock", p.returnChangeLocks)
 	}
-	return nil
 }
 
-// judge decides the outcome. It first gathers the facts that Terraform's output cannot give.
-func (r *run) judge(ctx context.Context, order Order, x execution, unsaved unsavedState) outcome.Apply {
-	facts := outcome.Facts{Exit: x.exit, HasChanges: order.HasChanges, LostLock: x.lock.lost, ErroredState: unsaved.failed}
-	if r.fold.NeedsState() {
-		facts.State, _ = r.pullState(ctx) // no state is no evidence
+func (p *apply) run(ctx context.Context, lockTimeout time.Duration, w tfcli.Watcher) (err error) {
+	p.Args.LockTimeout = lockTimeout
+	p.exit, err = p.terraform.Apply(ctx, p.Args, w)
+	return err
+}
+
+// judge first gathers the facts that Terraform's output cannot give.
+func (p *apply) judge(ctx context.Context, a *attempt, seen observed) outcome.Write {
+	facts := outcome.Facts{
+		Exit: p.exit, HasChanges: p.HasChanges, Changes: p.Changes, LostLock: seen.lock.lost, ErroredState: seen.unsaved.failed,
 	}
-	end := r.fold.Apply(facts).Ending
-	if unlocking := r.finishUnlocking(ctx, x.lock, end); end.UnlockFailed && unlocking != notUnlocked {
+	if a.fold.NeedsState() {
+		facts.State, _ = a.pullState(ctx) // no state is no evidence
+	}
+	end := a.fold.Apply(facts).Ending
+	unlocking := a.finishUnlocking(ctx, seen.lock, end)
+	if end.UnlockFailed && unlocking != notUnlocked {
 		facts.Unlocked = true
-		r.Listener.Warn("Terraform reported that its unlock failed, but it had the lock until its state was saved, and the lock is gone now.")
+		a.Listener.Warn("Terraform reported that its unlock failed, but it had the lock until its state was saved, and the lock is gone now.")
 	}
-	return r.fold.Apply(facts)
+	return a.fold.Apply(facts)
 }
 
-func (r *run) lockHeld(x execution) time.Duration {
-	held := x.took
-	if t := r.tenure(); t.Contended && !t.Since.IsZero() {
-		held = r.spawned.Add(x.took).Sub(t.Since)
-	}
-	return max(held, time.Millisecond)
-}
-
-func (r *run) finish(ctx context.Context, order Order, x execution, unsaved unsavedState, report *Report) {
-	site := r.Session
-	lost := len(report.Holds) > 0 && report.Holds[0] == outcome.LostLock
-	if lost && !x.lock.lost {
-		r.Listener.LockLost(nil)
-	}
-	if unsaved.failed {
-		report.Rescue = r.rescue(ctx, unsaved.data)
-	}
-	// Nothing depends on the order of this write, so it goes beside the others.
-	var timing sync.WaitGroup
-	defer timing.Wait()
-	sample := locktimeout.Sample{Duration: report.LockHeld, LowerBound: !report.Kind.Complete()}
-	timing.Go(func() {
-		site.Persist(ctx, "record how long the apply took", func(ctx context.Context) error { return order.History.Record(ctx, site.State, sample) })
+func (p *apply) finish(ctx context.Context, a *attempt, report Report) {
+	s := a.Session
+	s.Persist(ctx, "record how long the apply took", func(ctx context.Context) error {
+		return s.History.Record(ctx, s.State, locktimeout.Sample{Duration: report.LockHeld, LowerBound: !report.Kind.Complete()})
 	})
-	if report.RecordLeftOpen = !r.closeRecord(ctx, report.Apply); report.RecordLeftOpen {
-		r.Listener.Warn("The run record is still open, and blocks applies. This run's outcome was %q. Once the store is back, check the state's status.", report.Kind)
-	}
-	if x.sawIncident || lost {
-		r.saveVersion(ctx, "")
-	}
-
-	target := changelock.TargetOf(site.Backend)
-	site.Persist(ctx, "update the change lock", func(ctx context.Context) error {
+	s.Persist(ctx, "update the change lock", func(ctx context.Context) error {
 		if report.Kind.Complete() {
-			return order.ChangeLocks.Applied(ctx, r.Change, target)
+			return s.ChangeLocks.Applied(ctx, a.Change, s.Target())
 		}
-		return order.ChangeLocks.Failed(ctx, r.Change, target)
-	})
-}
-
-// closeRecord reports whether it could record the end. The open record blocks applies until it is
-// closed, so any hold is placed first, and there is no gap.
-func (r *run) closeRecord(ctx context.Context, a outcome.Apply) bool {
-	rec := r.stopRecording(a.Ending)
-	rec.Outcome, rec.MayHaveUnsavedWork = string(a.Kind), len(a.Holds) > 0
-	return r.Session.Persist(ctx, "record the end of the apply", func(ctx context.Context) error {
-		for _, hold := range a.Holds {
-			if err := r.Session.Ledger.PlaceHold(ctx, ledger.HoldFor(rec, hold.Cause, hold.Reason)); err != nil {
-				return err
-			}
-		}
-		if err := r.record.FlushJournal(ctx); err != nil {
-			return err
-		}
-		if !a.MayLeaveLock() {
-			return r.record.Close(ctx, rec)
-		}
-		return r.record.Save(ctx, rec) // it may have to prove the lock's holder dead
+		return s.ChangeLocks.Failed(ctx, a.Change, s.Target())
 	})
 }

@@ -2,38 +2,65 @@ package attempt
 
 import (
 	"context"
+	"time"
 
+	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-// Plan runs one plan. An error means that there is no outcome to judge: it
-// never started, or it should be tried again, as after a [wait.LostRaceError].
-func Plan(ctx context.Context, job Job, args tfcli.PlanArgs) (_ outcome.Plan, err error) {
-	defer job.Call.attempt(statelock.OperationPlan)(&err)
-	r, err := job.start(ctx, job.NewRecord(statelock.OperationPlan))
+// A PlanReport is how a plan ended.
+type PlanReport struct {
+	outcome.Plan
+	// Generation is that of the change locks just before Created, when the plan began.
+	Generation changelock.Generation
+	Created    time.Time
+}
+
+// Plan waits for the lock, and plans. A plan that is to be applied at once also waits
+// for other writers, and is stopped by a hold. An error means that there is no outcome to judge.
+func (j *Job) Plan(ctx context.Context, args tfcli.PlanArgs, toApply bool) (PlanReport, error) {
+	writers := wait.Writers{WaitFor: toApply}
+	return untilLocked(ctx, j, writers, writers, func(lockTimeout time.Duration) (PlanReport, *lostRace, error) {
+		args.LockTimeout = lockTimeout
+		return j.plan(ctx, args)
+	})
+}
+
+func (j *Job) plan(ctx context.Context, args tfcli.PlanArgs) (report PlanReport, _ *lostRace, err error) {
+	// A merge during the plan must outdate it, so the generation is read first.
+	report.Generation, err = j.Session.ChangeLocks.Planned(ctx, j.Change, j.Session.Target())
 	if err != nil {
-		return outcome.Plan{}, err
+		return report, nil, err
 	}
-	x, err := r.execute(ctx, func(ctx context.Context, w tfcli.Watcher) (tfcli.Exit, error) {
-		return job.Session.Terraform.Plan(ctx, args, w)
+	report.Created = time.Now().UTC()
+	a, err := j.open(ctx, j.newRecord(statelock.OperationPlan))
+	if err != nil {
+		return report, nil, err
+	}
+	var exit tfcli.Exit
+	seen, err := a.watch(ctx, func(ctx context.Context, w tfcli.Watcher) (err error) {
+		exit, err = j.Terraform.Plan(ctx, args, w)
+		return err
 	})
 	if err != nil {
-		r.retire(ctx, outcome.Ending{})
-		return outcome.Plan{}, err
+		a.discard(ctx, outcome.Ending{})
+		return report, nil, err
 	}
-	plan := r.fold.Plan(x.exit, args.RefreshOnly)
-	mended := plan.UnlockFailed && r.finishUnlocking(ctx, x.lock, plan.Ending) == removedByUs
-	plan.UnlockFailed = plan.UnlockFailed && !mended
-	r.retire(ctx, plan.Ending)
+
+	report.Plan = a.fold.Plan(exit, args.RefreshOnly)
+	released := report.UnlockFailed && a.finishUnlocking(ctx, seen.lock, report.Ending) == releasedByUs
+	report.UnlockFailed = report.UnlockFailed && !released
+	a.discard(ctx, report.Ending)
 	switch {
-	case plan.Planned || ctx.Err() != nil:
-		return plan, nil
-	case mended && len(plan.Errors) == 1:
+	case report.Planned || ctx.Err() != nil:
+		return report, nil, nil
+	case released && len(report.Errors) == 1:
 		// Our signature may have spoiled its unlock, and with that the exit code that says whether it has changes.
-		return plan, &wait.LostRaceError{Obstacle: wait.LockObstacle(nil)}
+		return report, &lostRace{winner: wait.ForLock(nil)}, nil
 	}
-	return plan, x.beaten(plan.Ending)
+	race, err := seen.whyNotLocked(report.Ending)
+	return report, race, err
 }

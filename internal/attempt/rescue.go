@@ -2,7 +2,6 @@ package attempt
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/durable"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // A Rescue says where the state that could not be saved is now.
@@ -29,11 +29,11 @@ type unsavedState struct {
 	data []byte
 }
 
-func (j Job) erroredPath() string { return filepath.Join(j.Session.Terraform.Dir(), "errored.tfstate") }
+func (j *Job) erroredPath() string { return filepath.Join(j.Terraform.Dir(), "errored.tfstate") }
 
 // setAsideErroredState copies an earlier errored.tfstate, which a failing apply
 // would overwrite. It returns nil if there is none.
-func setAsideErroredState(j Job) (fs.FileInfo, error) {
+func (j *Job) setAsideErroredState() (fs.FileInfo, error) {
 	info, err := os.Stat(j.erroredPath())
 	if err != nil || !info.Mode().IsRegular() {
 		return nil, nil //nolint:nilerr // then there is nothing to lose
@@ -50,9 +50,9 @@ func setAsideErroredState(j Job) (fs.FileInfo, error) {
 	return info, nil
 }
 
-func (r *run) unsavedState(earlier fs.FileInfo, base *ledger.Revision) unsavedState {
-	unsaved := unsavedState{failed: r.fold.ReportsUnsavedState(), data: r.fold.DumpedState()}
-	path := r.erroredPath()
+func (a *attempt) unsavedState(earlier fs.FileInfo) unsavedState {
+	unsaved := unsavedState{failed: a.fold.ReportsUnsavedState(), data: a.fold.DumpedState()}
+	path := a.erroredPath()
 	info, err := os.Stat(path)
 	if unsaved.data != nil || err != nil || !info.Mode().IsRegular() || earlier != nil && info.ModTime().Equal(earlier.ModTime()) {
 		return unsaved
@@ -60,41 +60,42 @@ func (r *run) unsavedState(earlier fs.FileInfo, base *ledger.Revision) unsavedSt
 	_ = os.Chmod(path, 0o600)    // Terraform leaves it readable by all
 	data, _ := os.ReadFile(path) // rescue reports the lack
 	// Applies on other states can share the directory, so the file may be one of theirs.
-	var written ledger.Revision
-	isOthers := json.Unmarshal(data, &written) == nil && base != nil && base.Lineage != "" && written.Lineage != base.Lineage
-	if isOthers || !unsaved.failed && r.fold.SavedItsState() {
+	base := a.record.Attempt().Base
+	lineage := tfstate.ReadHeader(data).Lineage
+	isOthers := base != nil && base.Lineage != "" && lineage != "" && lineage != base.Lineage
+	if isOthers || !unsaved.failed && a.fold.SavedItsState() {
 		return unsaved
 	}
 	return unsavedState{failed: true, data: data}
 }
 
 // rescue copies the state to a file, and to the store, which outlives a runner.
-func (r *run) rescue(ctx context.Context, data []byte) Rescue {
+func (a *attempt) rescue(ctx context.Context, data []byte) Rescue {
 	if len(data) == 0 {
 		return Rescue{Report: "Terraform left no readable copy of it."}
 	}
-	path, err := r.keepCopy(data)
+	path, err := a.keepCopy(data)
 	report := fmt.Sprintf("A copy is at %s.", path)
 	if err != nil {
 		report = fmt.Sprintf("No local copy could be made (%v).", err)
 	}
-	stored := r.Session.Persist(ctx, "copy the unsaved state to the store", func(ctx context.Context) error {
-		_, err := r.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: r.record.Attempt().ID, Errored: true, Data: data})
+	stored := a.Session.Persist(ctx, "copy the unsaved state to the store", func(ctx context.Context) error {
+		_, err := a.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: a.id, Errored: true, Data: data})
 		return err
 	})
 	if stored {
-		report += " It is also in the store, where recovery finds it (`tfsafe recover push`)."
+		report += " It is also in the store, where recovery finds it."
 	}
 	return Rescue{Path: path, Report: report}
 }
 
 // keepCopy writes a state to a private file outside the checkout. Since it may
 // be the only copy, the temporary directory serves if all else fails.
-func (j Job) keepCopy(data []byte) (string, error) {
+func (j *Job) keepCopy(data []byte) (string, error) {
 	name := "errored-" + tfcli.Digest(data)[:16] + ".tfstate"
-	dir, err := j.Session.LocalDir()
-	if err == nil {
-		path := filepath.Join(dir, "secrets", "rescued", name)
+	var err error
+	if j.Session.LocalDir != "" {
+		path := filepath.Join(j.Session.LocalDir, "secrets", "rescued", name)
 		if err = durable.WriteFile(path, data); err == nil {
 			return path, nil
 		}

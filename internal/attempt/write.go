@@ -1,228 +1,156 @@
+// Package attempt runs Terraform against a state, and keeps the records that others
+// need to judge it. Every write to state, whether an apply, a guarded command or
+// a step of recovery, goes through [Job.write]. Start reading there.
 package attempt
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os/exec"
-	"regexp"
 	"slices"
-	"strings"
+	"sync"
 	"time"
-
-	"github.com/hashicorp/terraform-exec/tfexec"
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/outcome"
-	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
-	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-// An Edit is a write to state that has no plan, and whose output we do not read.
-type Edit struct {
-	// What, By and Reason are for the audit trail.
-	What, By, Reason string
-	// Despite lists the IDs of holds that do not stop it.
-	Despite []string
-	Do      func(context.Context, *tfexec.Terraform) error
+// A change is what differs between an apply and an edit.
+type change interface {
+	// describe completes the attempt's record.
+	describe(*ledger.Attempt)
+	// prepare takes what the change needs, and journals what it will do. It calls
+	// check, and may do nothing that others can see unless that passes.
+	prepare(ctx context.Context, a *attempt, check func() error) error
+	// run runs Terraform to its end. An error means that it never started.
+	run(ctx context.Context, lockTimeout time.Duration, w tfcli.Watcher) error
+	judge(ctx context.Context, a *attempt, seen observed) outcome.Write
+	// undo reverses prepare, for a change that provably did nothing.
+	undo(ctx context.Context, a *attempt)
+	// finish records the end, beside the attempt's own record.
+	finish(ctx context.Context, a *attempt, report Report)
 }
 
-// An EditReport is how an edit ended.
-type EditReport struct {
-	Report
-	// StateCopy is the store's key for the state as it was, if one was kept.
-	StateCopy string
-	// Err is what Do returned.
-	Err error
+// A Report is how a write ended, and what was done about it.
+type Report struct {
+	outcome.Write
+	RunID    string
+	Started  time.Time
+	LockHeld time.Duration
+	// Rescue is set if the state could not be saved.
+	Rescue Rescue
+	// RecordLeftOpen is true if the store was down at the end.
+	RecordLeftOpen bool
 }
 
-// Write runs one edit, on record as an apply. After an error, it has not begun.
-func Write(ctx context.Context, job Job, edit Edit) (EditReport, error) {
-	earlier, err := setAsideErroredState(job)
+// write makes one try at a change to state, once the lock has been seen to be free. The holds in excused
+// do not stop it. After an error, a lost race or [outcome.NeverStarted], nothing has changed.
+//
+// Each kind of change pins its state: an apply through its plan, and an edit through [tfcli.Editor].
+func (j *Job) write(ctx context.Context, c change, excused []string, lockTimeout time.Duration) (Report, *lostRace, error) {
+	earlier, err := j.setAsideErroredState()
 	if err != nil {
-		return EditReport{}, err
+		return Report{}, nil, err
 	}
-	rec := job.NewRecord(statelock.OperationApply)
+
+	// The record comes before the check. Of two writers that race, at least one then sees the other.
+	// From here on, a crash leaves the record open, and that blocks other writers.
+	rec := j.newRecord(statelock.OperationApply)
 	rec.MayHaveUnsavedWork = true
-	tf, cleanUp, err := job.Session.Terraform.Lend(ctx, liveness.UserAgent(rec.ID))
+	c.describe(&rec)
+	a, err := j.open(ctx, rec)
 	if err != nil {
-		return EditReport{}, err
-	}
-	defer cleanUp()
-	r, err := job.start(ctx, rec)
-	if err != nil {
-		return EditReport{}, err
-	}
-	report := EditReport{Report: Report{RunID: rec.ID}}
-	decision, err := r.prepareEdit(ctx, edit, &report)
-	if err != nil {
-		r.retire(ctx, outcome.Ending{})
-		return EditReport{}, err
+		return Report{}, nil, err
 	}
 
-	// Deferred, so that a panic in Do leaves a hold, and not a heartbeat that never ends.
-	report.Started, report.Apply = time.Now(), unfinishedEdit("It panicked.")
-	defer func() { r.closeEdit(context.WithoutCancel(ctx), edit, decision, report.Apply) }()
-	report.Err = edit.Do(ctx, tf)
-
-	lasting := context.WithoutCancel(ctx)
-	report.Apply = r.judgeEdit(lasting, report.Err, ctx.Err() != nil)
-	if unsaved := r.unsavedState(earlier, r.record.Attempt().Base); unsaved.failed {
-		report.Kind, report.Holds = outcome.StateNotSaved, []outcome.Hold{{Cause: ledger.StateNotSaved, Reason: "could not save its state"}}
-		report.Rescue = r.rescue(lasting, unsaved.data)
-	}
-	return report, nil
-}
-
-// prepareEdit does all that comes before the write, and returns the ID of its audit entry.
-func (r *run) prepareEdit(ctx context.Context, edit Edit, report *EditReport) (decision string, err error) {
-	passed, err := r.checkAloneDespite(ctx, edit.Despite)
-	if err != nil {
-		return "", err
-	}
-	if report.StateCopy, err = r.copyState(ctx); err != nil {
-		return "", fmt.Errorf("nothing was changed, since no copy of the state could be kept first: %w", err)
-	}
-	// A run with neither a process nor a journal is taken never to have started.
-	if err := r.record.Intend(ctx, []ledger.Entry{}); err != nil {
-		return "", err
-	}
-	detail := fmt.Sprintf("%s (run %s); no copy of the state was kept", edit.What, report.RunID)
-	if report.StateCopy != "" {
-		detail = fmt.Sprintf("%s (run %s); the state before it is at %s", edit.What, report.RunID, report.StateCopy)
-	}
-	if len(passed) > 0 {
-		detail += "; despite hold " + strings.Join(passed, ", ")
-	}
-	return r.Session.Ledger.Audit(ctx, ledger.AuditEntry{Action: "write", By: edit.By, Reason: edit.Reason, Change: r.Change, Detail: detail})
-}
-
-// checkAloneDespite is [Job.CheckAlone] with some holds excused. It returns those that it passed.
-func (r *run) checkAloneDespite(ctx context.Context, excused []string) (passed []string, err error) {
-	runID := r.record.Attempt().ID
-	err = r.CheckAlone(ctx, runID)
-	if _, isHeld := errors.AsType[*holder.HeldError](err); !isHeld {
-		return nil, err
-	}
-	// A hold hides any apply that is still going.
-	blocks, err := holder.ReadBlocks(ctx, r.Session.Ledger, runID)
-	if err != nil {
-		return nil, err
-	}
-	var standing []ledger.Hold
-	for _, hold := range blocks.Holds {
-		if slices.Contains(excused, hold.ID) {
-			passed = append(passed, hold.ID)
-		} else {
-			standing = append(standing, hold)
-		}
-	}
-	switch {
-	case len(standing) > 0:
-		return nil, &holder.HeldError{Holds: standing}
-	case len(blocks.Going) > 0:
-		return nil, &wait.LostRaceError{Obstacle: wait.RunObstacle(blocks.Going[0])}
-	}
-	return passed, nil
-}
-
-// copyState returns the copy's key, or "" if there is no state or it may not be stored.
-func (r *run) copyState(ctx context.Context) (key string, err error) {
-	if r.Session.Terraform.MayEncryptState() {
-		r.Listener.Warn("No copy of the state is kept, since it may be encrypted and could only be read decrypted. Rely on the backend's own versions.")
-		return "", nil
-	}
-	// Reading a workspace that does not exist would create it.
-	if errors.Is(r.Session.CheckWorkspace(ctx), session.ErrNoWorkspace) {
-		return "", nil
-	}
-	state, err := r.pullState(ctx)
-	if err != nil || state == nil {
-		return "", err
-	}
-	if base := new(ledger.Revision); json.Unmarshal(state, base) == nil {
-		r.record.Update(func(rec *ledger.Attempt) { rec.Base = base })
-	}
-	return r.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: r.record.Attempt().ID, Data: state})
-}
-
-func unfinishedEdit(doubt string) outcome.Apply {
-	return outcome.Apply{
-		Kind: outcome.Unknown, Doubt: doubt, Ending: outcome.Ending{Abrupt: true},
-		Holds: []outcome.Hold{{Cause: ledger.Unfinished, Reason: "was cut short while it edited the state"}},
-	}
-}
-
-func (r *run) judgeEdit(ctx context.Context, err error, cancelled bool) outcome.Apply {
-	text := fmt.Sprint(err) // unlike Error, it survives terraform-exec's error for a cancelled success
-	if how := abruptEnd(err, text); how != "" {
-		return unfinishedEdit("Terraform ended abruptly (" + how + ").")
-	}
-	a := outcome.Apply{Kind: outcome.Applied}
-	d := statelock.Diagnose(text)
-	switch {
-	case d.Found && d.Releasing && d.Lost:
-		return outcome.Apply{Kind: outcome.LockLost, Holds: []outcome.Hold{outcome.LostLock}}
-	case d.Found && !d.Releasing:
-		a.Kind, a.Acquiring = outcome.Failed, &d
-		return a
-	case err != nil && cancelled:
-		a.Kind = outcome.Interrupted
-	case err != nil:
-		a.Kind = outcome.Failed
-	}
-	// An import or a push exits 0 even if it could not unlock.
-	if a.UnlockFailed = d.Found || r.leftItsLock(ctx); a.UnlockFailed && err == nil {
-		a.Kind = outcome.AppliedUnlockFailed
-	}
-	return a
-}
-
-// exitText finds an exit status in an error that was passed on as text.
-var exitText = regexp.MustCompile(`\bsignal: [a-z ]+|\bexit status \d+`)
-
-// abruptEnd says how Terraform ended, unless that was by its own choice. It exits
-// 1 for every failure that it can report, and dies of an interrupt only while it starts.
-func abruptEnd(err error, text string) string {
-	firstLine, _, _ := strings.Cut(text, "\n")
-	how := exitText.FindString(firstLine)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		how = exit.Error()
-	}
-	switch {
-	case strings.Contains(text, "Two interrupts received"):
-		return "it was interrupted twice"
-	case how == "exit status 1" || how == "signal: interrupt":
-		return ""
-	}
-	return how
-}
-
-// leftItsLock looks for a writer's lock that was taken in our name since the run began. We are first
-// in the queue, so it is taken to be the edit's.
-func (r *run) leftItsLock(ctx context.Context) bool {
-	if r.Session.Inspector == nil {
-		return false
-	}
-	lock, err := r.Session.Inspect(ctx)
-	if err != nil {
-		r.Listener.Warn("Could not check that Terraform released the lock: %v", err)
-	}
-	rec := r.record.Attempt()
-	return lock != nil && holder.MayWrite(lock) && lock.Who == rec.Who && lock.Created.After(rec.Started)
-}
-
-func (r *run) closeEdit(ctx context.Context, edit Edit, decision string, a outcome.Apply) {
-	if !r.closeRecord(ctx, a) {
-		r.Listener.Warn("The run record is still open, and blocks applies. Once the store is back, check the state's status.")
-	}
-	r.Session.Persist(ctx, "record the result in the audit trail", func(ctx context.Context) error {
-		// Not the error, which may quote a secret.
-		_, err := r.Session.Ledger.Audit(ctx, ledger.AuditEntry{Action: "write_result", By: edit.By, Decision: decision, Detail: string(a.Kind)})
+	var race *lostRace
+	err = c.prepare(ctx, a, func() (err error) {
+		race, err = a.checkAlone(ctx, excused)
 		return err
 	})
+	var seen observed
+	if err == nil {
+		defer a.holdOnPanic(ctx, c)
+		seen, err = a.watch(ctx, func(ctx context.Context, w tfcli.Watcher) error { return c.run(ctx, lockTimeout, w) })
+	}
+
+	// Nothing from here on can be cancelled.
+	seen.cancelled = ctx.Err() != nil
+	ctx = context.WithoutCancel(ctx)
+	if err != nil && !a.hadLock() {
+		c.undo(ctx, a)
+		a.discard(ctx, outcome.Ending{})
+		if errors.Is(err, errOtherWriter) {
+			return Report{}, race, nil
+		}
+		return Report{}, nil, err
+	}
+
+	seen.unsaved = a.unsavedState(earlier)
+	report := Report{Write: c.judge(ctx, a, seen), RunID: rec.ID, Started: a.spawned, LockHeld: a.lockHeld(seen)}
+	if report.Kind == outcome.NeverStarted {
+		c.undo(ctx, a)
+		a.discard(ctx, report.Ending)
+		race, err = seen.whyNotLocked(report.Ending)
+		return report, race, err
+	}
+
+	lostLock := slices.Contains(report.Holds, outcome.LostLock)
+	if lostLock && !seen.lock.lost {
+		j.Listener.LockLost(nil)
+	}
+	if seen.unsaved.failed {
+		report.Rescue = a.rescue(ctx, seen.unsaved.data)
+	}
+	var finishing sync.WaitGroup
+	defer finishing.Wait()
+	ended := report
+	finishing.Go(func() { c.finish(ctx, a, ended) })
+	report.RecordLeftOpen = !a.close(ctx, report.Write, seen.lock.mayReturn)
+	if seen.incident || lostLock {
+		a.saveVersion(ctx, "")
+	}
+	return report, nil, nil
+}
+
+var errOtherWriter = errors.New("another writer is under way")
+
+// checkAlone returns an error if a hold or another writer is in the way. With
+// errOtherWriter, it also says whom to wait for.
+func (a *attempt) checkAlone(ctx context.Context, excused []string) (*lostRace, error) {
+	blocks, err := holder.ReadBlocks(ctx, a.Session.Ledger, a.id)
+	a.SawOpenAttempts = a.SawOpenAttempts || len(blocks.Open) > 0
+	blocks = blocks.Excusing(excused)
+	switch {
+	case err != nil:
+		return nil, err
+	case blocks.OnlySilence():
+		return &lostRace{winner: wait.ForWriter(blocks.Silent[0])}, errOtherWriter
+	case len(blocks.Holds) > 0:
+		return nil, &holder.HeldError{Holds: blocks.Holds}
+	case len(blocks.Active) > 0:
+		return &lostRace{winner: wait.ForWriter(blocks.Active[0])}, errOtherWriter
+	}
+	return nil, nil
+}
+
+// holdOnPanic must be deferred. A caller's function that panics then leaves a hold, and not a heartbeat that never ends.
+func (a *attempt) holdOnPanic(ctx context.Context, c change) {
+	if a.watchEnded {
+		return
+	}
+	end := outcome.Edit(outcome.EditFacts{EditExit: tfcli.EditExit{Abrupt: "its caller panicked"}})
+	a.close(ctx, end, false)
+	c.finish(ctx, a, Report{Write: end})
+}
+
+func (a *attempt) lockHeld(seen observed) time.Duration {
+	held := seen.took
+	if window := a.lockWindow(); window.Contended && !window.Since.IsZero() {
+		held = a.spawned.Add(seen.took).Sub(window.Since)
+	}
+	return max(held, time.Millisecond)
 }

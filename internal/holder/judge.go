@@ -1,3 +1,5 @@
+// Package holder ties locks to attempts, judges whether those are alive, and
+// is the only code that removes a lock.
 package holder
 
 import (
@@ -9,30 +11,40 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/lockers"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
+
+const inspectTimeout = 30 * time.Second
 
 // ErrLockMoved means that a finding is out of date before it is made.
 var ErrLockMoved = errors.New("the lock changed hands while its holder was judged")
 
 // A Judge asks about the holders of one state's lock.
 type Judge struct {
-	Session *session.Session
+	State  statelock.State
+	Ledger *ledger.Ledger
+	// Inspector is nil if the lock cannot be read.
+	Inspector statelock.Inspector
 	// Probes are asked besides the process and heartbeat probes.
 	Probes       []liveness.Probe
 	ProbeTimeout time.Duration
+	// StoreName is what a signature calls the ledger's store.
+	StoreName string
+	// LocalDir is where this machine keeps files for that store. It may be empty.
+	LocalDir string
+	Warn     func(format string, args ...any)
 }
 
 // A Finding is what is known of a lock's holder.
 type Finding struct {
 	// Lock is nil if the state is not locked.
 	Lock *statelock.Lock
-	// Run is known to have taken the lock. Suspects are that run, or else those that might have.
-	Run      *ledger.Attempt
+	// Attempt is known to have taken the lock. Suspects are that attempt, or else those that might have.
+	Attempt  *ledger.Attempt
 	Suspects []ledger.Attempt
 	// The process probe's evidence comes first.
 	liveness.Report
@@ -40,8 +52,8 @@ type Finding struct {
 
 // JobURL returns a page about the holder, or "".
 func (f *Finding) JobURL() (url string) {
-	if f.Run != nil && f.Run.Job != nil {
-		url = f.Run.Job.URL
+	if f.Attempt != nil && f.Attempt.Job != nil {
+		url = f.Attempt.Job.URL
 	}
 	for _, e := range f.Evidence {
 		url = cmp.Or(url, e.URL)
@@ -52,20 +64,32 @@ func (f *Finding) JobURL() (url string) {
 // Holder returns what probes are told.
 func (f *Finding) Holder(state statelock.State) liveness.Holder {
 	h := liveness.Holder{State: state, Lock: *f.Lock}
-	if f.Run != nil {
-		h.Run = &f.Run.Run
+	if f.Attempt != nil {
+		h.Run = &f.Attempt.Run
 	}
 	return h
+}
+
+// Inspect reads the lock, within a deadline. There must be an inspector.
+func (j Judge) Inspect(ctx context.Context) (*statelock.Lock, error) {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	lock, err := j.Inspector.Inspect(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the lock of %s: %w", j.State, err)
+	}
+	return lock, nil
 }
 
 // Current reads the lock and judges its holder.
 func (j Judge) Current(ctx context.Context) (*Finding, error) {
 	for {
-		lock, err := j.Session.Inspect(ctx)
+		lock, err := j.Inspect(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if finding, err := j.Holder(ctx, lock); !errors.Is(err, ErrLockMoved) {
+		finding, err := j.Holder(ctx, lock)
+		if !errors.Is(err, ErrLockMoved) {
 			return finding, err
 		}
 	}
@@ -77,90 +101,94 @@ func (j Judge) Holder(ctx context.Context, lock *statelock.Lock) (*Finding, erro
 	if lock == nil {
 		return f, nil
 	}
-	records, open, err := j.runsAround(ctx, lock)
+	records, suspects, err := j.suspects(ctx, lock)
 	if err != nil {
 		return nil, err
 	}
+	f.Suspects = suspects
 	probes := append([]liveness.Probe{liveness.ProcessProbe(), liveness.HeartbeatProbe(records.Heartbeat)}, j.Probes...)
-	if i := slices.IndexFunc(open, took(lock)); i >= 0 {
-		f.Run, f.Suspects = &open[i], open[i:i+1]
-		// A record without Beat comes from an earlier release, which took a wrapper's process for Terraform's.
-		// So the end of that process proves nothing while a Terraform that fits the lock is alive.
-		if f.Run.Beat.IsZero() && proc.ID(f.Run.Terraform).Gone() && j.anotherMayHold(ctx, lock) {
-			f.Run = nil
-		}
+	if len(suspects) == 1 && j.isProven(ctx, lock, suspects[0]) {
+		f.Attempt = &suspects[0]
 	} else {
-		f.Suspects = slices.DeleteFunc(open, func(run ledger.Attempt) bool { return run.LockID != "" || RulesOut(lock, run) })
-		if len(f.Suspects) == 1 && j.fitsExactly(lock, f.Suspects[0]) && !j.anotherMayHold(ctx, lock) {
-			f.Run = &f.Suspects[0]
-		} else {
-			for _, run := range f.Suspects {
-				probes = append(probes, j.suspectProbe(run))
-			}
+		for _, suspect := range suspects {
+			probes = append(probes, j.suspectProbe(suspect))
 		}
 	}
-	f.Report = liveness.Check(ctx, f.Holder(j.Session.State), probes, &liveness.CheckOptions{Timeout: j.ProbeTimeout})
+
+	f.Report = liveness.Check(ctx, f.Holder(j.State), probes, &liveness.CheckOptions{Timeout: j.ProbeTimeout})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if f.Verdict == liveness.Dead && j.Session.Inspector != nil {
-		// A holder that unlocked and exited since we read its lock looks dead too.
-		now, err := j.Session.Inspect(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if now == nil || now.ID != lock.ID {
-			return nil, ErrLockMoved
-		}
+	if f.Verdict != liveness.Dead || j.Inspector == nil {
+		return f, nil
+	}
+	// A holder that unlocked and exited since we read its lock looks dead too.
+	now, err := j.Inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if now == nil || now.ID != lock.ID {
+		return nil, ErrLockMoved
 	}
 	return f, nil
 }
 
-func took(lock *statelock.Lock) func(ledger.Attempt) bool {
-	return func(run ledger.Attempt) bool { return run.LockID != "" && run.LockID == lock.ID }
-}
-
-// runsAround returns the state's open runs, or those under its former identity if one of them took the lock.
-func (j Judge) runsAround(ctx context.Context, lock *statelock.Lock) (records *ledger.Ledger, open []ledger.Attempt, err error) {
-	for _, records = range slices.Backward(j.Session.Ledger.Identities()) {
-		if open, err = records.OpenAttempts(ctx); err != nil || slices.ContainsFunc(open, took(lock)) {
-			break
+// suspects returns the open attempt whose record has the lock's ID, even under the
+// state's former identity, or else all that might have taken the lock.
+func (j Judge) suspects(ctx context.Context, lock *statelock.Lock) (records *ledger.Ledger, open []ledger.Attempt, err error) {
+	for _, records = range slices.Backward(j.Ledger.Identities()) {
+		open, err = records.OpenAttempts(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		for i, a := range open {
+			if a.LockedBy.IsZero() {
+				open[i].LockedBy = j.Witness(a.ID).noted()
+			}
+		}
+		open = slices.DeleteFunc(open, func(a ledger.Attempt) bool { return Match(lock, a, time.Time{}) == No })
+		if i := slices.IndexFunc(open, func(a ledger.Attempt) bool { return a.LockID != "" }); i >= 0 {
+			return records, open[i : i+1], nil
 		}
 	}
-	return records, open, err
+	return records, open, nil
 }
 
-// fitsExactly reports whether lock belongs to a run that died before it could read the lock's ID. Such
-// a run has noted a time by which its Terraform had the lock, without having waited for it, and never
-// saw Terraform near its end. So a lock that was created just before that time, under the run's name
-// and for its operation, is the run's.
-func (j Judge) fitsExactly(lock *statelock.Lock, run ledger.Attempt) bool {
-	const window = 2 * time.Second
-	if run.LockedBy.IsZero() {
-		run.LockedBy = WitnessOf(j.Session, run.ID).noted()
+// isProven reports whether the lock's only suspect is its holder.
+func (j Judge) isProven(ctx context.Context, lock *statelock.Lock, a ledger.Attempt) bool {
+	terraform := proc.ID(a.Terraform)
+	switch {
+	case Match(lock, a, time.Time{}) != Yes:
+		return false
+	case a.LockID == "":
+		return terraform.Fate() == proc.Exited && !j.AnotherMayHold(ctx, lock, proc.ID{})
+	// A stored record without Beat may name a wrapper's process as Terraform's. So the end
+	// of that process proves nothing while a Terraform that fits the lock is alive.
+	case a.Beat.IsZero() && terraform.Gone():
+		return !j.AnotherMayHold(ctx, lock, proc.ID{})
 	}
-	return lock.Who == run.Who && lock.Operation == run.Operation && proc.ID(run.Terraform).Fate() == proc.Exited &&
-		lock.Created.After(run.Started) && lock.Created.After(run.LockedBy.Add(-window)) && !lock.Created.Truncate(time.Microsecond).After(run.LockedBy)
+	return true
 }
 
-// anotherMayHold looks on this machine for a live Terraform that fits the lock.
-func (j Judge) anotherMayHold(ctx context.Context, lock *statelock.Lock) bool {
-	e, err := liveness.ProcessProbe().Probe(ctx, liveness.Holder{State: j.Session.State, Lock: *lock})
-	return err != nil || e.Verdict == liveness.Alive
+// AnotherMayHold looks on this machine for a live Terraform that fits the lock, other than the one given.
+func (j Judge) AnotherMayHold(ctx context.Context, lock *statelock.Lock, than proc.ID) bool {
+	other, err := lockers.Find(ctx, j.State, lock, than.PID)
+	return err != nil || other != nil
 }
 
-// suspectProbe asks about a run that never learned its lock's ID. Such a run can
-// show that the holder may be alive, but never that it is dead.
-func (j Judge) suspectProbe(run ledger.Attempt) liveness.Probe {
+// suspectProbe asks about an attempt that is not proven to have the lock. Such an
+// attempt can show that the holder may be alive, but never that it is dead.
+func (j Judge) suspectProbe(a ledger.Attempt) liveness.Probe {
 	return liveness.ProbeFunc(func(ctx context.Context, _ liveness.Holder) (liveness.Evidence, error) {
 		e := liveness.Evidence{Probe: "run record", Subject: liveness.Process}
-		e.Summary = fmt.Sprintf("run %s by %s may have taken this lock, and shows no sign of life", run.ID, run.Who)
-		if run.Job != nil {
-			e.URL = run.Job.URL
+		e.Summary = fmt.Sprintf("run %s by %s may have taken this lock, and shows no sign of life", a.ID, a.Who)
+		if a.Job != nil {
+			e.URL = a.Job.URL
 		}
-		life, err := LifeOf(ctx, j.Session.Ledger, run)
-		if life == Going && err == nil {
-			e.Verdict, e.Summary = liveness.Alive, fmt.Sprintf("run %s by %s is under way, and may hold this lock", run.ID, run.Who)
+		life, err := LifeOf(ctx, j.Ledger, a)
+		if life == Active && err == nil {
+			e.Verdict = liveness.Alive
+			e.Summary = fmt.Sprintf("run %s by %s is under way, and may hold this lock", a.ID, a.Who)
 		}
 		return e, err
 	})

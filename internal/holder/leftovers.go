@@ -35,7 +35,7 @@ func Leftovers(runs ...ledger.Attempt) (found []proc.Member) {
 
 // EndLeftovers ends the [Leftovers] of every open run, or returns [ErrLeftovers].
 func (j Judge) EndLeftovers(ctx context.Context) error {
-	runs, err := j.Session.Ledger.OpenAttempts(ctx)
+	runs, err := j.Ledger.OpenAttempts(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,8 @@ func End(ctx context.Context, plugins []proc.Member) error {
 			err = ctx.Err()
 		}
 		if !plugin.Gone() {
-			return fmt.Errorf("%w: PID %d (%v). End it as its owner, and try again", ErrLeftovers, plugin.PID, err) //nolint:errorlint // our deadline is not the caller's
+			return fmt.Errorf("%w: PID %d (%v). End it as its owner, and try again", ErrLeftovers, plugin.PID,
+				err) //nolint:errorlint // our deadline is not the caller's
 		}
 	}
 	return nil

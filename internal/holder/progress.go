@@ -22,7 +22,8 @@ func ProgressIn(journal []ledger.Entry) (p Progress) {
 	// A replacement is planned as one change, and done as two.
 	remaining, working := map[string]int{}, map[string]ledger.Entry{}
 	for _, e := range journal {
-		switch action := tfmsg.Action(e.Action); {
+		action := tfmsg.Action(e.Action)
+		switch {
 		case e.Step == ledger.Planned && action == tfmsg.Replace:
 			remaining[e.Address] += 2
 		case e.Step == ledger.Planned && slices.Contains([]tfmsg.Action{tfmsg.Create, tfmsg.Update, tfmsg.Delete, tfmsg.Invoke}, action):
@@ -37,7 +38,8 @@ func ProgressIn(journal []ledger.Entry) (p Progress) {
 		}
 	}
 	for _, left := range remaining {
-		if p.Total++; left <= 0 {
+		p.Total++
+		if left <= 0 {
 			p.Done++
 		}
 	}

@@ -47,83 +47,100 @@ type Removed struct {
 	Holds []ledger.Hold
 }
 
-// MayWrite reports whether a lock's holder could have changed anything.
-func MayWrite(lock *statelock.Lock) bool {
-	return lock.Operation != statelock.OperationPlan && lock.Operation != statelock.OperationInspect
-}
-
 // Unlock removes the lock of a holder that is dead, or that is not known to be
 // alive and whose end someone attests to.
 func (j Judge) Unlock(ctx context.Context, f *Finding, r Removal) (Removed, error) {
-	return j.remove(ctx, f, "unlock", r)
+	return j.unlock(ctx, f, "unlock", r)
 }
 
 // Reclaim removes a dead holder's lock with no person involved. Nobody will check what the holder left
 // behind, so a holder that may have changed something leaves a hold.
 func (j Judge) Reclaim(ctx context.Context, f *Finding) (Removed, error) {
-	return j.remove(ctx, f, "reclaim", Removal{By: "tfsafe for " + proc.Who(), Hold: f.Run == nil && MayWrite(f.Lock)})
+	return j.unlock(ctx, f, "reclaim", Removal{By: "tfsafe for " + proc.Who(), Hold: f.Attempt == nil && MayWrite(f.Lock)})
 }
 
-// remove records the decision, places the holds, removes the lock and records the result.
-func (j Judge) remove(ctx context.Context, f *Finding, action string, r Removal) (Removed, error) {
-	var detail string
-	switch other := j.OtherStore(f); {
+// Release removes an attempt's own lock, once its Terraform has saved its state and exited.
+func (j Judge) Release(ctx context.Context, lock *statelock.Lock, attemptID string) error {
+	decision := ledger.AuditEntry{Action: "release", By: "tfsafe", Lock: lock, Detail: "run " + attemptID + " had ended, and its own lock was still there"}
+	_, err := j.audited(ctx, decision, func() error { return j.Inspector.Remove(ctx, lock.ID) })
+	return err
+}
+
+func (j Judge) unlock(ctx context.Context, f *Finding, action string, r Removal) (Removed, error) {
+	decision := ledger.AuditEntry{Action: action, By: r.By, Reason: r.Attestation, Lock: f.Lock, Verdict: f.Verdict, Evidence: f.Evidence}
+	otherStore := j.OtherStore(f)
+	switch {
 	case f.Verdict == liveness.Alive:
 		return Removed{}, ErrAlive
 	case f.Verdict == liveness.Dead:
 	case r.Attestation == "":
 		return Removed{}, ErrNeedsAttestation
-	case other != "" && !r.StoreUnreachable:
+	case otherStore != "" && !r.StoreUnreachable:
 		return Removed{}, ErrOtherStore
-	case other != "":
-		detail = "the store that the lock names was declared unreachable: " + other
+	case otherStore != "":
+		decision.Detail = "the store that the lock names was declared unreachable: " + otherStore
 	}
 	if err := End(ctx, Leftovers(f.Suspects...)); err != nil {
 		return Removed{}, err
 	}
-	records := j.Session.Ledger
-	decision, err := records.Audit(ctx, ledger.AuditEntry{
-		Action: action, By: r.By, Reason: r.Attestation, Detail: detail, Lock: f.Lock, Verdict: f.Verdict, Evidence: f.Evidence,
-	})
-	if err != nil {
-		return Removed{}, fmt.Errorf("the lock was left in place: %w", err)
-	}
-	holds := holdsBefore(f, r)
-	for _, hold := range holds {
-		err = errors.Join(err, records.PlaceHold(ctx, hold))
-	}
-	if err == nil && f.Verdict != liveness.Dead {
-		j.giveNotice(ctx, f.Lock)
-	}
-	if err == nil {
-		err = j.Session.Inspector.Remove(ctx, f.Lock.ID)
-	}
 
-	removed := Removed{ByUs: err == nil, Holds: holds}
-	result := ledger.AuditEntry{Action: action + "_result", By: r.By, Decision: decision, Lock: f.Lock, Detail: "removed"}
+	holds := holdsBefore(f, r)
+	byUs, err := j.audited(ctx, decision, func() error {
+		for _, hold := range holds {
+			if err := j.Ledger.PlaceHold(ctx, hold); err != nil {
+				return err
+			}
+		}
+		if f.Verdict != liveness.Dead {
+			if err := j.giveNotice(ctx, f.Lock); err != nil {
+				return err
+			}
+		}
+		return j.Inspector.Remove(ctx, f.Lock.ID)
+	})
+	return Removed{ByUs: byUs, Holds: holds}, err
+}
+
+// audited records the decision, calls remove, and records the result.
+func (j Judge) audited(ctx context.Context, decision ledger.AuditEntry, remove func() error) (byUs bool, err error) {
+	id, err := j.Ledger.Audit(ctx, decision)
+	if err != nil {
+		return false, fmt.Errorf("the lock was left in place: %w", err)
+	}
+	err = remove()
+	result := ledger.AuditEntry{Action: decision.Action + "_result", By: decision.By, Decision: id, Lock: decision.Lock}
+	result.Result, result.Detail = describeRemoval(err)
+	if _, err := j.Ledger.Audit(context.WithoutCancel(ctx), result); err != nil {
+		j.Warn("Could not record the result in the audit trail: %v", err)
+	}
+	switch result.Result {
+	case ledger.LockAlreadyGone:
+		return false, nil
+	case ledger.LockMayRemain:
+		return false, fmt.Errorf("removing the lock (check its status to see whether it is gone): %w", err)
+	}
+	return err == nil, err
+}
+
+// describeRemoval leaves out the error's text, which may quote an address with credentials in it.
+func describeRemoval(err error) (ledger.Result, string) {
 	switch {
 	case err == nil:
+		return ledger.LockRemoved, "removed"
 	case errors.Is(err, statelock.ErrNotLocked):
-		result.Detail, err = "already gone", nil
+		return ledger.LockAlreadyGone, "already gone"
 	case errors.Is(err, statelock.ErrReplaced):
-		result.Detail = "left: it has a new holder"
+		return ledger.LockLeft, "left: it has a new holder"
 	case errors.Is(err, statelock.ErrNotRemovable):
-		result.Detail = "left: the backend cannot remove it safely"
-	default:
-		// The error itself may quote an address with credentials in it.
-		result.Detail, err = "failed, and may or may not have been removed", fmt.Errorf("removing the lock (check its status to see whether it is gone): %w", err)
+		return ledger.LockLeft, "left: the backend cannot remove it safely"
 	}
-	j.Session.Persist(ctx, "record the result in the audit trail", func(ctx context.Context) error {
-		_, err := records.Audit(ctx, result)
-		return err
-	})
-	return removed, err
+	return ledger.LockMayRemain, "failed, and may or may not have been removed"
 }
 
 func holdsBefore(f *Finding, r Removal) (holds []ledger.Hold) {
-	for _, run := range f.Suspects {
-		if run.MayHaveUnsavedWork {
-			holds = append(holds, ledger.HoldFor(run, ledger.Unfinished, "ended without saving its work, and its lock was removed"))
+	for _, a := range f.Suspects {
+		if a.MayHaveUnsavedWork {
+			holds = append(holds, ledger.HoldFor(a, ledger.Unfinished, "ended without saving its work, and its lock was removed"))
 		}
 	}
 	if r.Hold && len(holds) == 0 {

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -15,13 +14,12 @@ import (
 // Without either, the verdict is only Unknown.
 type Witness struct{ path string }
 
-// WitnessOf returns the witness of a run, whether or not it has noted anything.
-func WitnessOf(s *session.Session, runID string) Witness {
-	dir, err := s.LocalDir()
-	if err != nil || store.CheckKey(runID) != nil {
+// Witness returns the witness of an attempt, whether or not it has noted anything.
+func (j Judge) Witness(attemptID string) Witness {
+	if j.LocalDir == "" || store.CheckKey(attemptID) != nil {
 		return Witness{}
 	}
-	return Witness{filepath.Join(dir, "witnesses", runID)}
+	return Witness{filepath.Join(j.LocalDir, "witnesses", attemptID)}
 }
 
 // Note records that Terraform has the lock now, and reports whether it could.
@@ -29,14 +27,15 @@ func (w Witness) Note() bool {
 	return w.path != "" && os.MkdirAll(filepath.Dir(w.path), 0o700) == nil && os.WriteFile(w.path, nil, 0o600) == nil
 }
 
-// Dismiss takes the note back, and removes any that crashes left over a week ago.
-func (w Witness) Dismiss() {
+// Remove takes the note back, and removes any that crashes left over a week ago.
+func (w Witness) Remove() {
 	if os.Remove(w.path) != nil {
 		return
 	}
 	others, _ := os.ReadDir(filepath.Dir(w.path))
 	for _, other := range others {
-		if stale := (Witness{filepath.Join(filepath.Dir(w.path), other.Name())}); time.Since(stale.noted()) > 7*24*time.Hour {
+		stale := Witness{filepath.Join(filepath.Dir(w.path), other.Name())}
+		if time.Since(stale.noted()) > 7*24*time.Hour {
 			_ = os.Remove(stale.path)
 		}
 	}

@@ -4,10 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
@@ -34,8 +32,9 @@ func (k Kind) Complete() bool { return k == Applied || k == NoChanges || k == Ap
 // Facts are what was learned about an apply outside its stream.
 type Facts struct {
 	Exit tfcli.Exit
-	// HasChanges is the plan's.
+	// HasChanges and Changes are the plan's.
 	HasChanges bool
+	Changes    []Change
 	// LostLock is true if its lock was seen, and then seen to be gone.
 	LostLock bool
 	// Unlocked is true if its lock is known to be gone now, and nobody else had it before the end.
@@ -46,8 +45,8 @@ type Facts struct {
 	State []byte
 }
 
-// An Apply is how an apply ended.
-type Apply struct {
+// A Write is how an apply or an edit ended.
+type Write struct {
 	Ending
 	Kind Kind
 	// Holds must be placed before its record closes.
@@ -68,24 +67,30 @@ type Hold struct {
 // LostLock is the hold for an apply whose lock was taken away.
 var LostLock = Hold{ledger.LockLost, "lost its lock while it ran"}
 
+var notSaved = Hold{ledger.StateNotSaved, "could not save its state"}
+
 // Apply judges an apply that has exited.
-func (f *Fold) Apply(facts Facts) Apply {
-	a := Apply{Ending: f.ending(facts.Exit, f.closed()), Incomplete: f.incomplete()}
-	unsaved, lost := f.ReportsUnsavedState() || facts.ErroredState, facts.LostLock || f.reportsLostLock()
+func (f *Fold) Apply(facts Facts) Write {
+	a := Write{Ending: f.ending(facts.Exit, f.closed()), Incomplete: f.incomplete()}
+	unsaved := f.ReportsUnsavedState() || facts.ErroredState
+	lost := facts.LostLock || f.reportsLostLock()
 	if !unsaved && f.neverStarted(a.Ending) {
 		return a
 	}
 	if lost {
 		a.Holds = append(a.Holds, LostLock)
 	}
-	reason, doubt := f.doubt(a.Ending, facts.State)
+	reason, doubt := f.doubt(a.Ending, facts)
 	switch {
 	case unsaved:
-		a.Kind, a.Holds = StateNotSaved, append(a.Holds, Hold{ledger.StateNotSaved, "could not save its state"})
+		a.Kind = StateNotSaved
+		a.Holds = append(a.Holds, notSaved)
 	case lost:
 		a.Kind = LockLost
 	case doubt != "":
-		a.Kind, a.Doubt, a.Holds = Unknown, doubt, []Hold{{ledger.Unfinished, reason}}
+		a.Kind = Unknown
+		a.Doubt = doubt
+		a.Holds = []Hold{{ledger.Unfinished, reason}}
 	default:
 		a.Kind = f.settled(facts, a.Incomplete)
 	}
@@ -119,19 +124,25 @@ func (f *Fold) heardAll(e Ending) bool {
 func (f *Fold) neverStarted(e Ending) bool {
 	// Terraform lists the plan once it has the lock, and checks the variables only after that.
 	reachedAResource := len(f.work) > 0 || slices.ContainsFunc(f.errors, func(d tfmsg.Diagnostic) bool { return d.Address != "" })
-	return f.heardAll(e) && !reachedAResource && (f.tenure.Since.IsZero() || e.Refusal == OtherVariables)
+	return f.heardAll(e) && !reachedAResource && (f.window.Since.IsZero() || e.Refusal == OtherVariables || e.Refusal == BadVariable)
 }
 
 // doubt says why state may lack some of the work: for a hold, and for a person.
-func (f *Fold) doubt(e Ending, state []byte) (reason, sentences string) {
+func (f *Fold) doubt(e Ending, facts Facts) (reason, sentences string) {
 	const unsaved = "ended without saving its work"
-	switch missing := f.unrecorded(state); {
+	missing := f.unrecorded(facts.State)
+	undone := f.undone(facts.Changes)
+	// After a failed unlock, Terraform prints no summary.
+	claimsSuccess := f.otherErrors == 0 && (f.closed() || f.releasing != nil && f.interrupts == 0)
+	switch {
 	case e.Abrupt && e.Exit.Direct && f.Readable() && len(f.work) == 0:
 		return "", ""
 	case !f.Readable():
-		return "printed output that could not be read", "Terraform's output could not be read; if the binary is a wrapper, let it pass that on unchanged."
+		return "printed output that could not be read",
+			"Terraform's output could not be read; if the binary is a wrapper, let it pass that on unchanged."
 	case f.interrupts > 1:
-		return "got two interrupts and abandoned its work", "Terraform got two interrupts, so something besides tfsafe signals it; under systemd, set KillMode=mixed."
+		return "got two interrupts and abandoned its work",
+			"Terraform got two interrupts, so something besides tfsafe signals it; under systemd, set KillMode=mixed."
 	case e.Abrupt && e.Exit.Killed:
 		return unsaved, "Terraform was killed at the deadline set for stopping."
 	case e.Abrupt && !e.Exit.Direct:
@@ -143,8 +154,11 @@ func (f *Fold) doubt(e Ending, state []byte) (reason, sentences string) {
 	case f.closed() && (f.begun.Add < f.summary.Add || f.begun.Change < f.summary.Change || f.begun.Remove < f.summary.Remove):
 		return "printed output that is incomplete", "Terraform's summary counts changes that are missing from its output."
 	case len(missing) > 0:
-		names := plain.Line(strings.Join(missing[:min(len(missing), 5)], ", "))
-		return "got no answer to its request to create " + names, "The provider gave no definite answer to the request to create " + names + ", which may exist and is not in state."
+		names := nameSome(missing)
+		return "got no answer to its request to create " + names,
+			"The provider gave no definite answer to the request to create " + names + ", which may exist and is not in state."
+	case claimsSuccess && undone != "":
+		return "skipped " + undone, "Terraform reported success, but skipped " + undone + ". What it should have destroyed may exist, and be in no state."
 	}
 	return "", ""
 }

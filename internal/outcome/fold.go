@@ -1,4 +1,4 @@
-// Package outcome decides how a plan or an apply ended. It is the only code
+// Package outcome decides how a plan, an apply or an edit ended. It is the only code
 // that does, and it is pure: a fold over Terraform's messages, and then the exit.
 //
 // A wrapper for the binary can hide an exit code, cut the output short or
@@ -20,8 +20,9 @@ const keptErrors = 50
 
 // A Change is one resource's, or one action block's, part in a plan.
 type Change struct {
-	Address, PreviousAddress string
-	Action                   tfmsg.Action
+	Address         string       `json:"address"`
+	PreviousAddress string       `json:"previous_address,omitempty"`
+	Action          tfmsg.Action `json:"action"`
 }
 
 // A Fold is what one plan or apply has said so far. The zero value has heard
@@ -30,7 +31,7 @@ type Fold struct {
 	versions, others int
 	damaged          bool
 
-	tenure Tenure
+	window LockWindow
 
 	changes, drift []Change
 	// planned and begun are what the summaries should add up to.
@@ -54,7 +55,7 @@ func (f *Fold) Add(m *tfmsg.Message) {
 	if m.Stderr {
 		return // only crashes and wrappers write there
 	}
-	f.tenure.add(m)
+	f.window.add(m)
 	switch m.Type {
 	case tfmsg.TypeVersion:
 		f.versions++
@@ -69,7 +70,10 @@ func (f *Fold) Add(m *tfmsg.Message) {
 		}
 		return // a wrapper may print lines of its own
 	case tfmsg.TypePlannedChange, tfmsg.TypePlannedAction:
-		f.changes = append(f.changes, Change{m.Address, m.PreviousAddress, m.Action})
+		// OpenTofu lists each ephemeral resource that the apply will open, which changes nothing.
+		if m.Action != "open" {
+			f.changes = append(f.changes, Change{m.Address, m.PreviousAddress, m.Action})
+		}
 		count(&f.planned, m)
 	case tfmsg.TypeDrift:
 		f.drift = append(f.drift, Change{m.Address, m.PreviousAddress, m.Action})
@@ -182,11 +186,13 @@ func (f *Fold) ending(exit tfcli.Exit, finished bool) Ending {
 	return e
 }
 
-// reportsLostLock is true if Terraform found, when unlocking, that the lock was no longer its own.
-func (f *Fold) reportsLostLock() bool {
+func (f *Fold) reportsLostLock() bool { return f.releasing != nil && isLostLock(f.releasing) }
+
+// isLostLock is true if Terraform found, when unlocking, that the lock was no longer its own.
+func isLostLock(d *statelock.Diagnosis) bool {
 	// OpenTofu deletes a DynamoDB lock only after reading that it is its own, so it
 	// had the lock when it saved. The delete was sent twice, or raced our signature.
-	return f.releasing != nil && f.releasing.Lost && !strings.Contains(f.releasing.Message, "DeleteItem")
+	return d.Releasing && d.Lost && !strings.Contains(d.Message, "DeleteItem")
 }
 
 func (f *Fold) incomplete() (addresses []string) {

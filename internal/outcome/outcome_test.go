@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	tfjson "github.com/hashicorp/terraform-json"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
@@ -131,7 +133,7 @@ func failure(address, summary string) string {
 func TestACreateNeedsAnEntryOrADefiniteRefusal(t *testing.T) {
 	const address = `aws_vpc.a["k"]`
 	state := func(instances string) []byte {
-		return []byte(`{"resources":[{"mode":"managed","type":"aws_vpc","name":"a","instances":[` + instances + `]}]}`)
+		return []byte(`{"version":4,"resources":[{"mode":"managed","type":"aws_vpc","name":"a","instances":[` + instances + `]}]}`)
 	}
 	tainted := `{"index_key":"k","status":"tainted"}`
 	const cutOff = "creating EC2 VPC: operation error EC2: CreateVpc, https response error StatusCode: 0, RequestID: , canceled, context canceled"
@@ -171,6 +173,36 @@ func TestAChangeWithoutAWordDoesNotAddUp(t *testing.T) {
 		`{"@message":"","type":"change_summary","changes":{"add":1,"forget":1,"operation":"plan"}}`)
 	if got := f.Plan(tfcli.Exit{Code: 2, Direct: true}, false); got.Planned || !got.Miscounted {
 		t.Errorf("%+v", got)
+	}
+}
+
+// Terraform 1.16 and OpenTofu 1.12 do this for `lifecycle { destroy = false }`. These lines are not captures.
+func TestAMiscountIsSettledByThePlanItself(t *testing.T) {
+	const address = `aws_vpc.a["k"]`
+	replaced := &tfjson.ResourceChange{Address: address, Mode: "managed", Change: &tfjson.Change{Actions: tfjson.Actions{"forget", "create"}}}
+	unlisted := &tfjson.ResourceChange{Address: "aws_vpc.b", Mode: "managed", Change: &tfjson.Change{Actions: tfjson.Actions{"delete"}}}
+	same := func(address string) string { return address }
+	for _, word := range []string{"noop", "replace"} {
+		miscounted := fold(version, strings.Replace(hook("planned_change", word), "hook", "change", 1),
+			`{"@message":"","type":"change_summary","changes":{"add":1,"operation":"plan"}}`).Plan(tfcli.Exit{Code: 2, Direct: true}, false)
+		got := miscounted.Recount(&tfjson.Plan{ResourceChanges: []*tfjson.ResourceChange{replaced}}, same)
+		if want := []outcome.Change{{Address: address, Action: "forget"}, {Address: address, Action: "create"}}; !got.Planned || !slices.Equal(got.Changes, want) {
+			t.Errorf("listed as %s: %+v", word, got)
+		}
+		if got := miscounted.Recount(&tfjson.Plan{ResourceChanges: []*tfjson.ResourceChange{replaced, unlisted}}, same); got.Planned {
+			t.Errorf("a change is missing from the output: %+v", got)
+		}
+	}
+}
+
+func TestOnlyAnUpdateMayBeSkipped(t *testing.T) {
+	const summary = `{"@message":"","type":"change_summary","changes":{"add":1,"operation":"apply"}}`
+	f := fold(version, hook("apply_start", "create"), hook("apply_complete", "create"), summary)
+	for skipped, want := range map[tfmsg.Action]outcome.Kind{"update": outcome.Applied, "delete": outcome.Unknown, "create": outcome.Unknown} {
+		planned := []outcome.Change{{Address: `aws_vpc.a["k"]`, Action: "create"}, {Address: "aws_vpc.b", Action: skipped}}
+		if got := f.Apply(outcome.Facts{Exit: tfcli.Exit{Direct: true}, HasChanges: true, Changes: planned}); got.Kind != want {
+			t.Errorf("a skipped %s: %+v", skipped, got)
+		}
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	StalePlan
 	OtherLineage
 	OtherVariables
+	// BadVariable means that a variable has no value, or one that cannot be used.
+	BadVariable
 	RemoteExecution
 	// NotInstalled means that a module or a provider has changed since the last init.
 	NotInstalled
@@ -25,6 +27,9 @@ var refusals = map[string]Refusal{
 	"Saved plan does not match the given state":          OtherLineage,
 	"Can't change variable when applying a saved plan":   OtherVariables,
 	"Mismatch between input and plan variable value":     OtherVariables,
+	"No value for required variable":                     BadVariable,
+	"Invalid value for input variable":                   BadVariable,
+	"Value for undeclared variable":                      BadVariable,
 	"Saving a generated plan is currently not supported": RemoteExecution,
 	"Module not installed":                               NotInstalled,
 	"Module source has changed":                          NotInstalled,

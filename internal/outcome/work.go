@@ -1,13 +1,16 @@
 package outcome
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // work is what an apply has done at one address.
@@ -28,19 +31,22 @@ func ChangesObject(m *tfmsg.Message) bool {
 func (f *Fold) addWork(m *tfmsg.Message) {
 	w := f.work[m.Exact.Address]
 	if (m.Type == tfmsg.TypeApplyStart || m.Type == tfmsg.TypeActionStart) && ChangesObject(m) {
+		if f.work == nil {
+			f.work = map[string]*work{}
+		}
 		if w == nil {
-			if w = (&work{address: m.Address}); f.work == nil {
-				f.work = map[string]*work{}
-			}
+			w = &work{address: m.Address}
 			f.work[m.Exact.Address] = w
 		}
-		w.completed, w.creating = false, w.creating || m.Action == tfmsg.Create || m.Action == tfmsg.Replace
+		w.completed = false
+		w.creating = w.creating || m.Action == tfmsg.Create || m.Action == tfmsg.Replace
 		count(&f.begun, m)
 	}
 	switch {
 	case w == nil:
 	case m.Type == tfmsg.TypeApplyComplete || m.Type == tfmsg.TypeActionComplete:
-		w.completed, w.made = true, w.made || w.creating && m.Action != tfmsg.Delete
+		w.completed = true
+		w.made = w.made || w.creating && m.Action != tfmsg.Delete
 		w.deleted = w.deleted || m.Action == tfmsg.Delete
 	case m.Type == tfmsg.TypeApplyErrored:
 		w.errored = w.errored || m.Action != tfmsg.Delete
@@ -102,31 +108,42 @@ func (f *Fold) unrecorded(state []byte) (addresses []string) {
 // halfMade returns the addresses in a state that are tainted, as a failed
 // create's entry is, and those that have a deposed object.
 func halfMade(state []byte) (tainted, deposed map[string]bool) {
-	var parsed struct {
-		Resources []struct {
-			Module, Mode, Type, Name string
-			Instances                []struct {
-				Status, Deposed string
-				Key             json.RawMessage `json:"index_key"`
-			}
-		}
-	}
-	_ = json.Unmarshal(state, &parsed) // an unreadable state records nothing
+	file, _ := tfstate.Parse(state) // an unreadable state records nothing
 	tainted, deposed = map[string]bool{}, map[string]bool{}
-	for _, r := range parsed.Resources {
-		for _, instance := range r.Instances {
-			address := r.Type + "." + r.Name
-			if r.Module != "" {
-				address = r.Module + "." + address
-			}
-			if name := ""; json.Unmarshal(instance.Key, &name) == nil {
-				address += fmt.Sprintf("[%q]", name)
-			} else if instance.Key != nil {
-				address += fmt.Sprintf("[%s]", instance.Key)
-			}
-			deposed[address] = deposed[address] || instance.Deposed != ""
-			tainted[address] = tainted[address] || r.Mode == "managed" && instance.Deposed == "" && instance.Status == "tainted"
+	for _, e := range file.Entries {
+		if e.Deposed {
+			deposed[e.Address] = true
+		} else {
+			tainted[e.Address] = e.Tainted
 		}
 	}
 	return tainted, deposed
+}
+
+// undone describes the planned creates and destroys that an apply never began. An
+// update does not count, since it is rightly dropped if its values turn out not to differ.
+func (f *Fold) undone(planned []Change) string {
+	var want tfmsg.Counts
+	var addresses []string
+	deleted := map[string]bool{}
+	for _, w := range f.work {
+		deleted[w.address] = w.deleted
+	}
+	for _, c := range planned {
+		count(&want, &tfmsg.Message{Action: c.Action})
+		if (c.Action == tfmsg.Delete || c.Action == tfmsg.Replace) && !deleted[c.Address] {
+			addresses = append(addresses, c.Address)
+		}
+	}
+	switch {
+	case f.begun.Remove < want.Remove:
+		return fmt.Sprintf("the destroy of %s", cmp.Or(nameSome(addresses), "a deposed object"))
+	case f.begun.Add < want.Add:
+		return fmt.Sprintf("%d of its %d creates", want.Add-f.begun.Add, want.Add)
+	}
+	return ""
+}
+
+func nameSome(addresses []string) string {
+	return plain.Line(strings.Join(addresses[:min(len(addresses), 5)], ", "))
 }

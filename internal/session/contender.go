@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -21,18 +22,18 @@ type contender struct {
 	backend statelock.BackendType
 }
 
-// OrContending returns a site that can always read its lock: without an
+// JudgeByAnyMeans returns a judge that can always read the lock: without an
 // inspector, Terraform tries it. That needs a checkout.
-func (s *Session) OrContending(ctx context.Context) (*Session, error) {
+func (s *Session) JudgeByAnyMeans(ctx context.Context) (holder.Judge, error) {
+	judge := s.Judge
 	switch {
 	case s.Inspector != nil:
-		return s, nil
+		return judge, nil
 	case s.Terraform == nil:
-		return nil, fmt.Errorf("the lock of %s cannot be read without a checkout: %w", s.State, s.NoInspector)
+		return judge, fmt.Errorf("the lock of %s cannot be read without a checkout: %w", s.State, s.NoInspector)
 	}
-	contending := *s
-	contending.Inspector = contender{tf: s.Terraform, backend: s.State.Backend}
-	return &contending, s.CheckWorkspace(ctx)
+	judge.Inspector = contender{tf: s.Terraform, backend: s.State.Backend}
+	return judge, s.CheckWorkspace(ctx)
 }
 
 func (c contender) Inspect(ctx context.Context) (*statelock.Lock, error) {
@@ -55,7 +56,8 @@ func (c contender) Remove(ctx context.Context, id string) error {
 	if err == nil {
 		return nil
 	}
-	switch lock, inspectErr := c.Inspect(ctx); {
+	lock, inspectErr := c.Inspect(ctx)
+	switch {
 	case inspectErr != nil:
 	case lock == nil:
 		return statelock.ErrNotLocked

@@ -1,23 +1,28 @@
-// Package site is one state, identified once. A call that keeps its Session cannot
-// be moved to another state by anything that happens in the directory meanwhile.
+// Package session is one state, opened once, with the means to reach it. Nothing that
+// happens in the directory meanwhile can move a session to another state.
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
+	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/ledger/retry"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
-
-const inspectTimeout = 30 * time.Second
 
 // Config says what a [Session] is made of.
 type Config struct {
@@ -25,59 +30,94 @@ type Config struct {
 	Terraform *tfcli.CLI
 	Backend   *statelock.Backend
 	Store     store.Store
-	// StorePatience is how long an outage is ridden out, and Warn is told of one.
-	StorePatience time.Duration
-	Warn          func(format string, args ...any)
+	// StoreTimeout is how long an outage of the store is ridden out.
+	StoreTimeout time.Duration
 	// Inspector may be nil, for the built-in ones.
-	Inspector statelock.OpenFunc
+	Inspector    statelock.OpenFunc
+	Probes       []liveness.Probe
+	ProbeTimeout time.Duration
+	Timeouts     locktimeout.Options
+	ChangeLocks  changelock.Options
+	Warn         func(format string, args ...any)
 }
 
-// A Session is a state and the means to reach it. Do not change its fields.
+// A Session is a state and the means to reach it. It is safe for concurrent use. Do not change its fields.
 type Session struct {
+	// Judge has the state's identity, its ledger and its inspector.
+	holder.Judge
+	// NoInspector says why there is no inspector, if there is none.
+	NoInspector error
 	// Terraform stays in the state's workspace. It is nil if there is no checkout.
 	Terraform *tfcli.CLI
 	Backend   *statelock.Backend
-	State     statelock.State
-	// Store and Ledger ride out short outages, and never hang.
-	Store  store.Store
-	Ledger *ledger.Ledger
-	// Inspector is nil if there is none, and NoInspector then says why.
-	Inspector   statelock.Inspector
-	NoInspector error
 
-	config Config
+	// Store, and all that is built on it, rides out short outages and never hangs.
+	Store        store.Store
+	StoreTimeout time.Duration
+	Queue        *queue.Queue
+	History      *locktimeout.History
+	ChangeLocks  *changelock.Locks
+
+	// given is the store without retries.
+	given store.Store
+	usual atomic.Pointer[locktimeout.Recommendation]
 }
 
-// Open identifies the state and builds its inspector. Close the site after use.
-func Open(ctx context.Context, config Config) *Session {
-	s := &Session{Backend: config.Backend, State: config.Backend.State(), config: config}
+// Open identifies the state and builds its inspector. Close the session after use.
+func Open(ctx context.Context, config Config) (_ *Session, err error) {
+	state := config.Backend.State()
+	records := retry.New(config.Store, config.StoreTimeout, func(err error) {
+		config.Warn("The store is failing, and is tried again for %s: %v", plain.Duration(config.StoreTimeout), err)
+	})
+	s := &Session{
+		Judge: holder.Judge{
+			State: state, Ledger: ledger.Of(records, config.Backend), StoreName: records.String(), LocalDir: localDir(config.Store),
+			Probes: config.Probes, ProbeTimeout: config.ProbeTimeout, Warn: config.Warn,
+		},
+		Backend: config.Backend, Store: records, StoreTimeout: config.StoreTimeout, Queue: queue.New(records, state), given: config.Store,
+	}
 	if config.Terraform != nil {
 		s.Terraform = config.Terraform.InWorkspace(config.Backend.Workspace())
 	}
-	s.Store = retry.New(config.Store, config.StorePatience, func(err error) {
-		config.Warn("The store is failing, and is tried again for %s: %v", plain.Duration(config.StorePatience), err)
-	})
-	s.Ledger = ledger.Of(s.Store, s.Backend)
-	if inspector, err := openInspector(ctx, config); err != nil {
-		s.NoInspector = err
-	} else {
-		s.Inspector = inspector
+	s.History, err = locktimeout.New(records, &config.Timeouts)
+	if err != nil {
+		return nil, err
 	}
-	return s
+	s.ChangeLocks, err = changelock.New(records, &config.ChangeLocks)
+	if err != nil {
+		return nil, err
+	}
+	s.Inspector, s.NoInspector = openInspector(ctx, config)
+	return s, nil
 }
 
 func openInspector(ctx context.Context, config Config) (statelock.Inspector, error) {
-	if config.Inspector == nil {
-		return statelock.Open(ctx, config.Backend)
-	}
-	inspector, err := config.Inspector(ctx, config.Backend)
-	if errors.Is(err, statelock.ErrNoInspector) {
-		// Failing that, the caller's reason is the better one.
-		if builtIn, builtInErr := statelock.Open(ctx, config.Backend); builtInErr == nil {
-			return builtIn, nil
+	var why error
+	for _, open := range []statelock.OpenFunc{config.Inspector, statelock.Open} {
+		if open == nil {
+			continue
+		}
+		inspector, err := open(ctx, config.Backend)
+		if err == nil {
+			return inspector, nil
+		}
+		why = cmp.Or(why, err) // the caller's reason is the better one
+		if !errors.Is(err, statelock.ErrNoInspector) {
+			break
 		}
 	}
-	return inspector, err
+	return nil, why
+}
+
+// localDir returns the store itself if it is a directory, and otherwise the default store's, if there is one.
+func localDir(s store.Store) string {
+	if dir, isDir := s.(*store.Dir); isDir {
+		return dir.Path()
+	}
+	if dir, err := store.Default(); err == nil {
+		return dir.Path()
+	}
+	return ""
 }
 
 // Close closes the inspector.
@@ -87,66 +127,45 @@ func (s *Session) Close() {
 	}
 }
 
-// Inspect reads the lock, within a deadline. There must be an inspector.
-func (s *Session) Inspect(ctx context.Context) (*statelock.Lock, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
-	defer cancel()
-	lock, err := s.Inspector.Inspect(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reading the lock of %s: %w", s.State, err)
+// Usual returns how long applies here take, and the lock timeout that follows. It reads the history only once.
+func (s *Session) Usual(ctx context.Context) (locktimeout.Recommendation, error) {
+	if known := s.usual.Load(); known != nil {
+		return *known, nil
 	}
-	return lock, nil
+	usual, err := s.History.Recommend(ctx, s.State)
+	if err == nil {
+		s.usual.Store(&usual)
+	}
+	return usual, err
 }
 
-// A HalfInspector is an inspector of a backend that can lock in two places, as
-// s3 does with both a lock file and a table. `terraform force-unlock` from a
-// checkout that knows of only one removes only that half, and that checkout can
-// then take the lock. Inspect still returns the half that is left.
-type HalfInspector interface {
-	// InspectHalves is Inspect, and also reports whether the lock is in both places. While
-	// Terraform locks or unlocks, it is briefly in only one.
-	InspectHalves(ctx context.Context) (lock *statelock.Lock, whole bool, err error)
-}
+// Target is the state, as change locks know it.
+func (s *Session) Target() changelock.Target { return changelock.TargetOf(s.Backend) }
 
-// HastyLedger returns a ledger whose calls get one try each, for background
-// work that repeats anyway. trouble is told when an outage begins.
-func (s *Session) HastyLedger(trouble func(error)) *ledger.Ledger {
-	return ledger.Of(retry.New(s.config.Store, 0, trouble), s.Backend)
+// LedgerWithoutRetries returns a ledger whose calls get one try each, for background
+// work that repeats anyway. onOutage is told when an outage begins.
+func (s *Session) LedgerWithoutRetries(onOutage func(error)) *ledger.Ledger {
+	return ledger.Of(retry.New(s.given, 0, onOutage), s.Backend)
 }
-
-// StorePatience returns how long an outage of the store is ridden out.
-func (s *Session) StorePatience() time.Duration { return s.config.StorePatience }
 
 // Persist makes a write that should happen even though ctx has ended, and warns if it does not.
 func (s *Session) Persist(ctx context.Context, what string, write func(context.Context) error) bool {
 	err := write(context.WithoutCancel(ctx))
 	if err != nil {
-		s.config.Warn("Could not %s: %v", what, err)
+		s.Warn("Could not %s: %v", what, err)
 	}
 	return err == nil
 }
 
-// StoreName names the store, without secrets.
-func (s *Session) StoreName() string { return fmt.Sprint(s.Store) }
-
-// SharedStoreName is [Session.StoreName] for a store that other machines can reach, and otherwise "".
+// SharedStoreName returns the store's name if other machines can reach it, and otherwise "".
 func (s *Session) SharedStoreName() string {
-	_, isDir := s.config.Store.(*store.Dir)
-	if _, isNamed := s.config.Store.(fmt.Stringer); isDir || !isNamed {
+	_, isDir := s.given.(*store.Dir)
+	_, isNamed := s.given.(fmt.Stringer)
+	if isDir || !isNamed {
 		return ""
 	}
-	return s.StoreName()
+	return s.StoreName
 }
 
-// LocalDir returns the directory where this machine keeps files for the store:
-// the store itself if it is a directory, and otherwise the default store's.
-func (s *Session) LocalDir() (string, error) {
-	dir, isDir := s.config.Store.(*store.Dir)
-	if !isDir {
-		var err error
-		if dir, err = store.Default(); err != nil {
-			return "", err
-		}
-	}
-	return dir.Path(), nil
-}
+// Redact masks the secrets that the session knows of. There must be a checkout.
+func (s *Session) Redact(text string) string { return s.Terraform.KnownSecrets().Redact(text) }

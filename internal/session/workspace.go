@@ -19,7 +19,8 @@ func (s *Session) CheckWorkspace(ctx context.Context) error {
 		return nil
 	}
 	if exists, err := s.Terraform.HasWorkspace(ctx, s.State.Workspace); err == nil && !exists {
-		return fmt.Errorf("%w as %q in the %s backend; check the name with `terraform workspace list`", ErrNoWorkspace, s.State.Workspace, s.State.Backend)
+		return fmt.Errorf("%w as %q in the %s backend; check the name with `terraform workspace list`",
+			ErrNoWorkspace, s.State.Workspace, s.State.Backend)
 	}
 	return ctx.Err()
 }

@@ -27,7 +27,8 @@ func Isolate() {
 		if name == "TFSAFE_TOOLS" || strings.HasPrefix(name, "TFSAFE_TEST_") {
 			continue
 		}
-		for _, prefix := range []string{"http_proxy", "https_proxy", "no_proxy", "TF_", "TFE_", "TFSAFE_", "AWS_", "ARM_", "AZURE_", "GOOGLE_", "KUBE", "CONSUL_", "PG", "GITHUB_", "GITLAB_", "CI_", "RUNNER_"} {
+		for _, prefix := range []string{"http_proxy", "https_proxy", "no_proxy", "TF_", "TFE_", "TFSAFE_", "AWS_", "ARM_", "AZURE_", "GOOGLE_", "KUBE",
+			"CONSUL_", "PG", "GITHUB_", "GITLAB_", "CI_", "RUNNER_"} {
 			if strings.HasPrefix(name, prefix) {
 				_ = os.Unsetenv(name)
 			}

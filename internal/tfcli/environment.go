@@ -63,7 +63,7 @@ func (c *CLI) configure(ctx context.Context, tf *tfexec.Terraform, cmd command, 
 	}
 	commands := []string{cmd.name}
 	if cmd.name == "lent" {
-		commands = Editors
+		commands = EditCommands
 	}
 	private := &copies{cli: c}
 	cleanUp = inTurn(private.remove, removeVariables)

@@ -34,6 +34,7 @@ type Exit struct {
 	Interrupted, Killed bool
 
 	command, stderr string
+	cause           *exec.ExitError
 }
 
 // Stderr returns what a failed command printed there, without known secrets.
@@ -42,12 +43,12 @@ func (e Exit) Stderr() string { return e.stderr }
 // Err returns nil if the command succeeded.
 func (e Exit) Err() error {
 	switch {
-	case e.Code == 0:
+	case e.cause == nil:
 		return nil
 	case e.Interrupted:
-		return fmt.Errorf("terraform %s was interrupted: %w", e.command, context.Canceled)
+		return fmt.Errorf("terraform %s was interrupted (%w): %w", e.command, e.cause, context.Canceled)
 	}
-	return fmt.Errorf("terraform %s failed with exit code %d: %s", e.command, e.Code, e.stderr)
+	return fmt.Errorf("terraform %s failed with %w: %s", e.command, e.cause, e.stderr)
 }
 
 type command struct {
@@ -68,6 +69,8 @@ type command struct {
 	shortcut     *shortcut
 	// launchFlags are for the launcher to add.
 	launchFlags []string
+	// launchScript is for the launcher to run first.
+	launchScript string
 }
 
 // execute makes the call, and looks after its process until that ends. An error
@@ -98,6 +101,7 @@ func (c *CLI) execute(ctx context.Context, tf *tfexec.Terraform, cmd command, ca
 	switch {
 	case failed:
 		exit.Code = failure.ExitCode()
+		exit.cause = failure
 		_, stderr, _ := bytes.Cut(c.restoreNames([]byte(err.Error())), []byte("\n"))
 		exit.stderr = c.Redactor(c.variables, cmd.secrets...).Redact(strings.TrimSpace(plain.Text(string(stderr))))
 	case end.Abandoned:

@@ -117,7 +117,7 @@ func (c *CLI) prepareLaunch(tf *tfexec.Terraform, cmd command, env map[string]st
 			line += " " + plain.Word(flag)
 		}
 	}
-	orders = append(orders, "exec "+line+` "$@"`)
+	orders = append(orders, cmd.launchScript, "exec "+line+` "$@"`)
 	env[launchVar] = strings.Join(orders, "\n")
 	return func() {}, nil
 }

@@ -1,10 +1,12 @@
 package tfcli
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 // An Output is a root module's output, with its value in clear.
@@ -29,25 +31,19 @@ func (c *CLI) Outputs(ctx context.Context) (Published, error) {
 	if err != nil || data == nil {
 		return Published{Empty: true}, err
 	}
-	var state struct {
-		Version   int
-		Lineage   string
-		Outputs   map[string]Output
-		Resources []struct{}
-	}
-	// A decoding error may quote a secret, so it is dropped.
-	if json.NewDecoder(bytes.NewReader(data)).Decode(&state) != nil || state.Version != 4 {
+	state, err := tfstate.Parse(data)
+	if err != nil {
 		return Published{}, errors.New("what `terraform state pull` printed is not a state that tfsafe can read; if the binary is a wrapper, name the real one")
 	}
-	redactor := c.Redactor(c.variables)
-	for name, output := range state.Outputs {
-		state.Outputs[name] = Output{compact(output.Value), compact(output.Type), output.Sensitive || redactor.Reveals(output.Value)}
+	published := Published{Lineage: state.Lineage, Outputs: map[string]Output{}, Empty: len(state.Outputs)+len(state.Instances) == 0}
+	redactor := c.KnownSecrets()
+	for name, raw := range state.Outputs {
+		var output Output
+		if json.Unmarshal(raw, &output) != nil { // its error may quote a secret
+			return Published{}, fmt.Errorf("the state's output %q cannot be read", name)
+		}
+		output.Sensitive = output.Sensitive || redactor.Reveals(output.Value)
+		published.Outputs[name] = output
 	}
-	return Published{Lineage: state.Lineage, Outputs: state.Outputs, Empty: len(state.Outputs)+len(state.Resources) == 0}, nil
-}
-
-func compact(value json.RawMessage) json.RawMessage {
-	var out bytes.Buffer
-	_ = json.Compact(&out, value) // it has been decoded once
-	return out.Bytes()
+	return published, nil
 }

@@ -12,24 +12,15 @@ import (
 	"path/filepath"
 )
 
-// PlanBase returns the lineage and serial of the state that a saved plan was
-// made from. It returns false for a plan that it cannot open, such as an encrypted one.
-func PlanBase(plan []byte) (lineage string, serial uint64, ok bool) {
+// PriorState returns the state that a saved plan was made from, or nil for a
+// plan that it cannot open, such as an encrypted one.
+func PriorState(plan []byte) []byte {
 	archive, err := zip.NewReader(bytes.NewReader(plan), int64(len(plan)))
 	if err != nil {
-		return "", 0, false
+		return nil
 	}
-	file, err := archive.Open("tfstate")
-	if err != nil {
-		return "", 0, false
-	}
-	defer file.Close()
-	var state struct {
-		Lineage string
-		Serial  uint64
-	}
-	err = json.NewDecoder(file).Decode(&state)
-	return state.Lineage, state.Serial, err == nil
+	state, _ := fs.ReadFile(archive, "tfstate")
+	return state
 }
 
 // IsRemotePlan reports whether plan is only a pointer to a run in HCP Terraform.

@@ -46,7 +46,7 @@ func (c *CLI) ShowText(ctx context.Context, planFile string) (string, error) {
 		text, err = tf.ShowPlanFileRaw(ctx, planFile)
 		return err
 	})
-	return c.Redactor(c.variables).Clean(text), err
+	return c.KnownSecrets().Clean(text), err
 }
 
 // ShowJSON returns a saved plan in full, sensitive values included.

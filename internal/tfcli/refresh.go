@@ -18,7 +18,7 @@ func (c *CLI) Refresh(ctx context.Context, state []byte) (found map[string]bool,
 		return nil, err
 	}
 	defer s.remove()
-	if err := s.Impatient().PushDocument(ctx, state, &Edit{}); err != nil {
+	if err := s.push(ctx, state); err != nil {
 		return nil, err
 	}
 	found = map[string]bool{}

@@ -45,7 +45,8 @@ func (c *CLI) newSandbox() (_ *sandbox, err error) {
 	box.env, box.cache, box.settings, box.ownDataDir = maps.Clone(c.env), &cache{}, BackendSettings{}, ""
 	box.env["TF_DATA_DIR"] = dataDir
 	s := &sandbox{CLI: &box, remove: remove}
-	if box.dir, err = mirror(c.dir, filepath.Join(root, "files")); err == nil {
+	box.dir, err = mirror(c.dir, filepath.Join(root, "files"))
+	if err == nil {
 		err = s.furnish(c.dataDir(), backend.Workspace())
 	}
 	if err != nil {
@@ -66,7 +67,8 @@ func mirror(dir, root string) (string, error) {
 	if err := os.MkdirAll(twinOf(dir), 0o700); err != nil {
 		return "", err
 	}
-	skipped := []string{"terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d", ".terraform.tfstate.lock.info", "errored.tfstate", sandboxOverrideFile}
+	skipped := []string{"terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d", ".terraform.tfstate.lock.info", "errored.tfstate",
+		sandboxOverrideFile}
 	for at := dir; ; at, skipped = filepath.Dir(at), []string{filepath.Base(at)} {
 		entries, _ := os.ReadDir(at) // Terraform says so if it needs what is there
 		for _, entry := range entries {
@@ -84,7 +86,8 @@ func mirror(dir, root string) (string, error) {
 }
 
 func (s *sandbox) furnish(realDataDir, workspace string) error {
-	if s.statePath = filepath.Join(s.dir, "terraform.tfstate"); workspace != statelock.DefaultWorkspace {
+	s.statePath = filepath.Join(s.dir, "terraform.tfstate")
+	if workspace != statelock.DefaultWorkspace {
 		s.statePath = filepath.Join(s.dir, "terraform.tfstate.d", workspace, "terraform.tfstate")
 	}
 	dataDir := s.dataDir()
@@ -101,6 +104,10 @@ func (s *sandbox) furnish(realDataDir, workspace string) error {
 		}
 	}
 	return err
+}
+
+func (s *sandbox) push(ctx context.Context, state []byte) error {
+	return s.Impatient().quietly(ctx, command{name: "state push"}, pushing(state, 0))
 }
 
 // Decrypt has OpenTofu read an encrypted state with the configuration's keys.
@@ -125,7 +132,7 @@ func (c *CLI) Encrypt(ctx context.Context, state []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer s.remove()
-	if err := s.Impatient().PushDocument(ctx, state, &Edit{}); err != nil {
+	if err := s.push(ctx, state); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(s.statePath)

@@ -54,6 +54,9 @@ func (c *CLI) Redactor(v Variables, extra ...string) *redact.Redactor {
 	return redact.New(secrets)
 }
 
+// KnownSecrets is [CLI.Redactor] for the CLI's own variables.
+func (c *CLI) KnownSecrets() *redact.Redactor { return c.Redactor(c.variables) }
+
 // backendSecrets returns the secrets in what `terraform init` is about to be
 // given: these settings and files, and the configuration's own backend block.
 func (c *CLI) backendSecrets(settings map[string]string, files []string) (secrets []string) {

@@ -32,11 +32,16 @@ func (c *CLI) wantedWorkspace() (name string, mustPass bool, err error) {
 
 // HasWorkspace reports whether the backend lists a workspace. It creates none.
 func (c *CLI) HasWorkspace(ctx context.Context, name string) (bool, error) {
-	var names []string
-	inDefault := c.InWorkspace(statelock.DefaultWorkspace)
-	err := inDefault.quietly(ctx, command{name: "workspace list"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
+	names, err := c.Workspaces(ctx)
+	return slices.Contains(names, name), err
+}
+
+// Workspaces lists the backend's workspaces.
+func (c *CLI) Workspaces(ctx context.Context) (names []string, err error) {
+	list := func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		names, _, err = tf.WorkspaceList(ctx)
 		return err
-	})
-	return slices.Contains(names, name), err
+	}
+	err = c.InWorkspace(statelock.DefaultWorkspace).quietly(ctx, command{name: "workspace list"}, list)
+	return names, err
 }

@@ -22,6 +22,8 @@ type BackendBlock struct {
 
 // An Argument is one setting in a [BackendBlock].
 type Argument struct {
+	// Value is unknown if it is Computed.
+	Value cty.Value
 	// Text is the value of a string, number or boolean.
 	Text string
 	// Computed is true if the value depends on variables, as OpenTofu allows.
@@ -94,7 +96,7 @@ func newBackendBlock(block *hcl.Block) *BackendBlock {
 	attributes, _ := block.Body.JustAttributes() // it objects to nested blocks, and carries on
 	for name, attribute := range attributes {
 		value, diags := attribute.Expr.Value(&hcl.EvalContext{})
-		argument := Argument{Computed: diags.HasErrors(), Line: attribute.Range.Start.Line}
+		argument := Argument{Value: value, Computed: diags.HasErrors(), Line: attribute.Range.Start.Line}
 		if text, err := convert.Convert(value, cty.String); err == nil && text.IsKnown() && !text.IsNull() {
 			argument.Text = text.AsString()
 		}

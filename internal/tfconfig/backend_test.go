@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/zclconf/go-cty/cty"
 )
 
 func writeFiles(t *testing.T, contents map[string]string) (dir string, files []string) {
@@ -63,7 +65,7 @@ func TestBackendArguments(t *testing.T) {
 	want := &BackendBlock{Type: "s3", File: files[0], Line: 2, Arguments: map[string]Argument{
 		"key": {Computed: true, Line: 3}, "use_lockfile": {Text: "true", Line: 4}, "profile": {Line: 5}, "endpoints": {Line: 6},
 	}}
-	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(cty.Value{})); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
 }

@@ -13,15 +13,15 @@ import (
 )
 
 const (
-	// glancePace is how often a waiter looks at this machine's processes, which takes no request.
-	glancePace = 500 * time.Millisecond
-	// Some probes have rate limits, so the pause between rounds of probes grows to slowestProbePace.
-	slowestProbePace = 15 * time.Second
-	// reminderPace keeps a long wait from looking like a hang.
-	reminderPace = time.Minute
+	// processInterval is how often a waiter looks at this machine's processes, which takes no request.
+	processInterval = 500 * time.Millisecond
+	// Some probes have rate limits, so the pause between rounds of probes grows to maxProbeInterval.
+	maxProbeInterval = 15 * time.Second
+	// reminderInterval keeps a long wait from looking like a hang.
+	reminderInterval = time.Minute
 )
 
-// A holderWatch reports on the holder that a call waits for. It works in the
+// A holderWatch reports on the holder that a run waits for. It works in the
 // background, so that a slow probe never delays the start.
 type holderWatch struct {
 	judge    holder.Judge
@@ -38,12 +38,17 @@ func (w *holderWatch) follow(ctx context.Context, lock *statelock.Lock, wouldAct
 	if lock != nil && w.end != nil && lock.ID == w.lockID {
 		return w.dead
 	}
-	if w.stop(); lock == nil {
+	w.stop()
+	if lock == nil {
 		return nil
 	}
-	dead, slowest := make(chan *holder.Finding, 1), reminderPace
-	if w.lockID, w.dead = lock.ID, nil; wouldAct {
-		w.dead, slowest = dead, slowestProbePace
+	dead := make(chan *holder.Finding, 1)
+	slowest := reminderInterval
+	w.lockID = lock.ID
+	w.dead = nil
+	if wouldAct {
+		w.dead = dead
+		slowest = maxProbeInterval
 	}
 	w.end = background.Start(ctx, func(ctx context.Context) { w.report(ctx, lock, slowest, dead) })
 	return w.dead
@@ -61,8 +66,9 @@ func (w *holderWatch) report(ctx context.Context, lock *statelock.Lock, slowest 
 	w.listener.Notice("Waiting for the lock of %s. Checking whether it is alive.", holder.Describe(lock))
 	var said string
 	var saidAt time.Time
-	for pace := time.Second; ; pace = min(2*pace, slowest) {
-		subject, process := liveness.Holder{State: w.judge.Session.State, Lock: *lock}, liveness.Verdict("")
+	for interval := time.Second; ; interval = min(2*interval, slowest) {
+		subject := liveness.Holder{State: w.judge.State, Lock: *lock}
+		var process liveness.Verdict
 		finding, err := w.judge.Holder(ctx, lock)
 		switch {
 		case ctx.Err() != nil:
@@ -74,9 +80,11 @@ func (w *holderWatch) report(ctx context.Context, lock *statelock.Lock, slowest 
 				w.listener.Warn("Could not check the lock's holder: %v", err)
 			}
 		default:
-			subject, process = finding.Holder(subject.State), finding.Evidence[0].Verdict
-			if gist := gistOf(finding); gist != said || time.Since(saidAt) >= reminderPace {
-				said, saidAt = gist, time.Now()
+			subject = finding.Holder(subject.State)
+			process = finding.Evidence[0].Verdict
+			if gist := gistOf(finding); gist != said || time.Since(saidAt) >= reminderInterval {
+				said = gist
+				saidAt = time.Now()
 				w.listener.Waiting(ctx, finding)
 			}
 			if finding.Verdict == liveness.Dead {
@@ -84,7 +92,7 @@ func (w *holderWatch) report(ctx context.Context, lock *statelock.Lock, slowest 
 				return
 			}
 		}
-		if !awaitProcessChange(ctx, subject, process, pace) {
+		if !awaitProcessChange(ctx, subject, process, interval) {
 			return
 		}
 	}
@@ -92,7 +100,7 @@ func (w *holderWatch) report(ctx context.Context, lock *statelock.Lock, slowest 
 
 // gistOf sums up a finding without what changes with time alone, so that only news is reported.
 func gistOf(finding *holder.Finding) string {
-	gist := fmt.Sprint(finding.Verdict, finding.JobURL(), finding.Run != nil)
+	gist := fmt.Sprint(finding.Verdict, finding.JobURL(), finding.Attempt != nil)
 	for _, e := range finding.Evidence {
 		gist += " " + string(e.Verdict)
 	}
@@ -102,8 +110,8 @@ func gistOf(finding *holder.Finding) string {
 // awaitProcessChange returns after limit, or sooner if the process probe stops
 // giving the verdict it gave before. It returns false if ctx ends.
 func awaitProcessChange(ctx context.Context, subject liveness.Holder, before liveness.Verdict, limit time.Duration) bool {
-	for waited := time.Duration(0); waited < limit; waited += glancePace {
-		if !background.Sleep(ctx, glancePace) {
+	for waited := time.Duration(0); waited < limit; waited += processInterval {
+		if !background.Sleep(ctx, processInterval) {
 			return false
 		}
 		if e, err := liveness.ProcessProbe().Probe(ctx, subject); err == nil && before != "" && e.Verdict != before {

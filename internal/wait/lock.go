@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -15,180 +14,174 @@ import (
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-// A LostRaceError is an attempt that started nothing, because someone got in first.
-type LostRaceError struct {
-	Obstacle
-	// Waited is how long Terraform itself waited.
-	Waited time.Duration
-}
-
-func (e *LostRaceError) Error() string { return "lost the race to " + e.Description }
-
-// LockObstacle describes a wait for a lock. lock is nil if the backend does not say whose it is.
-func LockObstacle(lock *statelock.Lock) Obstacle {
+// ForLock describes a wait for a lock. lock is nil if the backend does not say whose it is.
+func ForLock(lock *statelock.Lock) *Blocker {
 	if lock == nil {
-		return Obstacle{ID: "unnamed", Description: "the lock"}
+		return &Blocker{ID: "unnamed", Description: "the lock"}
 	}
-	return Obstacle{ID: lock.ID, Description: "the lock", Lock: lock}
+	return &Blocker{ID: lock.ID, Description: "the lock", Lock: lock}
 }
 
-// RunObstacle describes a wait for another apply.
-func RunObstacle(run ledger.Attempt) Obstacle {
-	return Obstacle{ID: run.ID, Description: plain.Line(fmt.Sprintf("apply %s by %s", run.ID, run.Who))}
+// ForWriter describes a wait for another attempt.
+func ForWriter(a ledger.Attempt) *Blocker {
+	return &Blocker{ID: a.ID, Description: plain.Line(fmt.Sprintf("apply %s by %s", a.ID, a.Who))}
 }
 
-// WhenFree calls attempt once the lock is free and, with mindHolds, once no other apply is under way.
-// Someone may still get in first. Then attempt returns a [LostRaceError], and WhenFree waits and calls
-// it again. attempt is told how long Terraform may wait.
-func (w *Waiter) WhenFree(ctx context.Context, mindHolds bool, attempt func(lockTimeout time.Duration) error) error {
-	return w.whenFree(ctx, mindHolds, mindHolds, attempt)
+// A Race is one Terraform command's tries to get the lock. Someone can get in between
+// [Race.UntilFree] and Terraform's own try. Then call [Race.Lost], and wait again.
+type Race struct {
+	waiter  *Waiter
+	backoff backoff.BackOff
+	// Some locks last only a moment, such as an http inspector's. A few spare tries
+	// keep those from failing a run that has no time to wait.
+	spareTries int
+	isLastTry  bool
 }
 
-// WhenStillFree is [Waiter.WhenFree] for an apply whose plan has just waited for other applies. An
-// apply checks for holds and other applies itself, once its record is written. So asking the store
-// beforehand is worth it only after an attempt has lost.
-func (w *Waiter) WhenStillFree(ctx context.Context, attempt func(lockTimeout time.Duration) error) error {
-	return w.whenFree(ctx, false, true, attempt)
-}
-
-func (w *Waiter) whenFree(ctx context.Context, mindHolds, mindHoldsOnRetry bool, attempt func(lockTimeout time.Duration) error) error {
-	retry := backoff.NewExponentialBackOff(
+// Race starts a race for the lock.
+func (w *Waiter) Race() *Race {
+	return &Race{waiter: w, spareTries: 3, backoff: backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond),
 		backoff.WithMaxInterval(time.Second),
-		backoff.WithMaxElapsedTime(0))
-	canInspect := w.Judge.Session.Inspector != nil
-	// Some locks last only a moment, such as an http inspector's. A few spare tries keep those from
-	// failing a call that has no time to wait.
-	for spareTries := 3; ; mindHolds = mindHoldsOnRetry {
-		if err := w.untilFree(ctx, mindHolds); err != nil {
+		backoff.WithMaxElapsedTime(0))}
+}
+
+// Writers says whether a wait is also for other writers. If so, any hold but those in Excused ends it.
+type Writers struct {
+	WaitFor bool
+	Excused []string
+}
+
+// UntilFree waits until nothing is in the way, and returns how long Terraform itself may wait.
+func (r *Race) UntilFree(ctx context.Context, writers Writers) (lockTimeout time.Duration, err error) {
+	w := r.waiter
+	free := &freePoll{Waiter: w, writers: writers, silentSince: map[string]time.Time{}}
+	if err := w.until(ctx, free.poll); err != nil {
+		return 0, err
+	}
+	if w.Judge.Inspector != nil {
+		w.budget.setBlocker("")
+	}
+	// Terraform makes no try at its own deadline, so when time is up there is one more, which does not wait.
+	r.isLastTry = w.budget.remaining() == 0
+	return w.budget.remaining(), nil
+}
+
+// Lost counts the time that Terraform waited behind winner. It returns an error if there is to be no other try.
+func (r *Race) Lost(ctx context.Context, winner *Blocker, waited time.Duration) error {
+	w := r.waiter
+	pause := r.backoff.NextBackOff()
+	// The lock may have changed hands meanwhile, so only the time since it was taken counts against this holder.
+	onWinner := waited
+	if lock := winner.Lock; lock != nil && !lock.Created.IsZero() {
+		onWinner = min(waited, max(time.Since(lock.Created), 0))
+	}
+	w.budget.spend(waited - onWinner)
+	w.budget.setBlocker(winner.ID)
+	w.budget.spend(onWinner + pause)
+
+	if r.isLastTry {
+		r.spareTries--
+	}
+	if r.isLastTry && (r.spareTries < 0 || w.Judge.Inspector == nil) {
+		if err := w.timeOut(ctx, winner); err != nil {
 			return err
 		}
-		if canInspect {
-			w.patience.face("")
-		}
-		// Terraform makes no try at its own deadline, so when time is up we make one more attempt, which does
-		// not wait.
-		lastTry := w.patience.remaining() == 0
-		err := attempt(w.patience.remaining())
-		race, ok := errors.AsType[*LostRaceError](err)
-		if !ok {
-			return err
-		}
-		pause := retry.NextBackOff()
-		if w.chargeFor(race, pause); lastTry {
-			if spareTries--; spareTries < 0 || !canInspect {
-				if err := w.giveUp(ctx, &race.Obstacle); err != nil {
-					return err
-				}
-			}
-		}
-		if !background.Sleep(ctx, pause) {
-			return ctx.Err()
-		}
 	}
+	background.Sleep(ctx, pause)
+	return ctx.Err()
 }
 
-// chargeFor counts the time that Terraform itself waited. The lock may have changed hands meanwhile,
-// so only the time since it was taken counts against this holder.
-func (w *Waiter) chargeFor(race *LostRaceError, pause time.Duration) {
-	onHolder := race.Waited
-	if race.Lock != nil && !race.Lock.Created.IsZero() {
-		onHolder = min(onHolder, max(time.Since(race.Lock.Created), 0))
-	}
-	w.patience.spend(race.Waited - onHolder)
-	w.patience.face(race.ID)
-	w.patience.spend(onHolder + pause)
+// A freePoll asks whether the state is free.
+type freePoll struct {
+	*Waiter
+	writers     Writers
+	silentSince map[string]time.Time
+	// announced is the last writer that the listener was told of.
+	announced      string
+	polled, warned bool
 }
 
-// untilFree waits until the lock is free and, if the caller minds holds, no other apply is under way.
-func (w *Waiter) untilFree(ctx context.Context, mindHolds bool) error {
-	site := w.Judge.Session
-	var announced string
-	silentSince := map[string]time.Time{}
-	otherApply := func(ctx context.Context) (*Obstacle, error) {
-		if !mindHolds {
-			return nil, nil
-		}
-		return w.otherApply(ctx, silentSince)
+func (p *freePoll) poll(ctx context.Context) (*Blocker, error) {
+	// The lock is usually free at the first poll, so the store is asked meanwhile.
+	otherWriter := p.otherWriter
+	if !p.polled {
+		p.polled = true
+		var abandon func()
+		otherWriter, abandon = prefetch(ctx, p.otherWriter)
+		defer abandon()
 	}
-	expectFree := true
-	return w.until(ctx, func(ctx context.Context) (*Obstacle, error) {
-		otherApply := otherApply
-		// The lock is usually free at the first look, so the store is asked meanwhile.
-		if expectFree {
-			expectFree = false
-			var abandon func()
-			otherApply, abandon = lookAhead(ctx, otherApply)
-			defer abandon()
+	if p.Judge.Inspector != nil {
+		lock, err := p.Judge.Inspect(ctx)
+		if lock != nil {
+			b := ForLock(lock)
+			b.isLock = true
+			return b, nil
 		}
-		if site.Inspector != nil {
-			lock, err := site.Inspect(ctx)
-			if lock != nil {
-				o := LockObstacle(lock)
-				o.isLock = true
-				return &o, nil
-			}
-			if err != nil && ctx.Err() == nil && announced == "" {
-				announced = "failure"
-				w.Listener.Warn("Could not read the lock, so Terraform will do any waiting: %v", err)
-			}
+		if err != nil && ctx.Err() == nil && !p.warned {
+			p.warned = true
+			p.Listener.Warn("Could not read the lock, so Terraform will do any waiting: %v", err)
 		}
-		o, err := otherApply(ctx)
-		if o != nil && o.Description != announced {
-			announced = o.Description
-			w.Listener.Notice("Waiting for %s.", o.Description)
-		}
-		return o, err
-	})
+	}
+	b, err := otherWriter(ctx)
+	if b != nil && b.Description != p.announced {
+		p.announced = b.Description
+		p.Listener.Notice("Waiting for %s.", b.Description)
+	}
+	return b, err
 }
 
-// lookAhead starts a look now. result waits for it, and abandon ends it if it is still going.
-func lookAhead(ctx context.Context, early look) (result look, abandon func()) {
-	var o *Obstacle
+// prefetch starts a poll now. result waits for it, and abandon ends it if it is still going.
+func prefetch(ctx context.Context, early poll) (result poll, abandon func()) {
+	var b *Blocker
 	var err error
 	done := make(chan struct{})
 	abandon = background.Start(ctx, func(ctx context.Context) {
 		defer close(done)
-		o, err = early(ctx)
+		b, err = early(ctx)
 	})
-	return func(context.Context) (*Obstacle, error) {
+	return func(context.Context) (*Blocker, error) {
 		<-done
-		return o, err
+		return b, err
 	}, abandon
 }
 
-// longSilent is how old a heartbeat must be, by the other machine's clock, for us not to wait for it
-// at all.
+// longSilent is how old a heartbeat must be, by the other machine's clock, for us not to wait for it at all.
 const longSilent = 5 * time.Minute
 
-// otherApply returns an apply that is under way, with or without the lock, or
-// else a [holder.HeldError] if anything blocks applies.
-func (w *Waiter) otherApply(ctx context.Context, silentSince map[string]time.Time) (*Obstacle, error) {
+// otherWriter returns a writer that is under way, with or without the lock, or
+// else a [holder.HeldError] if anything blocks writes.
+func (p *freePoll) otherWriter(ctx context.Context) (*Blocker, error) {
+	if !p.writers.WaitFor {
+		return nil, nil
+	}
 	began := time.Now()
-	blocks, err := holder.ReadBlocks(ctx, w.Judge.Session.Ledger, "")
+	blocks, err := holder.ReadBlocks(ctx, p.Judge.Ledger, "")
+	blocks = blocks.Excusing(p.writers.Excused)
+	held := &holder.HeldError{Holds: blocks.Holds}
 	switch {
 	case err != nil:
 		return nil, err
-	case len(blocks.Holds) == 0 && len(blocks.Going) == 0:
+	case len(blocks.Holds) == 0 && len(blocks.Active) == 0:
 		return nil, nil
 	case len(blocks.Holds) == 0:
-		clear(silentSince)
-		return new(RunObstacle(blocks.Going[0])), nil
-	}
-	held := &holder.HeldError{Holds: blocks.Holds}
-	if !blocks.OnlySilence() {
+		clear(p.silentSince)
+		return ForWriter(blocks.Active[0]), nil
+	case !blocks.OnlySilence():
 		return nil, held
 	}
-	// A silent run may only be cut off from the store. It would retry for as long as we do, so it gets a
-	// third more than that to come back.
-	run := blocks.Silent[0]
-	if _, known := silentSince[run.ID]; !known {
-		silentSince[run.ID] = began
+
+	// A silent writer may only be cut off from the store. It would retry for as long as
+	// we do, so it gets a third more than that to come back.
+	silent := blocks.Silent[0]
+	if _, known := p.silentSince[silent.ID]; !known {
+		p.silentSince[silent.ID] = began
 	}
-	if time.Since(silentSince[run.ID]) > w.Judge.Session.StorePatience()*4/3 || time.Since(run.LastBeat()) > longSilent {
+	if time.Since(p.silentSince[silent.ID]) > p.StoreTimeout*4/3 || time.Since(silent.LastBeat()) > longSilent {
 		return nil, held
 	}
-	o := RunObstacle(run)
-	o.Description, o.orElse = o.Description+", which has gone silent", held
-	return &o, nil
+	b := ForWriter(silent)
+	b.Description += ", which has gone silent"
+	b.onTimeout = held
+	return b, nil
 }

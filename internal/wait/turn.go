@@ -13,25 +13,24 @@ import (
 )
 
 const (
-	// slowestQueuePace is the longest that a waiter goes without reading the queue.
-	slowestQueuePace = 2500 * time.Millisecond
-	// windUp is how long a run is expected to stay in the queue after it releases the lock.
-	windUp = 2 * time.Second
-	// A waiter in the queue reads the lock every peekPace. After a long wait the next in
-	// line reads it every nextPeekPace, unless that means taking it for a moment, as on http.
-	peekPace     = 5 * time.Second
-	nextPeekPace = time.Second
+	// maxQueueInterval is the longest that a waiter goes without reading the queue.
+	maxQueueInterval = 2500 * time.Millisecond
+	// windDown is how long a run is expected to stay in the queue after it releases the lock.
+	windDown = 2 * time.Second
+	// A waiter in the queue reads the lock every peekInterval. After a long wait the next in
+	// line reads it every nextPeekInterval, unless that means taking it for a moment, as on http.
+	peekInterval     = 5 * time.Second
+	nextPeekInterval = time.Second
 )
 
-// Turn waits until the call is first in the state's queue, and then until no other call uses its
+// Turn waits until the run is first in the state's queue, and then until no other run uses its
 // directory for that state. The caller keeps both until it calls leave.
-func (w *Waiter) Turn(ctx context.Context, change string, origin liveness.Origin) (leave func(), err error) {
+func (w *Waiter) Turn(ctx context.Context, directory tfcli.Claim, change string, origin liveness.Origin) (leave func(), err error) {
 	var jobURL string
 	if origin.Job != nil {
 		jobURL = origin.Job.URL
 	}
-	site := w.Judge.Session
-	ticket, err := queue.New(site.Store, site.State).Join(ctx, change, jobURL)
+	ticket, err := w.Queue.Join(ctx, change, jobURL)
 	if err != nil {
 		return nil, fmt.Errorf("joining the queue: %w", err)
 	}
@@ -41,7 +40,7 @@ func (w *Waiter) Turn(ctx context.Context, change string, origin liveness.Origin
 		_ = ticket.Leave(ctx) // if that fails, the place lapses
 	}
 	if err = w.untilFirst(ctx, ticket); err == nil {
-		release, err = w.Claim(ctx, site.Terraform.StateClaim(site.State))
+		release, err = w.Claim(ctx, directory)
 	}
 	if err != nil {
 		leave()
@@ -54,11 +53,11 @@ func (w *Waiter) untilFirst(ctx context.Context, ticket *queue.Ticket) error {
 	var announced int
 	var peek lockPeek
 	var ahead []queue.Entry
-	return w.until(ctx, func(ctx context.Context) (_ *Obstacle, err error) {
-		if len(ahead) == 1 && w.patience.onHolder > longWait && !w.inspectingWrites() {
-			peek.at(ctx, w, nextPeekPace)
+	return w.until(ctx, func(ctx context.Context) (_ *Blocker, err error) {
+		if len(ahead) == 1 && w.budget.onBlocker > longWait && !w.inspectingWrites() {
+			peek.at(ctx, w, nextPeekInterval)
 		}
-		ahead, err = ticket.Ahead(ctx, w.queuePace(ahead, &peek))
+		ahead, err = ticket.Ahead(ctx, w.queueInterval(ahead, &peek))
 		if len(ahead) == 0 {
 			return nil, err
 		}
@@ -72,55 +71,59 @@ func (w *Waiter) untilFirst(ctx context.Context, ticket *queue.Ticket) error {
 		}
 		if len(ahead) != announced {
 			announced = len(ahead)
-			w.Listener.Queued(announced, first)
+			w.Listener.Queued(ctx, announced, first)
 		}
-		o := &Obstacle{ID: ahead[0].ID, Description: "the run of " + plain.Line(first), ahead: len(ahead)}
+		b := &Blocker{ID: ahead[0].ID, Description: "the run of " + plain.Line(first), ahead: len(ahead)}
 		if len(ahead) == 1 || w.Reclaim {
-			o.Lock = peek.at(ctx, w, peekPace)
+			b.Lock = peek.at(ctx, w, peekInterval)
 		}
-		return o, nil
+		return b, nil
 	})
 }
 
-// queuePace returns how old a reading of the queue may be. Each reading costs a store request, and a
+// queueInterval returns how old a reading of the queue may be. Each reading costs a store request, and a
 // short delay matters little after a long wait. So the age is a twentieth of the wait for the run in
 // front, until there is a sign that this run is ending.
-func (w *Waiter) queuePace(ahead []queue.Entry, peek *lockPeek) time.Duration {
+func (w *Waiter) queueInterval(ahead []queue.Entry, peek *lockPeek) time.Duration {
 	switch {
 	case len(ahead) == 0:
-		return slowestQueuePace // joining has just read it
-	case w.patience.onHolder < longWait, w.patience.remaining() == 0, time.Since(peek.released) < windUp, ahead[0].Process.Gone():
+		return maxQueueInterval // joining has just read it
+	case w.budget.onBlocker < longWait, w.budget.remaining() == 0, time.Since(peek.released) < windDown, ahead[0].Process.Gone():
 		return 0
 	}
-	return min(w.patience.onHolder/20, slowestQueuePace)
+	return min(w.budget.onBlocker/20, maxQueueInterval)
 }
 
-// Claim takes the claims on the directory one after another, waiting for any that another call has.
+// Claim takes the claims on the directory one after another, waiting for any that another run has.
 // release is never nil.
 func (w *Waiter) Claim(ctx context.Context, claims ...tfcli.Claim) (release func(), err error) {
+	return w.claim(ctx, w.Listener.Notice, claims)
+}
+
+func (w *Waiter) claim(ctx context.Context, notice func(string, ...any), claims []tfcli.Claim) (release func(), err error) {
 	var held []func()
 	release = func() {
-		for _, giveBack := range held {
-			giveBack()
+		for _, unclaim := range held {
+			unclaim()
 		}
 		held = nil
 	}
 	var peek lockPeek
 	for _, claim := range claims {
 		var announced bool
-		err := w.until(ctx, func(ctx context.Context) (*Obstacle, error) {
-			giveBack, err := claim.Try()
-			if giveBack != nil {
-				held = append(held, giveBack)
+		err := w.until(ctx, func(ctx context.Context) (*Blocker, error) {
+			unclaim, err := claim.Try()
+			if unclaim != nil {
+				held = append(held, unclaim)
 			}
-			if giveBack != nil || err != nil {
+			if unclaim != nil || err != nil {
 				return nil, err
 			}
 			if !announced {
 				announced = true
-				w.Listener.Notice("Waiting for %s.", claim.Description)
+				notice("Waiting for %s.", claim.Description)
 			}
-			return &Obstacle{ID: claim.Description, Description: claim.Description, Lock: peek.at(ctx, w, peekPace)}, nil
+			return &Blocker{ID: claim.Description, Description: claim.Description, Lock: peek.at(ctx, w, peekInterval)}, nil
 		})
 		if err != nil {
 			release()
@@ -138,13 +141,19 @@ type lockPeek struct {
 	read, released time.Time
 }
 
-func (p *lockPeek) at(ctx context.Context, w *Waiter, pace time.Duration) *statelock.Lock {
-	if site := w.Judge.Session; site != nil && site.Inspector != nil && time.Since(p.read) >= pace {
-		lock, _ := site.Inspect(ctx) // unreadable is nothing to report
-		if p.read = time.Now(); lock == nil && p.lock != nil {
+func (p *lockPeek) at(ctx context.Context, w *Waiter, interval time.Duration) *statelock.Lock {
+	if w.Judge.Inspector != nil && time.Since(p.read) >= interval {
+		lock, _ := w.Judge.Inspect(ctx) // unreadable is nothing to report
+		p.read = time.Now()
+		if lock == nil && p.lock != nil {
 			p.released = p.read
 		}
 		p.lock = lock
 	}
 	return p.lock
+}
+
+// Claim is [Waiter.Claim] for a run whose state is not known yet.
+func Claim(ctx context.Context, limit time.Duration, notice func(string, ...any), claims ...tfcli.Claim) (release func(), err error) {
+	return New(Config{PerHolder: limit, Overall: limit}).claim(ctx, notice, claims)
 }

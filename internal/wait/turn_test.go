@@ -13,7 +13,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -21,11 +20,11 @@ import (
 
 type deafListener struct{}
 
-func (deafListener) Notice(string, ...any)                    {}
-func (deafListener) Warn(string, ...any)                      {}
-func (deafListener) Queued(int, string)                       {}
-func (deafListener) Waiting(context.Context, *holder.Finding) {}
-func (deafListener) Reclaimed(*holder.Finding)                {}
+func (deafListener) Notice(string, ...any)                      {}
+func (deafListener) Warn(string, ...any)                        {}
+func (deafListener) Queued(context.Context, int, string)        {}
+func (deafListener) Waiting(context.Context, *holder.Finding)   {}
+func (deafListener) Reclaimed(context.Context, *holder.Finding) {}
 
 type memoryLock struct{ atomic.Pointer[statelock.Lock] }
 
@@ -59,7 +58,7 @@ func handOff(t *testing.T, backend statelock.BackendType, held, limit time.Durat
 				t.Error(err)
 			}
 		})
-		judge := holder.Judge{Session: &session.Session{State: state, Ledger: ledger.New(records, state), Inspector: lock}}
+		judge := holder.Judge{State: state, Ledger: ledger.New(records, state), Inspector: lock}
 		err = New(Config{Judge: judge, Listener: deafListener{}, PerHolder: limit, Overall: limit}).untilFirst(t.Context(), next)
 		late = time.Since(<-left)
 		must(t, next.Leave(t.Context()))
@@ -76,7 +75,7 @@ func TestTheNextInLineNoticesItsTurn(t *testing.T) {
 	}{
 		"after a short run":        {statelock.S3, time.Second, 300 * time.Millisecond},
 		"after a long run":         {statelock.S3, time.Minute, time.Second},
-		"after a long run on http": {statelock.HTTP, time.Minute, slowestQueuePace},
+		"after a long run on http": {statelock.HTTP, time.Minute, maxQueueInterval},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -138,7 +137,7 @@ func TestAWaiterSaysWhenItHasLostItsPlace(t *testing.T) {
 				}
 			})
 			listener := new(noticeListener)
-			judge := holder.Judge{Session: &session.Session{State: state}}
+			judge := holder.Judge{State: state}
 			must(t, New(Config{Judge: judge, Listener: listener, PerHolder: time.Hour, Overall: time.Hour}).untilFirst(t.Context(), tickets[1]))
 			must(t, tickets[1].Leave(t.Context()))
 			if got := strings.Count(strings.Join(listener.notices, "\n"), "lost its place"); got != want {

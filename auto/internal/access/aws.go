@@ -42,7 +42,8 @@ func AWS(ctx context.Context, s Settings) (aws.Config, error) {
 		// Clients take each setting from the first of these that has it.
 		ConfigSources: []any{awsEndpoints{s, profile}, awsSwitches(s), profile},
 	}
-	if cfg.Credentials, err = (awsSignIn{s, cfg}).credentials(&profile); err != nil {
+	cfg.Credentials, err = (awsSignIn{s, cfg}).credentials(&profile)
+	if err != nil {
 		return aws.Config{}, fmt.Errorf("loading the AWS credentials: %w", err)
 	}
 	return cfg, nil

@@ -7,27 +7,17 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Site is where the evidence about one state is kept. It serves one step, on one goroutine.
 type Site struct {
-	State     statelock.State
-	Terraform *tfcli.CLI
-	Store     store.Store
-	Ledger    *ledger.Ledger
-	// Inspector may be nil, and then NoInspector says why.
-	Inspector   statelock.Inspector
-	NoInspector error
-	// LocalDir returns the directory that this machine keeps its files in.
-	LocalDir func() (string, error)
-	// EvidenceDir is where copies are preserved. Empty means in LocalDir.
+	*session.Session
+	// EvidenceDir is where copies are preserved. Empty means in the session's LocalDir.
 	EvidenceDir string
-	Redact      func(string) string
 
 	decrypted map[string]tfstate.File
 }
@@ -80,7 +70,7 @@ func (s *Site) Load(ctx context.Context, options Options) (*Evidence, error) {
 // ReadHolds returns the holds on the state, and the applies that are running.
 func (s *Site) ReadHolds(ctx context.Context) (holds []ledger.Hold, active []ledger.Attempt, err error) {
 	found, err := holder.ReadBlocks(ctx, s.Ledger, "")
-	return found.Holds, found.Going, err
+	return found.Holds, found.Active, err
 }
 
 // gatherHolds finds when the incident began, and returns every apply on record.
@@ -124,7 +114,10 @@ func (l *loader) applies(ctx context.Context) ([]ledger.Attempt, error) {
 			runs = append(runs, run)
 		}
 	}
-	runs = slices.DeleteFunc(runs, func(run ledger.Attempt) bool { return run.Operation != statelock.OperationApply })
+	// An edit makes no objects, so it matters only if it went wrong.
+	runs = slices.DeleteFunc(runs, func(run ledger.Attempt) bool {
+		return run.Operation != statelock.OperationApply || run.Edit && run.Base == nil && run.Outcome != "" && !run.MayHaveUnsavedWork
+	})
 	slices.SortFunc(runs, func(a, b ledger.Attempt) int { return a.Started.Compare(b.Started) })
 	return runs, err
 }

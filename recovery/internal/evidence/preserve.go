@@ -190,6 +190,8 @@ func (s *Site) evidenceDir() (string, error) {
 
 // secretsDir returns the directory where this machine keeps whole states.
 func (s *Site) secretsDir() (string, error) {
-	dir, err := s.LocalDir()
-	return filepath.Join(dir, "secrets"), err
+	if s.LocalDir == "" {
+		return "", errors.New("this machine has no place for copies of the state; set XDG_STATE_HOME or HOME")
+	}
+	return filepath.Join(s.LocalDir, "secrets"), nil
 }

@@ -1,22 +1,20 @@
 package evidence
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/lockers"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
-
-// OperationImport is in the lock of an import, which has no name of its own.
-const OperationImport statelock.Operation = "OperationTypeInvalid"
 
 // gatherUnlocks finds the writers that nothing accounts for: those whose lock
 // was removed and who kept no journal, and the runs that may not have ended.
@@ -61,17 +59,14 @@ func removalsIn(trail []ledger.AuditEntry) (removals []ledger.AuditEntry) {
 
 // wasEvicted reports whether the lock was the run's. A run that died early never learned its lock's ID.
 func wasEvicted(run ledger.Attempt, unlock ledger.AuditEntry) bool {
-	if run.LockID != "" {
-		return run.LockID == unlock.Lock.ID
-	}
+	answer := holder.Match(unlock.Lock, run, time.Time{})
 	brokeOff := run.Outcome == "" || run.Outcome == string(safeapply.OutcomeUnknown)
-	lastAlive := cmp.Or(run.Finished, run.LastBeat().Add(liveness.HeartbeatInterval))
-	return brokeOff && run.Who == unlock.Lock.Who && !holder.RulesOut(unlock.Lock, run) && unlock.Lock.Created.Before(lastAlive)
+	return answer == holder.Yes && run.LockID != "" || answer != holder.No && brokeOff && run.Who == unlock.Lock.Who
 }
 
 // mayMakeObjects is false for a holder that only reads, or only edits state.
 func mayMakeObjects(lock *statelock.Lock) bool {
-	return holder.MayWrite(lock) && lock.Operation != OperationImport && !strings.HasPrefix(string(lock.Operation), "state-")
+	return holder.MayWrite(lock) && lock.Operation != lockers.OperationImport && !strings.HasPrefix(string(lock.Operation), "state-")
 }
 
 // SilentID is the ID of the doubt about a silent apply.

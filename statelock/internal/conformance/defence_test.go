@@ -9,7 +9,7 @@ import (
 	dynamotypes "github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -18,7 +18,7 @@ import (
 
 type defender interface {
 	statelock.Inspector
-	session.HalfInspector
+	attempt.HalfInspector
 	statelock.Defender
 }
 

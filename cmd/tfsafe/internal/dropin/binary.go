@@ -57,7 +57,8 @@ func findBinary(names []string, line *commandLine) (program, error) {
 	if named != "" {
 		return program{}, fmt.Errorf("%w: %s is %s, which cannot be run or leads back to tfsafe; name the real binary", safeapply.ErrBinary, binaryVar, named)
 	}
-	return program{}, fmt.Errorf("%w: PATH has no %s other than tfsafe itself; add the real one, or name it in %s", safeapply.ErrBinary, strings.Join(names, " or "), binaryVar)
+	return program{}, fmt.Errorf("%w: PATH has no %s other than tfsafe itself; add the real one, or name it in %s", safeapply.ErrBinary,
+		strings.Join(names, " or "), binaryVar)
 }
 
 func candidates(names []string) (paths []string) {

@@ -45,7 +45,8 @@ func TestItNeverCallsItselfInALoop(t *testing.T) {
 	wantText(t, got.stdout, "Apply complete! Resources: 1 added")
 
 	// The library, too, may find the drop-in where it looks for Terraform.
-	opts := safeapply.Options{Binary: l.dropIn, Env: map[string]string{"TFSAFE_BINARY": l.Binary, "XDG_STATE_HOME": t.TempDir()}, Vars: map[string]string{"v": "second"}}
+	opts := safeapply.Options{Binary: l.dropIn, Env: map[string]string{"TFSAFE_BINARY": l.Binary, "XDG_STATE_HOME": t.TempDir()},
+		Vars: map[string]string{"v": "second"}}
 	opts.Store = l.records()
 	r, err := safeapply.New(l.Dir, &opts)
 	must(t, err)

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -55,7 +55,7 @@ func (in *Invocation) Run() int {
 	}
 	ctx, stop := safeapply.SignalContext(context.Background())
 	defer stop()
-	s := &session{line: line, binary: binary.path, stdin: os.Stdin, view: newView(os.Stdout, os.Stderr)}
+	s := &command{line: line, binary: binary.path, stdin: os.Stdin, view: newView(os.Stdout, os.Stderr)}
 	defer s.close(ctx)
 	if err := guard(s, ctx); err != nil {
 		s.report(err)
@@ -78,6 +78,6 @@ func sameFile(a, b string) bool {
 }
 
 func complain(err error) int {
-	fmt.Fprintln(os.Stderr, "tfsafe: "+plain.Line(err.Error()))
+	fmt.Fprintln(os.Stderr, "tfsafe: "+advice.Message(err))
 	return exitFailure
 }

@@ -9,12 +9,16 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/creack/pty"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/testlab"
+	"github.com/tfsafe/tfsafe/internal/testlab/httpbackend"
+	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -168,4 +172,102 @@ func TestAMigrationMindsBothEnds(t *testing.T) {
 	// A fresh checkout has nothing to migrate, and needs its init in order to plan.
 	must(t, os.RemoveAll(filepath.Join(l.Dir, ".terraform")))
 	l.tf(0, "init", "-force-copy")
+}
+
+func TestAQueuedWriteStaysInItsWorkspace(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
+	l := newLocalLab(t, oneResource)
+	for _, workspace := range []string{"prod", "dev"} {
+		l.Terraform("workspace", "new", workspace)
+		l.Terraform("apply", "-auto-approve")
+	}
+	state, err := l.runner(safeapply.Options{}).State(t.Context())
+	must(t, err)
+	ahead, err := queue.New(l.records(), state).Join(t.Context(), "", "")
+	must(t, err)
+	p := testlab.Start(t, l.command(l.dropIn, "state", "rm", "terraform_data.a"))
+	testlab.Eventually(t, "it to queue", func() bool { return strings.Contains(p.Output(), "Queued") })
+	l.Terraform("workspace", "select", "prod")
+	must(t, ahead.Leave(t.Context()))
+	if code := p.Wait(t); code != 0 {
+		t.Fatalf("it exited %d: %s", code, p.Output())
+	}
+	wantText(t, l.Read("terraform.tfstate.d/prod/terraform.tfstate"), "terraform_data")
+	wantNoText(t, l.Read("terraform.tfstate.d/dev/terraform.tfstate"), "terraform_data")
+}
+
+// migrating returns a lab whose configuration names another backend, which has a state of its own.
+func migrating(t *testing.T) (*lab, *httpbackend.Server) {
+	testlab.Slow(t, "it runs many commands")
+	l := newLab(t, oneResource)
+	l.Terraform("apply", "-auto-approve")
+	destination := testlab.HTTPBackend(t)
+	destination.SetState(bytes.ReplaceAll(l.backend.State(), []byte("first"), []byte("only-in-the-destination")))
+	l.Write("backend.tf", destination.Block())
+	return l, destination
+}
+
+func TestAMigrationKeepsTheStateThatItCopiesOver(t *testing.T) {
+	l, destination := migrating(t)
+	l.tf(0, "init", "-force-copy")
+	wantNoText(t, string(destination.State()), "only-in-the-destination")
+	_, copies := l.audited(stateOf(destination))
+	wantText(t, copies, "only-in-the-destination")
+}
+
+func TestAMigrationThatLeavesALockSaysSoAndIsTiedToIt(t *testing.T) {
+	for name, atSource := range map[string]bool{"source": true, "destination": false} {
+		t.Run(name, func(t *testing.T) {
+			l, stuck := migrating(t)
+			if atSource {
+				stuck = l.backend
+			}
+			stuck.Intercept(func(method string, body []byte) int {
+				if method == "UNLOCK" && bytes.Contains(body, []byte("migration")) {
+					return http.StatusForbidden
+				}
+				return 0
+			})
+			wantText(t, l.tf(1, "init", "-force-copy").stderr, "was not released")
+			// Another test's init may look like its holder for a moment.
+			testlab.Eventually(t, "the proof that its holder has ended", func() bool {
+				status, err := l.runner(stateOf(stuck)).Status(t.Context())
+				return err == nil && status.Run != nil && status.Verdict == liveness.Dead
+			})
+		})
+	}
+}
+
+// A migration has both locks while it asks its question, which may be for long.
+func TestAMigrationThatIsUnlockedAtItsQuestionPlacesAHold(t *testing.T) {
+	l, destination := migrating(t)
+	cmd := l.command(l.dropIn, "init", "-migrate-state")
+	answer, err := cmd.StdinPipe()
+	must(t, err)
+	p := testlab.Start(t, cmd)
+	onCall := l.runner(stateOf(destination))
+	state, err := onCall.State(t.Context())
+	must(t, err)
+	testlab.Eventually(t, "its lock to be recorded", func() bool {
+		open, err := ledger.New(l.records(), state).OpenAttempts(t.Context())
+		return err == nil && len(open) == 1 && open[0].LockID != "" && strings.Contains(p.Output(), "Enter a value")
+	})
+	var inspections atomic.Int32
+	destination.Intercept(func(method string, _ []byte) int {
+		if method == "LOCK" {
+			inspections.Add(1)
+		}
+		return 0
+	})
+	destination.SetLock(nil)
+	destination.SetState(bytes.ReplaceAll(destination.State(), []byte("only-in"), []byte("written-to")))
+	testlab.Eventually(t, "it to find the lock gone", func() bool { return inspections.Load() > 1 })
+	_, err = answer.Write([]byte("yes\n"))
+	must(t, err)
+	if p.Wait(t) == 0 {
+		t.Errorf("it reported success: %s", p.Output())
+	}
+	if status, err := onCall.Status(t.Context()); err != nil || len(status.Holds) != 1 || status.Holds[0].Cause != safeapply.HoldLockLost {
+		t.Errorf("got %+v, %v", status, err)
+	}
 }

@@ -28,7 +28,7 @@ type overridden struct {
 
 var overriddenFormat = record.Format[overridden]{Kind: "overridden-inputs", Version: 1}
 
-func (s *session) noteOverriddenInputs(ctx context.Context, plan *safeapply.Plan) error {
+func (s *command) noteOverriddenInputs(ctx context.Context, plan *safeapply.Plan) error {
 	variableFiles, _ := fs.Glob(os.DirFS(s.line.dir), "*.tfvars*") // the pattern is valid
 	if len(variableFiles) == 0 && !s.terraform.HasVariables() {
 		return nil
@@ -48,7 +48,7 @@ func (s *session) noteOverriddenInputs(ctx context.Context, plan *safeapply.Plan
 	return durable.WriteFile(plan.Path+overriddenSuffix, data)
 }
 
-func (s *session) checkInputs(ctx context.Context, plan *safeapply.Plan) error {
+func (s *command) checkInputs(ctx context.Context, plan *safeapply.Plan) error {
 	inputs, err := s.terraform.Inputs()
 	if err != nil {
 		return err

@@ -64,16 +64,19 @@ func parseLine(args []string, getenv func(string) string) *commandLine {
 	for ; at < len(args) && (args[at] == "" || args[at][0] == '-'); at++ {
 		if dir, ok := strings.CutPrefix(args[at], "-chdir="); ok && dir != "" {
 			line.dir = dir
-		} else if line.asksForHelp = line.asksForHelp || slices.Contains(helpFlags, args[at]); args[at] != "" {
+		} else if args[at] != "" {
+			line.asksForHelp = line.asksForHelp || slices.Contains(helpFlags, args[at])
 			name, _, _ := strings.Cut(args[at], "=")
 			line.fault = fmt.Errorf("%.60s comes before the command, where only -chdir=DIR may; move it", name)
 		}
 	}
 	if at < len(args) {
-		line.command, at = args[at], at+1
+		line.command = args[at]
+		at++
 	}
 	if slices.Contains(groups, line.command) && at < len(args) {
-		line.command, at = line.command+" "+args[at], at+1
+		line.command += " " + args[at]
+		at++
 	}
 	line.head, line.tail = args[:at], args[at:]
 	var words []string
@@ -114,7 +117,9 @@ func (l *commandLine) readWords(words []string) {
 					l.fault = fmt.Errorf("-%s needs a value", f.name)
 					return
 				}
-				f.value, f.hasValue, words = words[0], true, words[1:]
+				f.value = words[0]
+				f.hasValue = true
+				words = words[1:]
 			}
 			l.flags = append(l.flags, f)
 		}
@@ -132,32 +137,32 @@ func (l *commandLine) switched(name string, on bool) bool {
 }
 
 // guard returns what runs the command, or nil if it changes no state.
-func (l *commandLine) guard() func(*session, context.Context) error {
+func (l *commandLine) guard() func(*command, context.Context) error {
 	if l.asksForHelp {
 		return nil
 	}
 	switch l.command {
 	case "", "state", "workspace", "env":
 		if len(l.operands) > 0 {
-			return func(*session, context.Context) error {
+			return func(*command, context.Context) error {
 				return errors.New("TF_CLI_ARGS seems to hold the command itself; type the command, and keep only flags there")
 			}
 		}
 	case "plan":
-		return (*session).plan
+		return (*command).plan
 	case "apply", "destroy":
-		return (*session).apply
+		return (*command).apply
 	case "force-unlock":
-		return (*session).unlock
+		return (*command).unlock
 	case "workspace delete", "env delete", "import", "refresh", "taint", "untaint":
-		return (*session).edit
+		return (*command).edit
 	case "init":
 		if l.mayMigrate() {
-			return (*session).migrate
+			return (*command).migrate
 		}
 	default:
 		if l.editsState() {
-			return (*session).edit
+			return (*command).edit
 		}
 	}
 	return nil

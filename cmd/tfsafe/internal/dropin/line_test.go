@@ -15,7 +15,8 @@ func TestWhichLinesAreGuarded(t *testing.T) {
 		" apply": true, "-no-color apply": true, "state rm a": true, "state rm -dry-run=false a": true, "state rm a -dry-run": true,
 		"state rm -backup -dry-run a": true, "state mv -dry-run -dry-run=0 a b": true, "apply -- -help": true, "state remove a": true, "state move a b": true,
 
-		"": false, "-version": false, "-help apply": false, "apply -help": false, "state": false, "state pull": false, "state -help": false, "state ls": false, "state rm -dry-run a": false,
+		"": false, "-version": false, "-help apply": false, "apply -help": false, "state": false, "state pull": false, "state -help": false,
+		"state ls": false, "state rm -dry-run a": false,
 		"output -json": false, "workspace select apply": false, "fmt apply": false, "init -migrate-state": false, "-chdir=apply show": false,
 	} {
 		if got := parseLine(strings.Split(text, " "), func(string) string { return "" }).guard() != nil; got != want {
@@ -40,7 +41,8 @@ func TestInheritedFlagsComeBeforeTypedOnes(t *testing.T) {
 	if got, want := fmt.Sprint(line.flags), "[-backup=a b -lock-timeout=1s -lock -backup=c -no-color]"; got != want {
 		t.Errorf("got %s", got)
 	}
-	if got, want := strings.Join(line.waitingFor(9e9), "|"), "-chdir=d|state|mv|-backup=c|-no-color|-lock-timeout=9s|--|x|y"; got != want {
+	attached := (&command{line: line, view: &view{}}).attached()
+	if got, want := fmt.Sprint(attached.Flags, attached.Operands), "[-chdir=d state mv -backup=c -no-color] [x y]"; got != want {
 		t.Errorf("got %s", got)
 	}
 }

@@ -50,7 +50,8 @@ func newLocalLab(t *testing.T, config string) *lab {
 	l.dropIn = filepath.Join(t.TempDir(), filepath.Base(l.Binary))
 	must(t, err)
 	must(t, os.Symlink(self, l.dropIn))
-	l.env = []string{"TFSAFE_STORE=" + l.store, "XDG_STATE_HOME=" + t.TempDir(), "PATH=" + filepath.Dir(l.dropIn) + ":" + filepath.Dir(l.Binary) + ":/usr/bin:/bin"}
+	l.env = []string{"TFSAFE_STORE=" + l.store, "XDG_STATE_HOME=" + t.TempDir(),
+		"PATH=" + filepath.Dir(l.dropIn) + ":" + filepath.Dir(l.Binary) + ":/usr/bin:/bin"}
 	return l
 }
 
@@ -116,7 +117,8 @@ func (l *lab) freeze(opts safeapply.Options) (holdID string) {
 
 // stateOf names a backend's state without a checkout.
 func stateOf(backend *httpbackend.Server) safeapply.Options {
-	return safeapply.Options{Backend: "http", BackendConfig: map[string]string{"address": backend.URL(), "lock_address": backend.URL(), "unlock_address": backend.URL()}}
+	return safeapply.Options{Backend: "http", BackendConfig: map[string]string{"address": backend.URL(), "lock_address": backend.URL(),
+		"unlock_address": backend.URL()}}
 }
 
 func must(t *testing.T, err error) {

@@ -56,7 +56,8 @@ func errorLine(summary, detail string) []byte {
 
 // emptyApply returns the last two lines of an apply that had nothing to do.
 func emptyApply(outputs map[string]output) [][]byte {
-	summary := message{Level: "info", Text: "Apply complete! Resources: 0 added, 0 changed, 0 destroyed.", Type: tfmsg.TypeChangeSummary, Changes: &changes{Operation: "apply"}}
+	summary := message{Level: "info", Text: "Apply complete! Resources: 0 added, 0 changed, 0 destroyed.", Type: tfmsg.TypeChangeSummary,
+		Changes: &changes{Operation: "apply"}}
 	return [][]byte{summary.line(), message{Level: "info", Text: fmt.Sprintf("Outputs: %d", len(outputs)), Type: tfmsg.TypeOutputs, Outputs: outputs}.line()}
 }
 
@@ -79,7 +80,8 @@ func outputsOf(plan *tfjson.Plan) (_ map[string]output, err error) {
 			continue // state keeps no null output
 		}
 		o := output{Sensitive: planned.Sensitive}
-		if o.Type, err = planned.Type.MarshalJSON(); err == nil && !o.Sensitive {
+		o.Type, err = planned.Type.MarshalJSON()
+		if err == nil && !o.Sensitive {
 			o.Value, err = json.Marshal(planned.Value)
 		}
 		if err != nil {
@@ -99,7 +101,8 @@ func formatOutputs(line []byte) string {
 		text := "<sensitive>"
 		var value ctyjson.SimpleJSONValue
 		if o := m.Outputs[name]; !o.Sensitive {
-			if text = string(o.Value); value.UnmarshalJSON(o.Value) == nil {
+			text = string(o.Value)
+			if value.UnmarshalJSON(o.Value) == nil {
 				text = string(hclwrite.TokensForValue(value.Value).Bytes())
 			}
 		}

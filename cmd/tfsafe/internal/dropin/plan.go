@@ -7,27 +7,24 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/tap"
-	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
-// openForPlan is [session.open] for plan, apply and destroy. Under the context
-// that it returns, the view hears all that Terraform says.
-func (s *session) openForPlan(ctx context.Context) (context.Context, *safeapply.PlanOptions, error) {
+// openForPlan is [command.open] for plan, apply and destroy.
+func (s *command) openForPlan(ctx context.Context) (*safeapply.PlanOptions, error) {
 	s.view.json = s.line.switched("json", false)
-	s.view.compactWarnings, s.view.concise = s.line.switched("compact-warnings", false), s.line.switched("concise", false)
+	s.view.compactWarnings = s.line.switched("compact-warnings", false)
+	s.view.concise = s.line.switched("concise", false)
 	if err := s.open(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	s.options.ShowDiff = !s.view.json
-	request, err := s.readRequest()
-	return tap.With(ctx, s.view.hear), request, err
+	return s.readRequest()
 }
 
-func (s *session) plan(ctx context.Context) error {
-	ctx, request, err := s.openForPlan(ctx)
+func (s *command) plan(ctx context.Context) error {
+	request, err := s.openForPlan(ctx)
 	if err != nil {
 		return err
 	}
@@ -48,9 +45,9 @@ func (s *session) plan(ctx context.Context) error {
 		if err := s.noteOverriddenInputs(ctx, plan); err != nil {
 			return err
 		}
-		if !s.view.json && plan.Summary.HasChanges && os.Getenv("TF_IN_AUTOMATION") == "" {
-			s.view.say("\nSaved the plan to: " + request.Out)
-		}
+	}
+	if request.Out != "" && !s.view.json && plan.Summary.HasChanges && os.Getenv("TF_IN_AUTOMATION") == "" {
+		s.view.say("\nSaved the plan to: " + request.Out)
 	}
 	if plan.Summary.HasChanges && s.line.switched("detailed-exitcode", false) {
 		s.exitCode = exitChanges
@@ -60,7 +57,7 @@ func (s *session) plan(ctx context.Context) error {
 
 // The library shows only plans with changes, and Terraform words an empty plan in several
 // ways. So showEmptyPlan asks Terraform for the text.
-func (s *session) showEmptyPlan(ctx context.Context, plan *safeapply.Plan) error {
+func (s *command) showEmptyPlan(ctx context.Context, plan *safeapply.Plan) error {
 	if s.view.json {
 		return nil
 	}
@@ -71,8 +68,8 @@ func (s *session) showEmptyPlan(ctx context.Context, plan *safeapply.Plan) error
 	return err
 }
 
-func (s *session) apply(ctx context.Context) error {
-	ctx, request, err := s.openForPlan(ctx)
+func (s *command) apply(ctx context.Context) error {
+	request, err := s.openForPlan(ctx)
 	if err != nil {
 		return err
 	}
@@ -92,7 +89,7 @@ func (s *session) apply(ctx context.Context) error {
 	return err
 }
 
-func (s *session) applySaved(ctx context.Context, path string, mustDestroy bool) (*safeapply.Result, error) {
+func (s *command) applySaved(ctx context.Context, path string, mustDestroy bool) (*safeapply.Result, error) {
 	plan, err := safeapply.LoadPlan(path)
 	if err != nil {
 		return nil, err
@@ -110,7 +107,7 @@ func (s *session) applySaved(ctx context.Context, path string, mustDestroy bool)
 	return runner.Apply(ctx, plan)
 }
 
-func (s *session) planAndApply(ctx context.Context, request *safeapply.PlanOptions) (*safeapply.Result, error) {
+func (s *command) planAndApply(ctx context.Context, request *safeapply.PlanOptions) (*safeapply.Result, error) {
 	autoApprove := s.line.switched("auto-approve", false)
 	if s.view.json && !autoApprove {
 		return nil, errors.New("-json needs a plan file or -auto-approve, since nobody can be asked")
@@ -151,11 +148,12 @@ func question(plan *safeapply.Plan, request *safeapply.PlanOptions) string {
 		return "\nDo you really want to destroy all resources" + where + "?\n  " + product + " will destroy all your managed infrastructure, as shown above.\n" +
 			"  There is no undo. Only 'yes' will be accepted to confirm."
 	}
-	return "\nDo you want to perform these actions" + where + "?\n  " + product + " will perform the actions described above.\n  Only 'yes' will be accepted to approve."
+	return "\nDo you want to perform these actions" + where + "?\n  " + product +
+		" will perform the actions described above.\n  Only 'yes' will be accepted to approve."
 }
 
 // showEmptyApply says what Terraform would have, had it been asked to apply a plan with no changes.
-func (s *session) showEmptyApply(ctx context.Context, plan *safeapply.Plan) error {
+func (s *command) showEmptyApply(ctx context.Context, plan *safeapply.Plan) error {
 	if err := s.showEmptyPlan(ctx, plan); err != nil {
 		return err
 	}
@@ -165,11 +163,12 @@ func (s *session) showEmptyApply(ctx context.Context, plan *safeapply.Plan) erro
 		if err != nil {
 			return err
 		}
-		if outputs, err = outputsOf(contents); err != nil {
+		outputs, err = outputsOf(contents)
+		if err != nil {
 			return err
 		}
 	}
-	redactor := s.terraform.Redactor(tfcli.Variables{Files: s.options.VarFiles, Values: s.options.Vars})
+	redactor := s.terraform.KnownSecrets()
 	for _, line := range emptyApply(outputs) {
 		m := tfmsg.Parse(line, redactor)
 		m.Command = "apply"

@@ -32,7 +32,7 @@ var (
 )
 
 // readRequest turns the flags of a plan or an apply into options. Each is honoured, or refused by name.
-func (s *session) readRequest() (*safeapply.PlanOptions, error) {
+func (s *command) readRequest() (*safeapply.PlanOptions, error) {
 	line := s.line
 	request := &safeapply.PlanOptions{
 		Destroy: line.command == "destroy" || line.switched("destroy", false), RefreshOnly: line.switched("refresh-only", false),
@@ -60,8 +60,9 @@ func (s *session) readRequest() (*safeapply.PlanOptions, error) {
 	return request, nil
 }
 
-func (s *session) readFlag(f flag, request *safeapply.PlanOptions) (err error) {
-	switch _, notBoolean := strconv.ParseBool(f.value); {
+func (s *command) readFlag(f flag, request *safeapply.PlanOptions) (err error) {
+	_, notBoolean := strconv.ParseBool(f.value)
+	switch {
 	case f.name == "show-sensitive":
 		return errors.New("-show-sensitive would print secrets; save the plan with -out, and use `show -show-sensitive`")
 	case !slices.Contains(flagsByCommand[s.line.command], f.name):
@@ -85,7 +86,7 @@ func (s *session) readFlag(f flag, request *safeapply.PlanOptions) (err error) {
 }
 
 // path resolves a file name as Terraform would, after -chdir.
-func (s *session) path(name string) string {
+func (s *command) path(name string) string {
 	if filepath.IsAbs(name) {
 		return name
 	}

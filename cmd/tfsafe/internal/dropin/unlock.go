@@ -8,13 +8,12 @@ import (
 	"os"
 	"slices"
 
-	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 // unlock removes a lock only if its holder is proven dead. -force merely skips the question.
-func (s *session) unlock(ctx context.Context) error {
+func (s *command) unlock(ctx context.Context) error {
 	for _, f := range s.line.flags {
 		if !slices.Contains([]string{"force", "no-color", "var", "var-file"}, f.name) {
 			return fmt.Errorf("-%.60s is not a flag of force-unlock that tfsafe can honour; remove it", f.name)
@@ -30,7 +29,8 @@ func (s *session) unlock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const question = "Do you really want to force-unlock?\n  tfsafe will remove the lock only if its holder is proven dead.\n  Only 'yes' will be accepted to confirm."
+	const question = "Do you really want to force-unlock?\n  tfsafe will remove the lock only if its holder is proven dead.\n" +
+		"  Only 'yes' will be accepted to confirm."
 	if !s.line.switched("force", false) && !s.confirm(ctx, question) {
 		s.view.say("force-unlock cancelled.")
 		return errReported
@@ -38,8 +38,6 @@ func (s *session) unlock(ctx context.Context) error {
 	id := s.line.operands[0]
 	result, err := runner.Unlock(ctx, safeapply.UnlockRequest{LockID: id, By: cmp.Or(os.Getenv("TFSAFE_BY"), proc.Who())})
 	switch {
-	case errors.Is(err, safeapply.ErrNeedsAttestation):
-		return fmt.Errorf("%w (`tfsafe unlock %s --by NAME --attest HOW`)", err, plain.Word(id))
 	case err != nil:
 		return err
 	case !result.Removed:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/spool"
@@ -84,7 +85,8 @@ func (v *view) hear(m *tfmsg.Message) {
 		if !v.sawVersion {
 			v.print(m)
 		}
-		v.sawVersion, v.sawPlan = true, v.sawPlan || !applying
+		v.sawVersion = true
+		v.sawPlan = v.sawPlan || !applying
 	case m.Diagnostic != nil && m.Diagnostic.IsError:
 		v.errors = append(v.errors, m)
 	case applying && v.sawPlan && (m.Type == tfmsg.TypePlannedChange || m.Type == tfmsg.TypePlannedAction):
@@ -161,7 +163,7 @@ func (v *view) conclude(command string) {
 
 // fail reports an error of ours where a caller looks for Terraform's.
 func (v *view) fail(summary string, err error) {
-	detail := plain.Line(err.Error())
+	detail := advice.Message(err)
 	if v.json {
 		v.say(string(errorLine(summary, detail)))
 	}
@@ -177,7 +179,8 @@ func (v *view) flush(ctx context.Context) {
 
 // prompt prints text that does not end its line.
 func (v *view) prompt(ctx context.Context, text string) {
-	if v.flush(ctx); ctx.Err() == nil {
+	v.flush(ctx)
+	if ctx.Err() == nil {
 		_, _ = io.WriteString(v.stdout, text) // unasked, nobody says yes
 	}
 }

@@ -1,10 +1,9 @@
-package liveness
+package lockers
 
 import (
 	"cmp"
 	"context"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,57 +20,58 @@ const startSlack = 2 * time.Second
 // like, but not providers or the language server.
 var terraformName = regexp.MustCompile(`^(terraform|tofu|opentofu)([-_.]?v?[0-9][0-9.]*|[-_.](bin|real))?(\.exe)?$`)
 
-// searchByWho looks for a holder that has no run record. Containers and cloned machines
-// share host names, so finding none proves nothing.
-func searchByWho(ctx context.Context, h Holder) (Evidence, error) {
-	at := strings.LastIndex(h.Lock.Who, "@")
+// A Process is a Terraform on this machine.
+type Process struct {
+	Name string
+	PID  int
+}
+
+// Who splits a lock's user@host. Both are empty if it names no host.
+func Who(lock *statelock.Lock) (user, host string) {
+	at := strings.LastIndex(lock.Who, "@")
 	if at < 0 {
-		return found(Unknown, "the lock names no host, and no run record names the lock"), nil
+		return "", ""
 	}
-	user, host := h.Lock.Who[:at], h.Lock.Who[at+1:]
+	return lock.Who[:at], lock.Who[at+1:]
+}
+
+// Find returns a live Terraform that could hold the state's lock, or nil. It passes over the PID except.
+func Find(ctx context.Context, state statelock.State, lock *statelock.Lock, except int) (*Process, error) {
+	user, host := Who(lock)
 	if host != proc.Self().Host {
-		return found(Unknown, "the lock was taken on %s, and no run record names it; ask again from that host", host), nil
+		return nil, nil
 	}
 	processes, err := process.ProcessesWithContext(ctx)
-	if err != nil {
-		return Evidence{}, err
-	}
 	for _, p := range processes {
-		if name, _ := p.NameWithContext(ctx); terraformName.MatchString(name) && couldHold(ctx, p, user, h) {
-			return found(Alive, "%s (PID %d) is running here, is older than the lock and may be its holder", name, p.Pid), nil
+		name, _ := p.NameWithContext(ctx) // it may have ended
+		if int(p.Pid) != except && terraformName.MatchString(name) && couldHold(ctx, p, user, state, lock) {
+			return &Process{Name: name, PID: int(p.Pid)}, nil
 		}
 	}
-	return found(Unknown, "no Terraform here fits the lock, but another machine or container may have the name %s too", host), nil
+	return nil, err
 }
 
 // couldHold is true unless something that can be read rules the process out.
-func couldHold(ctx context.Context, p *process.Process, user string, h Holder) bool {
+func couldHold(ctx context.Context, p *process.Process, user string, state statelock.State, lock *statelock.Lock) bool {
 	if status, err := p.StatusWithContext(ctx); err == nil && len(status) > 0 && status[0] == process.Zombie {
 		return false
 	}
 	if name, err := p.UsernameWithContext(ctx); err == nil && user != "" && name != user {
 		return false
 	}
-	if args, err := p.CmdlineSliceWithContext(ctx); err == nil && len(args) > 1 && !couldTake(h.Lock.Operation, args[1:]) {
+	args, err := p.CmdlineSliceWithContext(ctx)
+	if err == nil && len(args) > 1 && !CouldTake(Command(args[1:]), lock.Operation) {
 		return false
 	}
 	started, err := p.CreateTimeWithContext(ctx)
-	if err == nil && !h.Lock.Created.IsZero() && time.UnixMilli(started).After(h.Lock.Created.Add(startSlack)) {
+	if err == nil && !lock.Created.IsZero() && time.UnixMilli(started).After(lock.Created.Add(startSlack)) {
 		return false
 	}
-	if state, known := stateOf(ctx, p, h.State.Workspace); known && h.State.Location != "" && state != h.State {
+	if its, known := stateOf(ctx, p, state.Workspace); known && state.Location != "" && its != state {
 		return false
 	}
 	exists, err := process.PidExistsWithContext(ctx, p.Pid)
 	return exists || err != nil
-}
-
-// couldTake is false for a command, such as init, that never locks for a plan or an apply.
-func couldTake(operation statelock.Operation, args []string) bool {
-	if operation != statelock.OperationPlan && operation != statelock.OperationApply {
-		return true
-	}
-	return slices.ContainsFunc(args, func(arg string) bool { return arg == "plan" || arg == "apply" || arg == "destroy" })
 }
 
 // stateOf returns the state that the process's directory points at. It assumes

@@ -1,4 +1,4 @@
-package safeapply
+package manifest
 
 import (
 	"context"
@@ -14,19 +14,22 @@ import (
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
-// A boundFile is a file or a folder, as it was when planning ended.
-type boundFile struct {
+// A File is a file or a folder, as it was when planning ended.
+type File struct {
 	Path string `json:"path"`
 	Seal string `json:"seal"`
 }
 
-func bindFiles(ctx context.Context, dir string, paths []string, planPath string, key sealKey) (files []boundFile, err error) {
+// BindFiles seals the paths, which are taken from dir.
+func BindFiles(ctx context.Context, dir string, paths []string, planPath string, key Key) (files []File, err error) {
 	for _, path := range paths {
-		var f boundFile
-		if f.Path, err = portablePath(dir, path); err != nil {
+		var f File
+		f.Path, err = PortablePath(dir, path)
+		if err != nil {
 			return nil, err
 		}
-		if f.Seal, err = sealTree(ctx, resolvePath(dir, f.Path), planPath, key, nil); err != nil {
+		f.Seal, err = sealTree(ctx, ResolvePath(dir, f.Path), planPath, key, nil)
+		if err != nil {
 			return nil, fmt.Errorf("binding the plan to %s, which is taken from the configuration's directory: %w", plain.Line(path), err)
 		}
 		files = append(files, f)
@@ -34,21 +37,15 @@ func bindFiles(ctx context.Context, dir string, paths []string, planPath string,
 	return files, nil
 }
 
-func (f boundFile) check(ctx context.Context, dir, planPath string, key sealKey) error {
-	switch seal, err := sealTree(ctx, resolvePath(dir, f.Path), planPath, key, nil); {
-	case errors.Is(err, fs.ErrNotExist):
-		return refusePlan(ErrFileChanged, "it is bound to %s, which is missing (%w); bring that along with the plan, or plan again", plain.Line(f.Path), err)
-	case err != nil:
-		return fmt.Errorf("reading %s, which the plan is bound to: %w", plain.Line(f.Path), err)
-	case seal != f.Seal:
-		return refusePlan(ErrFileChanged, "%s is not what it was made with; bring that along with the plan, or plan again", plain.Line(f.Path))
-	}
-	return nil
+// Changed reports whether the file differs from what the plan at planPath was made with.
+func (f File) Changed(ctx context.Context, dir, planPath string, key Key) (bool, error) {
+	seal, err := sealTree(ctx, ResolvePath(dir, f.Path), planPath, key, nil)
+	return seal != f.Seal, err
 }
 
 // sealTree covers names and contents, through links. Copies between CI jobs lose
 // modes, times and empty folders, so those do not count: a folder with no file seals as "".
-func sealTree(ctx context.Context, path, planPath string, key sealKey, above []fs.FileInfo) (string, error) {
+func sealTree(ctx context.Context, path, planPath string, key Key, above []fs.FileInfo) (string, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil || ctx.Err() != nil:
@@ -84,7 +81,7 @@ func sealTree(ctx context.Context, path, planPath string, key sealKey, above []f
 	return key.seal(append(parts, "folder")...), nil
 }
 
-func sealFile(path string, key sealKey) (string, error) {
+func sealFile(path string, key Key) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -99,10 +96,10 @@ func sealFile(path string, key sealKey) (string, error) {
 // configuration. It differs between any two checkouts.
 func isWorkingFile(path, planPath string) bool {
 	name := filepath.Base(path)
-	if name == ".git" || name == ".terraform" || isLocalState(name) || strings.HasSuffix(name, manifestSuffix) {
+	if name == ".git" || name == ".terraform" || isLocalState(name) || strings.HasSuffix(name, Suffix) {
 		return true
 	}
-	if _, err := os.Lstat(path + manifestSuffix); err == nil {
+	if _, err := os.Lstat(path + Suffix); err == nil {
 		return true
 	}
 	// While it is being replaced, a plan has no manifest.

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/auto"
+	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
-// A session is one guarded command.
-type session struct {
+// A command is one that goes through tfsafe.
+type command struct {
 	line   *commandLine
 	binary string
 	stdin  io.Reader
@@ -40,7 +41,7 @@ var ownSpellings = map[string]string{
 }
 
 // open checks the line, and sets up the options from its common flags, the TFSAFE_ variables and .tfsafe.hcl.
-func (s *session) open(ctx context.Context) error {
+func (s *command) open(ctx context.Context) error {
 	if err := s.line.check(); err != nil {
 		return err
 	}
@@ -57,7 +58,8 @@ func (s *session) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.wiring, err = config.Connect(ctx); err != nil {
+	s.wiring, err = config.Connect(ctx)
+	if err != nil {
 		return err
 	}
 	s.options = s.wiring.Options
@@ -71,7 +73,7 @@ func (s *session) open(ctx context.Context) error {
 
 // environment clears the TF_CLI_ARGS variables. This command's flags have already been
 // read from them, and a bare apply would not see those that are meant for plan.
-func (s *session) environment() map[string]string {
+func (s *command) environment() map[string]string {
 	env := map[string]string{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
@@ -85,7 +87,7 @@ func (s *session) environment() map[string]string {
 	return env
 }
 
-func (s *session) readCommonFlags(options *safeapply.Options) error {
+func (s *command) readCommonFlags(options *safeapply.Options) error {
 	var variables tfcli.Variables
 	for _, f := range s.line.flags {
 		switch f.name {
@@ -107,7 +109,7 @@ func (s *session) readCommonFlags(options *safeapply.Options) error {
 	return nil
 }
 
-func (s *session) warnOfPrivateStore() {
+func (s *command) warnOfPrivateStore() {
 	if s.options.Store != nil {
 		return
 	}
@@ -119,9 +121,16 @@ func (s *session) warnOfPrivateStore() {
 	}
 }
 
-func (s *session) runner() (*safeapply.Runner, error) { return safeapply.New(s.line.dir, &s.options) }
+// runner returns a runner whose plans and applies the view hears.
+func (s *command) runner() (*safeapply.Runner, error) {
+	runner, err := safeapply.New(s.line.dir, &s.options)
+	if err == nil {
+		bridge.To(runner).Overhear = s.view.hear
+	}
+	return runner, err
+}
 
-func (s *session) close(ctx context.Context) {
+func (s *command) close(ctx context.Context) {
 	s.view.close(ctx)
 	if s.wiring != nil {
 		s.wiring.Close()
@@ -132,7 +141,7 @@ func (s *session) close(ctx context.Context) {
 var errReported = errors.New("already reported")
 
 // report adds our error to whatever Terraform has said.
-func (s *session) report(err error) {
+func (s *command) report(err error) {
 	s.view.releaseErrors()
 	failure, isTerraforms := errors.AsType[*safeapply.TerraformError](err)
 	switch {
@@ -148,7 +157,7 @@ func (s *session) report(err error) {
 }
 
 // confirm asks as Terraform does: on stdout, and of stdin even if that is no terminal.
-func (s *session) confirm(ctx context.Context, question string) bool {
+func (s *command) confirm(ctx context.Context, question string) bool {
 	s.view.prompt(ctx, question+"\n\n  Enter a value: ")
 	answer := make(chan string, 1)
 	go func() { answer <- readLine(s.stdin) }()

@@ -6,12 +6,12 @@ import (
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
-// Tenure returns what the stream shows about the lock so far.
-func (f *Fold) Tenure() Tenure { return f.tenure }
+// LockWindow returns what the stream shows about the lock so far.
+func (f *Fold) LockWindow() LockWindow { return f.window }
 
-// A Tenure is what the stream shows of Terraform holding the lock. Nothing
+// A LockWindow is what the stream shows of Terraform holding the lock. Nothing
 // announces that, but some messages are only printed while it does.
-type Tenure struct {
+type LockWindow struct {
 	// Contended is true once Terraform says that the lock is slow in coming.
 	Contended bool
 	// Since is a time by which Terraform had the lock, and Until one at which it still had it.
@@ -24,14 +24,16 @@ type Tenure struct {
 	inFlight map[string]int
 }
 
-func (t *Tenure) add(m *tfmsg.Message) {
+func (t *LockWindow) add(m *tfmsg.Message) {
 	switch m.Type {
 	case tfmsg.TypeApplyStart, tfmsg.TypeRefreshStart, tfmsg.TypeActionStart:
-		if t.Starts++; t.inFlight == nil {
+		t.Starts++
+		if t.inFlight == nil {
 			t.inFlight = map[string]int{}
 		}
 		t.inFlight[m.Exact.Address] = t.Starts
-	case tfmsg.TypeApplyComplete, tfmsg.TypeRefreshComplete, tfmsg.TypeApplyErrored, tfmsg.TypeActionComplete, tfmsg.TypeActionErrored:
+	case tfmsg.TypeApplyComplete, tfmsg.TypeRefreshComplete, tfmsg.TypeApplyErrored,
+		tfmsg.TypeActionComplete, tfmsg.TypeActionErrored:
 		delete(t.inFlight, m.Exact.Address)
 	case tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeDrift, tfmsg.TypeApplyProgress, tfmsg.TypeActionProgress:
 	case tfmsg.TypeChangeSummary:
@@ -48,7 +50,8 @@ func (t *Tenure) add(m *tfmsg.Message) {
 		}
 		return
 	}
-	t.Since, t.Until = firstSet(t.Since, m.Time), m.Time
+	t.Since = firstSet(t.Since, m.Time)
+	t.Until = m.Time
 }
 
 func firstSet(a, b time.Time) time.Time {
@@ -60,7 +63,7 @@ func firstSet(a, b time.Time) time.Time {
 
 // InFlightSince reports whether one of the first n resources to start is still in progress.
 func (f *Fold) InFlightSince(n int) bool {
-	for _, start := range f.tenure.inFlight {
+	for _, start := range f.window.inFlight {
 		if start <= n {
 			return true
 		}

@@ -1,4 +1,4 @@
-package safeapply
+package manifest
 
 import (
 	"context"
@@ -10,13 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
-// A revision is what was checked out when a plan was made. Nothing rests on it
+// A Revision is what was checked out when a plan was made. Nothing rests on it
 // without [Policy.ExpectCommit], so a release that does not know it may ignore it.
-type revision struct {
+type Revision struct {
 	Commit string `json:"commit,omitempty"`
 	// Uncommitted is a file that differed from the commit, if any did.
 	Uncommitted string `json:"uncommitted,omitempty"`
@@ -29,16 +28,16 @@ var (
 
 func normalCommit(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
-// revisionOf asks git, unless the caller has said. Without an answer there is no commit.
-func revisionOf(ctx context.Context, dir, given string) revision {
+// RevisionOf asks git, unless the caller has said. Without an answer there is no commit.
+func RevisionOf(ctx context.Context, dir, given string) Revision {
 	if given != "" {
-		return revision{Commit: normalCommit(given)}
+		return Revision{Commit: normalCommit(given)}
 	}
-	dir = resolvePath(dir, ".")
+	dir = ResolvePath(dir, ".")
 	top, found := tfconfig.Checkout(dir)
 	inside, err := filepath.Rel(top, dir)
 	if !found || err != nil {
-		return revision{}
+		return Revision{}
 	}
 	git := exec.CommandContext(ctx, "git", "--no-optional-locks", "-c", "core.fsmonitor=false",
 		"status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--untracked-files=normal")
@@ -50,14 +49,14 @@ func revisionOf(ctx context.Context, dir, given string) revision {
 	})
 	status, err := git.Output()
 	if err != nil {
-		return revision{}
+		return Revision{}
 	}
 	return parseGitStatus(string(status), filepath.ToSlash(inside))
 }
 
 // parseGitStatus counts a tracked file anywhere, since it may be in a module. A job
 // leaves untracked files about, so only configuration counts, and dir as a whole.
-func parseGitStatus(status, dir string) (r revision) {
+func parseGitStatus(status, dir string) (r Revision) {
 	for entry := range strings.SplitSeq(status, "\x00") {
 		switch kind, rest, _ := strings.Cut(entry, " "); kind {
 		case "#":
@@ -77,22 +76,7 @@ func parseGitStatus(status, dir string) (r revision) {
 		}
 	}
 	if r.Commit == "" {
-		return revision{}
+		return Revision{}
 	}
 	return r
-}
-
-func (r revision) checkCommit(expected string) error {
-	switch want := normalCommit(expected); {
-	case expected == "":
-	case !commitID.MatchString(want):
-		return refusePlan(ErrUnexpectedCommit, "the expected commit %.80q is not a commit's ID; give at least its first 7 hex digits", expected)
-	case r.Commit == "":
-		return refusePlan(ErrUnexpectedCommit, "it records no commit, and %s is expected; plan again in a checkout where `git status` works", want)
-	case !strings.HasPrefix(r.Commit, want):
-		return refusePlan(ErrUnexpectedCommit, "it was made from commit %s, not %s; plan that commit", plain.Line(r.Commit), want)
-	case r.Uncommitted != "":
-		return refusePlan(ErrUnexpectedCommit, "it was made from commit %s with uncommitted changes, as in %s; commit or ignore them, and plan again", plain.Line(r.Commit), plain.Line(r.Uncommitted))
-	}
-	return nil
 }

@@ -1,0 +1,70 @@
+package attempt
+
+import (
+	"context"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/background"
+	"github.com/tfsafe/tfsafe/internal/holder"
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+// watchEditLock is watchLock for an edit, which prints nothing that shows it to have the
+// lock. Most edits are over before the first read, and Terraform's unlock error tells of a loss.
+func (a *attempt) watchEditLock(ctx context.Context, reader *lockReader, lose func(*statelock.Lock)) (report lockReport) {
+	misses := 0
+	for background.Sleep(ctx, lockInterval) {
+		rec := a.record.Attempt()
+		if rec.Command == "" {
+			continue
+		}
+		hasEnded := proc.ID(rec.Terraform).Gone()
+		read := reader.read(ctx, rec.LockID)
+		switch {
+		case read.err != nil:
+		case read.lock != nil && a.tieEditLock(ctx, read.lock, false) != holder.No:
+			misses = 0
+		case hasEnded:
+			// It left no lock, so one that fits from here on is someone else's.
+			a.record.Update(func(latest *ledger.Attempt) {
+				if latest.Terraform == rec.Terraform {
+					latest.Command = ""
+					latest.LockID = ""
+				}
+			})
+		case rec.LockID == "" || !a.canLoseLock():
+		case read.stillWorking:
+			misses++
+		case a.migration == Destination && report.stateAtRelease == nil:
+			if state, err := a.pullState(ctx); err == nil {
+				report.stateAtRelease = &state
+			}
+		}
+		if misses == missesForLoss {
+			lose(read.lock)
+			return lockReport{lost: true}
+		}
+	}
+	return report
+}
+
+// tieEditLock says whether a lock is the edit's, and records it if so. admitted is
+// true if Terraform has said that it could not release its own.
+func (a *attempt) tieEditLock(ctx context.Context, lock *statelock.Lock, admitted bool) holder.Answer {
+	rec := a.current()
+	answer := holder.Match(lock, rec, time.Time{})
+	switch {
+	case rec.LockID != "":
+		return answer
+	case lock.Who != rec.Who || !holder.MayWrite(lock):
+		return holder.No
+	case answer != holder.Yes:
+		return answer
+	case !admitted && a.Session.AnotherMayHold(ctx, lock, proc.ID(rec.Terraform)):
+		return holder.Maybe
+	}
+	a.record.Update(func(latest *ledger.Attempt) { latest.LockID = lock.ID })
+	return holder.Yes
+}

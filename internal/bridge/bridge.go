@@ -1,0 +1,47 @@
+// Package bridge is what recovery and the drop-in can do with a safeapply.Runner beyond its
+// exported API. They share its sessions and its way of writing state, and export none of it.
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
+)
+
+// A Runner is the inside of a safeapply.Runner. Change it only before that runner's first call.
+type Runner struct {
+	// Open initialises the directory if need be, and opens its state.
+	Open func(context.Context) (Call, error)
+
+	// Overhear, if set, gets every message of every plan and apply, one at a time.
+	// Terraform's output waits for it, and it must not change the message.
+	Overhear func(*tfmsg.Message)
+	// Unlisted takes each run off the list when it ends, as a dry run needs.
+	Unlisted bool
+	// StoreTimeout is how long an outage of the store is ridden out.
+	StoreTimeout time.Duration
+}
+
+// A Call is an open state. Close it after use.
+type Call interface {
+	Session() *session.Session
+	// Edit waits its turn, and makes the edit. Its error is safeapply's, and wraps that
+	// of the edit's own function. The report has no RunID if that was not called.
+	Edit(context.Context, attempt.Edit) (attempt.EditReport, error)
+	// Close waits for the output to be delivered.
+	Close(context.Context)
+}
+
+// A Link is embedded in safeapply.Runner, to which it adds no exported name.
+type Link struct{ inside *Runner }
+
+// NewLink returns a link to inside.
+func NewLink(inside *Runner) Link { return Link{inside} }
+
+func (l Link) runner() *Runner { return l.inside }
+
+// To returns the inside of a safeapply.Runner.
+func To(r interface{ runner() *Runner }) *Runner { return r.runner() }

@@ -1,0 +1,103 @@
+// Package manifest is the file beside a saved plan that says what the plan
+// does and what it rests on: its state, commit, side files and upstream outputs.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/durable"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+// Suffix is added to a plan's path.
+const Suffix = ".tfsafe.json"
+
+// ErrDamaged means that a manifest is not as it was written.
+var ErrDamaged = errors.New("edited, damaged or saved in another encoding")
+
+// A Manifest says what Terraform's plan file does not, or not readably.
+type Manifest struct {
+	ID           string                `json:"id"`
+	Digest       string                `json:"digest"`
+	State        statelock.State       `json:"state"`
+	Version      string                `json:"version"`
+	Dependencies string                `json:"dependencies"`
+	Change       string                `json:"change,omitempty"`
+	Generation   changelock.Generation `json:"generation"`
+	Created      time.Time             `json:"created"`
+	Summary      Summary               `json:"summary"`
+	Revision
+	Files    []File     `json:"files,omitempty"`
+	Upstream []Upstream `json:"upstream,omitempty"`
+	Refused  *Refusal   `json:"refused,omitempty"`
+}
+
+// A Refusal is why a plan broke the policy when it was made.
+type Refusal struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// The checksum catches damage and edits by hand. It is no signature.
+type sealed struct {
+	Plan     json.RawMessage `json:"plan"`
+	Checksum string          `json:"checksum"`
+}
+
+var format = record.Format[sealed]{Kind: "plan-manifest", Version: 2}
+
+// Write saves the manifest of the plan at planPath.
+func Write(planPath string, m Manifest) error {
+	body, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	data, err := format.Encode(sealed{Plan: body, Checksum: tfcli.Digest(body)})
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(planPath+Suffix, append(data, '\n'))
+}
+
+// Read reads the manifest of the plan at planPath. Its error may be [ErrDamaged] or [store.ErrNewerFormat].
+func Read(planPath string) (m Manifest, err error) {
+	path := planPath + Suffix
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Manifest{}, err
+	}
+	s, err := format.Decode(path, data)
+	if errors.Is(err, store.ErrNewerFormat) {
+		return Manifest{}, err
+	}
+	var body bytes.Buffer
+	if err != nil || json.Compact(&body, s.Plan) != nil || tfcli.Digest(body.Bytes()) != s.Checksum || json.Unmarshal(s.Plan, &m) != nil {
+		return Manifest{}, fmt.Errorf("the manifest %s was %w", path, ErrDamaged)
+	}
+	// Format 1 took HasChanges from the exit code, which a wrapper can hide.
+	m.Summary.HasChanges = m.Summary.HasChanges || len(m.Summary.Changes) > 0
+	return m, nil
+}
+
+// Remove makes an earlier plan at planPath unusable, so that a failed plan step
+// cannot be followed by an apply of the one before. It leaves a newer format alone.
+func Remove(planPath string) error {
+	_, err := Read(planPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if errors.Is(err, store.ErrNewerFormat) {
+		return err
+	}
+	return os.Remove(planPath + Suffix)
+}

@@ -1,0 +1,229 @@
+package safeapply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/outcome"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+)
+
+// This file is a run from top to bottom: queue, plan, approve, apply. Package
+// attempt has what happens under the lock, and track.go how a run is listed.
+
+// A run is a call that plans or applies. It is listed, and can be followed and cancelled.
+type run struct {
+	*call
+	job     *attempt.Job
+	tracker *ledger.Tracker
+}
+
+// maxPlans bounds how often [Runner.Run] plans when its plans keep going stale.
+const maxPlans = 3
+
+// Run waits for earlier runs on the state, plans, asks for approval and applies that plan. If the
+// plan goes stale, it plans and asks again, up to three plans in all. Its
+// result is as for [Runner.Apply]. opts may be nil.
+func (r *Runner) Run(ctx context.Context, opts *PlanOptions) (*Result, error) {
+	return r.track(ctx, r.opts.Change, []string{"plan", "apply"}, func(ctx context.Context, rn *run) (*Result, error) {
+		if err := rn.checkAllowed(ctx, rn.job.Change, nil); err != nil {
+			return nil, err
+		}
+		rn.out.enter(PhaseQueued)
+		leave, err := takeTurn(ctx, rn.job)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+		rn.announceNewWorkspace(ctx)
+
+		for plans := 1; ; plans++ {
+			result, err := rn.planAndApply(ctx, cmp.Or(opts, &PlanOptions{}))
+			err = rn.explain(ctx, err)
+			if !errors.Is(err, ErrPlanStale) {
+				return result, err
+			}
+			if plans == maxPlans {
+				return nil, fmt.Errorf("gave up after %d plans, since something outside the queue keeps changing the state: %w", plans, err)
+			}
+			rn.out.Notice("The plan went stale before it could be applied. Planning again.")
+		}
+	})
+}
+
+func (rn *run) planAndApply(ctx context.Context, opts *PlanOptions) (*Result, error) {
+	rn.out.enter(PhaseWaiting)
+	plan, err := rn.plan(ctx, opts, true)
+	rn.out.enter("")
+	if err != nil {
+		return nil, err
+	}
+	plan.private = plan.Path == ""
+	rn.notePlan(plan)
+	if err := rn.approve(ctx, plan, rn.job.Change); err != nil {
+		return nil, err
+	}
+	if !plan.manifest.Summary.HasChanges {
+		return rn.applyNothing(ctx, plan)
+	}
+	return rn.apply(ctx, plan, true)
+}
+
+// Plan waits for the lock and saves a plan. Holds and change locks never block
+// it, and [Options.Policy] is checked only with [PlanOptions.CheckPolicy]. opts may be nil.
+func (r *Runner) Plan(ctx context.Context, opts *PlanOptions) (*Plan, error) {
+	return r.planOnly(ctx, r.opts.Change, cmp.Or(opts, &PlanOptions{}), true)
+}
+
+// Drift returns the resources that were changed or deleted outside Terraform.
+// It takes the lock as any plan does, and writes no state.
+func (r *Runner) Drift(ctx context.Context) ([]ResourceChange, error) {
+	// A check for drift must not take a pull request's change lock, so it names no change.
+	plan, err := r.planOnly(ctx, "", &PlanOptions{RefreshOnly: true}, false)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Summary.Drifted, nil
+}
+
+func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions, mayCreateWorkspace bool) (*Plan, error) {
+	var plan *Plan // which can come with an error
+	result, err := r.track(ctx, change, []string{"plan"}, func(ctx context.Context, rn *run) (*Result, error) {
+		rn.out.enter(PhaseWaiting)
+		release, err := rn.job.Waiter.Claim(ctx, rn.session.Terraform.StateClaim(rn.session.State))
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		if mayCreateWorkspace {
+			rn.announceNewWorkspace(ctx)
+		} else if err := rn.session.CheckWorkspace(ctx); err != nil {
+			return nil, err
+		}
+		plan, err = rn.plan(ctx, opts, false)
+		if plan != nil {
+			rn.notePlan(plan)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return &Result{Outcome: Planned, Plan: plan}, nil
+	})
+	if result != nil {
+		plan.OutputErr = result.OutputErr
+	}
+	return plan, err
+}
+
+// announceNewWorkspace says if a plan is about to create its workspace, since that may be a typing error.
+func (rn *run) announceNewWorkspace(ctx context.Context) {
+	usual, _ := rn.session.Usual(ctx) // the job has read it already
+	if usual.Samples == 0 && errors.Is(rn.session.CheckWorkspace(ctx), ErrNoWorkspace) {
+		rn.out.Warn("The workspace %q does not exist, so this creates it, with an empty state.", rn.session.State.Workspace)
+	}
+}
+
+// Apply checks a plan, asks for approval, waits for earlier runs on the state, and applies it.
+//
+// The result is nil if nothing can have changed, and the plan can then be tried
+// again. Otherwise it says what happened, with or without an error.
+func (r *Runner) Apply(ctx context.Context, plan *Plan) (*Result, error) {
+	plan, err := plan.reload()
+	if err != nil {
+		return nil, err
+	}
+	return r.applyLoaded(ctx, plan)
+}
+
+func (r *Runner) applyLoaded(ctx context.Context, plan *Plan) (*Result, error) {
+	return r.track(ctx, cmp.Or(r.opts.Change, plan.Change), []string{"apply"}, func(ctx context.Context, rn *run) (*Result, error) {
+		rn.notePlan(plan)
+		if err := rn.admit(ctx, plan, rn.job.Change); err != nil {
+			return nil, err
+		}
+		rn.out.enter(PhaseQueued)
+		leave, err := takeTurn(ctx, rn.job)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+		return rn.apply(ctx, plan, false)
+	})
+}
+
+// admit is all that a saved plan has to pass before it joins the queue.
+func (c *call) admit(ctx context.Context, plan *Plan, change string) error {
+	if err := c.verify(ctx, plan, change); err != nil {
+		return err
+	}
+	c.out.Notice("Plan %s: %s.", plan.ID, plan.Summary)
+	if err := c.checkAllowed(ctx, change, nil); err != nil {
+		return err
+	}
+	return c.approve(ctx, plan, change)
+}
+
+// apply waits for the lock and applies a private copy of an approved plan.
+func (rn *run) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result, error) {
+	rn.out.enter(PhaseWaiting)
+	file, cleanUp, err := privatePlanFile(plan.bytes())
+	if err != nil {
+		return nil, err
+	}
+	defer cleanUp()
+	m := &plan.manifest
+	order := attempt.Order{
+		PlanID: m.ID, Private: plan.private, JustPlanned: justPlanned, Generation: m.Generation,
+		HasChanges: m.Summary.HasChanges, Changes: m.Summary.Changes, Touched: m.Summary.Touched(),
+		Base:    attempt.RevisionOf(tfcli.PriorState(plan.bytes())),
+		Args:    tfcli.ApplyArgs{Plan: file, Parallelism: rn.runner.opts.Parallelism},
+		Recheck: func(ctx context.Context) error { return rn.checkAfterWait(ctx, plan) },
+	}
+
+	rn.out.hushInitAdvice.Store(true)
+	report, err := rn.job.Apply(ctx, order)
+	rn.out.hushInitAdvice.Store(false)
+	if err == nil && report.Kind == outcome.NeverStarted && report.Refusal == outcome.NotInstalled {
+		if err = rn.install(ctx); err == nil {
+			report, err = rn.job.Apply(ctx, order)
+		}
+	}
+	switch {
+	case errors.Is(err, attempt.ErrPlanUsed):
+		return nil, cmp.Or(rn.checkUnused(ctx, plan), err) // which says by whom
+	case err != nil:
+		return nil, err
+	case report.Kind == outcome.NeverStarted:
+		return nil, failureToStart(ctx, "apply", report.Ending)
+	}
+
+	result := &Result{
+		Outcome: Outcome(report.Kind), RunID: report.RunID, Plan: plan, LockHeld: report.LockHeld,
+		Outputs: report.Outputs, Incomplete: report.Incomplete, RecordLeftOpen: report.RecordLeftOpen, started: report.Started,
+	}
+	switch {
+	case result.Outcome == Applied, result.Outcome == NoChanges:
+		return result, nil
+	case len(report.Holds) > 0:
+		return result, incidentOf(report)
+	}
+	return result, failureOf(ctx, "apply", report.Ending)
+}
+
+// applyNothing finishes a run whose plan is empty. For its change, that counts as applied.
+func (rn *run) applyNothing(ctx context.Context, plan *Plan) (*Result, error) {
+	if change := rn.job.Change; change != "" {
+		locks, target := rn.session.ChangeLocks, rn.session.Target()
+		if _, err := locks.Acquire(ctx, change, target, plan.manifest.Generation, plan.manifest.Summary.Touched()...); err != nil {
+			return nil, err
+		}
+		if err := locks.Applied(ctx, change, target); err != nil {
+			return nil, err
+		}
+	}
+	return &Result{Outcome: NoChanges, Plan: plan}, nil
+}
