@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/kubeconfig"
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
 )
 
 // identify builds the identity from an allow-list of settings. Stored records

@@ -4,7 +4,8 @@
 //
 // A store promises compare-and-swap on single keys, and reads that see every
 // finished write. It promises nothing across keys, and it does not encrypt.
-// Runs coordinate only with runs that use the same store.
+// Runs coordinate only with runs that use the same store. Package auto keeps
+// one beside the state unless another is named.
 //
 // [Dir] keeps records in a directory. Packages s3store, gcsstore, azurestore
 // and pgstore share them between machines, and package storetest checks an
@@ -74,6 +75,19 @@ type RecordError struct {
 
 func (e *RecordError) Error() string { return fmt.Sprintf("record %s: %v", e.Key, e.Err) }
 func (e *RecordError) Unwrap() error { return e.Err }
+
+// A DeniedError means that the store's server refused a request for want of a permission.
+type DeniedError struct {
+	Err error
+	// Step says in words what to do with Grant.
+	Step string
+	// Grant is the text that gives all the access that the store needs: IAM
+	// policy statements as a JSON array, the name of a role, or SQL.
+	Grant string
+}
+
+func (e *DeniedError) Error() string { return fmt.Sprintf("%v; %s: %s", e.Err, e.Step, e.Grant) }
+func (e *DeniedError) Unwrap() error { return e.Err }
 
 const maxKeyLength, maxSegmentLength = 512, 128
 

@@ -9,7 +9,6 @@ package azurelock
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -22,10 +21,12 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
 
+	"github.com/tfsafe/tfsafe/internal/azurekey"
+	"github.com/tfsafe/tfsafe/internal/backend/address"
+	"github.com/tfsafe/tfsafe/internal/backend/encryption"
 	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
 )
 
 // Opener returns the [statelock.OpenFunc] for azurerm backends. client must be
@@ -38,12 +39,12 @@ func Opener(client *azblob.Client) statelock.OpenFunc {
 		if account := b.Setting("storage_account_name"); client == nil || !isFor(client, account) {
 			return nil, fmt.Errorf("azurelock.Opener needs a client for the storage account %q", account)
 		}
-		key, err := customerKey(b)
+		sse, err := encryption.Azure(b)
 		if err != nil {
 			return nil, err
 		}
 		container := client.ServiceClient().NewContainerClient(b.Setting("container_name"))
-		return &inspector{blob: container.NewBlobClient(address.AzureBlob(b)), key: key}, nil
+		return &inspector{blob: container.NewBlobClient(address.AzureBlob(b)), key: azurekey.Headers(sse.CustomerKey)}, nil
 	}
 }
 
@@ -53,25 +54,6 @@ func isFor(client *azblob.Client, account string) bool {
 	return err == nil && (strings.HasPrefix(u.Host, account+".") || strings.Trim(u.Path, "/") == account)
 }
 
-// customerKey returns OpenTofu's customer_provided_key, if there is one. It
-// encrypts the blob's metadata too, and the lock's record is there.
-func customerKey(b *statelock.Backend) (*blob.CPKInfo, error) {
-	encoded := b.Setting("customer_provided_key", "ARM_CUSTOMER_PROVIDED_KEY")
-	if encoded == "" {
-		return nil, nil
-	}
-	key, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil || len(key) != 32 {
-		return nil, errors.New("customer_provided_key or ARM_CUSTOMER_PROVIDED_KEY is not 32 bytes in base64")
-	}
-	sum := sha256.Sum256(key)
-	return &blob.CPKInfo{
-		EncryptionAlgorithm: new(blob.EncryptionAlgorithmTypeAES256),
-		EncryptionKey:       new(base64.StdEncoding.EncodeToString(key)),
-		EncryptionKeySHA256: new(base64.StdEncoding.EncodeToString(sum[:])),
-	}, nil
-}
-
 // Terraform takes the lease before it writes its record, and deletes the record before it
 // releases the lease. So a lease can have no record, and the ID that we give it starts
 // with unrecorded.
@@ -79,7 +61,7 @@ const unrecorded = "unrecorded-"
 
 type inspector struct {
 	blob *blob.Client
-	key  *blob.CPKInfo
+	key  *blob.CPKInfo // it encrypts the metadata too, and the lock's record is there
 }
 
 func (i *inspector) Inspect(ctx context.Context) (*statelock.Lock, error) {

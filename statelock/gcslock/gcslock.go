@@ -14,11 +14,11 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/gcs"
 	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
 )
 
 // Opener returns the [statelock.OpenFunc] for gcs backends. client carries the

@@ -15,10 +15,10 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
 )
 
 // Opener returns the [statelock.OpenFunc] for kubernetes backends. server is the

@@ -20,9 +20,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
 )
 
 // Opener returns the [statelock.OpenFunc] for pg backends. pool must connect to

@@ -5,15 +5,15 @@ import (
 	"context"
 	"crypto/md5"
 	"encoding/base64"
-	"errors"
 	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/tfsafe/tfsafe/internal/backend/address"
+	"github.com/tfsafe/tfsafe/internal/backend/encryption"
 	"github.com/tfsafe/tfsafe/statelock"
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
 )
 
 // A bucket reads and writes objects with the headers that the backend sends,
@@ -44,22 +44,19 @@ func newBucket(ctx context.Context, client *s3.Client, b *statelock.Backend) (*b
 		tags.Set(name, value)
 		bucket.tags = new(tags.Encode())
 	}
-	kmsKey := b.Setting("kms_key_id")
-	key := b.Setting("sse_customer_key", "AWS_SSE_CUSTOMER_KEY")
+	sse, err := encryption.S3(b)
+	if err != nil {
+		return nil, err
+	}
 	switch {
-	case !b.Enabled("encrypt"):
-	case kmsKey != "":
+	case sse.ManagedKey != "":
 		bucket.encryption = types.ServerSideEncryptionAwsKms
-		bucket.kmsKey = &kmsKey
-	case key != "":
-		raw, err := base64.StdEncoding.DecodeString(key)
-		if err != nil {
-			return nil, errors.New("sse_customer_key or AWS_SSE_CUSTOMER_KEY is not base64")
-		}
+		bucket.kmsKey = &sse.ManagedKey
+	case sse.CustomerKey != nil:
 		bucket.algorithm = aws.String("AES256")
-		bucket.key = &key
-		bucket.keyMD5 = md5Header(raw)
-	default:
+		bucket.key = new(base64.StdEncoding.EncodeToString(sse.CustomerKey))
+		bucket.keyMD5 = md5Header(sse.CustomerKey)
+	case sse.ServerKey:
 		bucket.encryption = types.ServerSideEncryptionAes256
 	}
 	return bucket, nil
@@ -84,9 +81,13 @@ func (b *bucket) head(ctx context.Context, key string) (*s3.HeadObjectOutput, er
 	})
 }
 
+// withoutRecords is the delimiter that folds all the records beside a state into one entry of a listing.
+var withoutRecords = new("/")
+
 // lists reports whether key is among the objects under prefix.
 func (b *bucket) lists(ctx context.Context, prefix, key string) (bool, error) {
-	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}); pages.HasMorePages(); {
+	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, Delimiter: withoutRecords})
+	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return false, err

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/tfsafe/tfsafe/statelock/internal/address"
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 )
 
 // Some servers that speak Amazon's protocols ignore a request's condition and

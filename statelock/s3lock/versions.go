@@ -32,7 +32,7 @@ func (i *inspector) Versions(ctx context.Context, from, to time.Time) ([]statelo
 // listVersions returns them oldest first, which within a second only S3's order shows.
 func (i *inspector) listVersions(ctx context.Context) ([]adapter.Listed, error) {
 	var listed []adapter.Listed
-	pages := s3.NewListObjectVersionsPaginator(i.bucket.client, &s3.ListObjectVersionsInput{Bucket: &i.bucket.name, Prefix: &i.key})
+	pages := s3.NewListObjectVersionsPaginator(i.bucket.client, &s3.ListObjectVersionsInput{Bucket: &i.bucket.name, Prefix: &i.key, Delimiter: withoutRecords})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {

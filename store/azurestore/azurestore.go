@@ -4,7 +4,7 @@
 // It promises the contract of [store.Store] on an account's primary endpoint: a
 // key's version is its blob's ETag, and every write is conditional on it. A
 // failover to another region can lose recent writes. Encryption is left to the
-// account.
+// account, unless [Store.WithEncryption] says otherwise.
 //
 // Key k is the block blob <prefix>/k.json, the same layout as [store.Dir].
 package azurestore
@@ -16,7 +16,9 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 
+	"github.com/tfsafe/tfsafe/internal/azurekey"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/internal/objects"
 )
@@ -24,6 +26,7 @@ import (
 // A Store is a [store.Store] under one prefix of a container.
 type Store struct {
 	objects objects.Store
+	blobs   blobs
 }
 
 // New returns the store under prefix, which may be empty, in an existing
@@ -47,7 +50,25 @@ func New(client *azblob.Client, container, prefix string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{objects.Store{Layout: layout, Bucket: blobs{client.ServiceClient().NewContainerClient(container)}}}, nil
+	b := blobs{container: client.ServiceClient().NewContainerClient(container), name: container}
+	return &Store{objects: objects.Store{Layout: layout, Bucket: b}, blobs: b}, nil
+}
+
+// Encryption is used in place of the account's default. Set one field at most.
+type Encryption struct {
+	// Scope names an encryption scope of the account.
+	Scope string
+	// CustomerKey is a 32-byte customer-provided key.
+	CustomerKey []byte
+}
+
+// WithEncryption returns a store in the same place whose blobs are encrypted as e says.
+func (s *Store) WithEncryption(e Encryption) *Store {
+	b := blobs{container: s.blobs.container, name: s.blobs.name, key: azurekey.Headers(e.CustomerKey)}
+	if e.Scope != "" {
+		b.scope = &blob.CPKScopeInfo{EncryptionScope: &e.Scope}
+	}
+	return &Store{objects: objects.Store{Layout: s.objects.Layout, Bucket: b}, blobs: b}
 }
 
 // String returns azblob://account/container/prefix.

@@ -1,6 +1,8 @@
 package azurestore_test
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -49,4 +51,55 @@ func TestOnAzurite(t *testing.T) {
 			return azurestore.New(connect(client), bucket, prefix)
 		},
 	})
+}
+
+// answeredBy returns a store whose requests never leave this process.
+func answeredBy(t *testing.T, handle http.HandlerFunc) *azurestore.Store {
+	relay := objectlab.Relay(func(r *http.Request) (*http.Response, error) {
+		return objectlab.Answer(r, func(w http.ResponseWriter) { handle(w, r) })
+	})
+	options := &azblob.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: &http.Client{Transport: relay}}}
+	client, err := azblob.NewClientWithNoCredential("https://127.0.0.1/lab", options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := azurestore.New(client, "records", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestOnlyAMissingPermissionNamesARole(t *testing.T) {
+	for code, want := range map[string]bool{"AuthorizationPermissionMismatch": true, "AuthenticationFailed": false} {
+		_, _, err := answeredBy(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Ms-Error-Code", code)
+			w.WriteHeader(http.StatusForbidden)
+		}).Get(t.Context(), "key")
+		if denied, ok := errors.AsType[*store.DeniedError](err); ok != want || ok && denied.Grant != "Storage Blob Data Contributor" {
+			t.Errorf("%s: %v", code, err)
+		}
+	}
+}
+
+func TestEncryption(t *testing.T) {
+	for want, e := range map[string]azurestore.Encryption{
+		"PUT [] [mine], GET [] [], ":     {Scope: "mine"},
+		"PUT [a2V5] [], GET [a2V5] [], ": {CustomerKey: []byte("key")},
+	} {
+		var got string
+		s := answeredBy(t, func(w http.ResponseWriter, r *http.Request) {
+			sent := map[string][]string(r.Header) // the SDK's names are not canonical
+			got += fmt.Sprintf("%s %s %s, ", r.Method, sent["x-ms-encryption-key"], sent["x-ms-encryption-scope"])
+			w.Header().Set("ETag", "1")
+			if r.Method == http.MethodPut {
+				w.WriteHeader(http.StatusCreated)
+			}
+		}).WithEncryption(e)
+		_, putErr := s.Put(t.Context(), "key", nil, store.Absent)
+		_, _, getErr := s.Get(t.Context(), "key")
+		if err := errors.Join(putErr, getErr); err != nil || got != want {
+			t.Errorf("sent %q, %v; want %q", got, err, want)
+		}
+	}
 }

@@ -29,10 +29,14 @@ var errNotStorage = errors.New("the answer is not Blob Storage's; check the acco
 // blobs is an [objects.Bucket] in a container.
 type blobs struct {
 	container *container.Client
+	name      string
+	// These are nil unless the store has its own encryption.
+	key   *blob.CPKInfo
+	scope *blob.CPKScopeInfo
 }
 
 func (b blobs) Read(ctx context.Context, name string) ([]byte, store.Version, error) {
-	resp, err := b.container.NewBlobClient(name).DownloadStream(oneTry(ctx), nil)
+	resp, err := b.container.NewBlobClient(name).DownloadStream(oneTry(ctx), &blob.DownloadStreamOptions{CPKInfo: b.key})
 	if err != nil {
 		return nil, store.Absent, translate(err, store.ErrNotFound)
 	}
@@ -52,6 +56,8 @@ func (b blobs) Write(ctx context.Context, name string, value []byte, expected st
 	resp, err := b.container.NewBlockBlobClient(name).Upload(oneTry(ctx), streaming.NopCloser(bytes.NewReader(value)), &blockblob.UploadOptions{
 		Metadata:         map[string]*string{writeIDField: &writeID},
 		AccessConditions: onlyAt(expected),
+		CPKInfo:          b.key,
+		CPKScopeInfo:     b.scope,
 	})
 	if err != nil {
 		return store.Absent, translate(err, store.ErrConflict)
@@ -60,7 +66,7 @@ func (b blobs) Write(ctx context.Context, name string, value []byte, expected st
 }
 
 func (b blobs) LastWrite(ctx context.Context, name string) (writeID string, _ store.Version, _ error) {
-	resp, err := b.container.NewBlobClient(name).GetProperties(oneTry(ctx), nil)
+	resp, err := b.container.NewBlobClient(name).GetProperties(oneTry(ctx), &blob.GetPropertiesOptions{CPKInfo: b.key})
 	if err != nil {
 		return "", store.Absent, translate(err, store.ErrNotFound)
 	}
@@ -99,6 +105,18 @@ func (b blobs) Page(ctx context.Context, prefix, token string) (names []string, 
 		next = *page.NextMarker
 	}
 	return names, next, nil
+}
+
+func (b blobs) Denied(_ string, err error) *store.DeniedError {
+	// A firewall or a wrong key gets 403 as well.
+	if refusal, ok := errors.AsType[*httpapi.StatusError](err); !ok || refusal.Code != string(bloberror.AuthorizationPermissionMismatch) {
+		return nil
+	}
+	return &store.DeniedError{
+		Err:   err,
+		Step:  "use a SAS token that may read, write, delete and list in the container " + b.name + ", or give the identity this role on it",
+		Grant: "Storage Blob Data Contributor",
+	}
 }
 
 func oneTry(ctx context.Context) context.Context {

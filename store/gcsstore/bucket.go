@@ -18,7 +18,8 @@ const writeIDField = "tfsafe-write"
 
 // gcsBucket is an [objects.Bucket] in Cloud Storage.
 type gcsBucket struct {
-	api gcs.Bucket
+	api  gcs.Bucket
+	name string
 }
 
 func (b gcsBucket) Read(ctx context.Context, name string) ([]byte, store.Version, error) {
@@ -60,6 +61,15 @@ func (b gcsBucket) Page(ctx context.Context, prefix, token string) (names []stri
 		names = append(names, object.Name)
 	}
 	return names, next, err
+}
+
+func (b gcsBucket) Denied(_ string, err error) *store.DeniedError {
+	refusal, ok := errors.AsType[*httpapi.StatusError](err)
+	// A retention policy or a closed billing account gets 403 as well.
+	if !ok || refusal.Status != http.StatusForbidden || refusal.Code != "forbidden" && refusal.Code != "" {
+		return nil
+	}
+	return &store.DeniedError{Err: err, Step: "give these credentials this role on gs://" + b.name, Grant: "roles/storage.objectUser"}
 }
 
 // checkExists returns nil if a 404 was about the object. A mistyped bucket or

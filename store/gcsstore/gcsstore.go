@@ -4,7 +4,8 @@
 // It promises the contract of [store.Store]: a key's version is its object's
 // generation, and every write is conditional on it. Cloud Storage takes about
 // one write a second to an object, so a write that follows another closely may
-// wait, for up to 30 seconds. Encryption is left to the bucket's default.
+// wait, for up to 30 seconds. Encryption is left to the bucket's default unless
+// [Options] say otherwise.
 //
 // Key k is the object <prefix>/k.json, the same layout as [store.Dir].
 package gcsstore
@@ -26,6 +27,10 @@ type Options struct {
 	// Endpoint is the server to use in place of https://storage.googleapis.com.
 	// Its path is ignored, so Terraform's storage_custom_endpoint will do.
 	Endpoint string
+	// KMSKey is the resource name of the Cloud KMS key to encrypt with.
+	KMSKey string
+	// CustomerKey is a 32-byte customer-supplied key, in place of KMSKey.
+	CustomerKey []byte
 }
 
 // A Store is a [store.Store] under one prefix of a bucket.
@@ -42,7 +47,8 @@ func New(client *http.Client, bucket, prefix string, opts *Options) (*Store, err
 	if client == nil || bucket == "" {
 		return nil, errors.New("a Cloud Storage store needs a client and a bucket")
 	}
-	server, ok := bearer.ParseServer(cmp.Or(cmp.Or(opts, &Options{}).Endpoint, "https://storage.googleapis.com"))
+	opts = cmp.Or(opts, &Options{})
+	server, ok := bearer.ParseServer(cmp.Or(opts.Endpoint, "https://storage.googleapis.com"))
 	if !ok {
 		return nil, errors.New("the Cloud Storage endpoint must be a web address such as https://storage.googleapis.com, without credentials")
 	}
@@ -54,7 +60,9 @@ func New(client *http.Client, bucket, prefix string, opts *Options) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	return &Store{objects.Store{Layout: layout, Bucket: gcsBucket{api}}}, nil
+	api.KMSKey = opts.KMSKey
+	api.CustomerKey = opts.CustomerKey
+	return &Store{objects.Store{Layout: layout, Bucket: gcsBucket{api, bucket}}}, nil
 }
 
 // String returns gs://bucket/prefix.

@@ -91,3 +91,12 @@ func TestAMissingObjectCostsOneRequest(t *testing.T) {
 		t.Errorf("Get: %v, after %d requests", err, requests)
 	}
 }
+
+func TestOnlyAMissingPermissionNamesARole(t *testing.T) {
+	for reason, want := range map[string]bool{"forbidden": true, "retentionPolicyNotMet": false} {
+		_, err := answeredBy(t, refusal(http.StatusForbidden, reason)).Put(t.Context(), "key", nil, store.Absent)
+		if denied, ok := errors.AsType[*store.DeniedError](err); ok != want || ok && denied.Grant != "roles/storage.objectUser" {
+			t.Errorf("%s: %v", reason, err)
+		}
+	}
+}

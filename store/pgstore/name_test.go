@@ -17,7 +17,7 @@ func TestString(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := (&Store{pool: pool, schema: c.schema}).String(); got != c.want {
+		if got := (&Store{pool: pool, opts: Options{Schema: c.schema}}).String(); got != c.want {
 			t.Errorf("%s is named %s, want %s", c.conn, got, c.want)
 		}
 		pool.Close()

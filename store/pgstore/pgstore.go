@@ -36,12 +36,17 @@ const (
 type Options struct {
 	// Schema holds the store's tables. The default is "tfsafe".
 	Schema string
+	// TablePrefix goes before the tables' names, in a schema that has other uses.
+	TablePrefix string
+	// CreateOnWrite leaves creating the schema and tables to the first write, so
+	// that a role that only reads can open the store. Until then it is empty.
+	CreateOnWrite bool
 }
 
 // A Store is a [store.Store] in one schema of a database.
 type Store struct {
-	pool   *pgxpool.Pool
-	schema string
+	pool *pgxpool.Pool
+	opts Options
 }
 
 // New returns the store in pool's database, creating its schema and tables if
@@ -51,9 +56,18 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error)
 	if pool == nil {
 		return nil, errors.New("a PostgreSQL store needs a connection pool")
 	}
-	s := &Store{pool: pool, schema: cmp.Or(cmp.Or(opts, &Options{}).Schema, defaultSchema)}
+	s := &Store{pool: pool, opts: *cmp.Or(opts, &Options{})}
+	s.opts.Schema = cmp.Or(s.opts.Schema, defaultSchema)
+	for _, name := range append(s.tables(), s.opts.Schema) {
+		if len(name) > maxIdentifier || strings.ContainsRune(name, 0) {
+			return nil, fmt.Errorf("the PostgreSQL store cannot use the name %q; choose a name of at most 63 bytes, without NUL", name)
+		}
+	}
+	if s.opts.CreateOnWrite {
+		return s, nil
+	}
 	if err := s.ensureSchema(ctx); err != nil {
-		return nil, fmt.Errorf("opening the PostgreSQL store in schema %q: %w", s.schema, err)
+		return nil, fmt.Errorf("opening the PostgreSQL store in schema %q: %w", s.opts.Schema, s.explain(err))
 	}
 	return s, nil
 }
@@ -70,8 +84,8 @@ func (s *Store) String() string {
 	} else {
 		u.Host = net.JoinHostPort(strings.ToLower(conn.Host), port)
 	}
-	if s.schema != defaultSchema {
-		query.Set("schema", s.schema)
+	if s.opts.Schema != defaultSchema {
+		query.Set("schema", s.opts.Schema)
 	}
 	u.RawQuery = query.Encode()
 	return u.String()
@@ -86,11 +100,11 @@ func (s *Store) Get(ctx context.Context, key string) ([]byte, store.Version, err
 	var value []byte
 	var version store.Version
 	err = s.pool.QueryRow(ctx, `SELECT value, version FROM `+table+` WHERE key = $1`, key).Scan(&value, &version)
-	if errors.Is(err, pgx.ErrNoRows) {
+	if errors.Is(err, pgx.ErrNoRows) || s.isUncreated(err) {
 		err = store.ErrNotFound
 	}
 	if err != nil {
-		return nil, store.Absent, fmt.Errorf("%s: %w", key, err)
+		return nil, store.Absent, fmt.Errorf("%s: %w", key, s.explain(err))
 	}
 	return value, version, nil
 }
@@ -111,7 +125,7 @@ func (s *Store) Put(ctx context.Context, key string, value []byte, expected stor
 		err = s.changeRow(ctx, `UPDATE `+table+` SET value = $2, version = $3 WHERE key = $1 AND version = $4`, key, value, version, string(expected))
 	}
 	if err != nil {
-		return store.Absent, fmt.Errorf("%s: %w", key, err)
+		return store.Absent, fmt.Errorf("%s: %w", key, s.explain(err))
 	}
 	return store.Version(version), nil
 }
@@ -123,7 +137,7 @@ func (s *Store) Delete(ctx context.Context, key string, expected store.Version) 
 		return err
 	}
 	if err := s.changeRow(ctx, `DELETE FROM `+table+` WHERE key = $1 AND version = $2`, key, string(expected)); err != nil {
-		return fmt.Errorf("%s: %w", key, err)
+		return fmt.Errorf("%s: %w", key, s.explain(err))
 	}
 	return nil
 }
@@ -138,17 +152,27 @@ func (s *Store) List(ctx context.Context, parent string) ([]string, error) {
 	// CollectRows reports the query's error.
 	rows, _ := s.pool.Query(ctx, `SELECT key FROM `+table+` WHERE key > $1 AND key < $2 ORDER BY key`, parent+"/", parent+"0")
 	keys, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if s.isUncreated(err) {
+		return nil, nil
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", parent, err)
+		return nil, fmt.Errorf("%s: %w", parent, s.explain(err))
 	}
 	return keys, nil
 }
 
 // changeRow runs a conditional statement, which conflicts if it matches no row.
 func (s *Store) changeRow(ctx context.Context, statement string, args ...any) error {
+	created := false
 	for {
 		tag, err := s.pool.Exec(ctx, statement, args...)
 		switch {
+		case s.isUncreated(err) && !created:
+			if err := s.ensureSchema(ctx); err != nil {
+				return err
+			}
+			created = true
+			continue
 		case sqlState(err) == serializationFailure:
 			continue // rolled back, under an isolation level stricter than we need
 		case err == nil && tag.RowsAffected() == 0:
@@ -164,7 +188,7 @@ func (s *Store) tableFor(key string) (string, error) {
 	if top, _, _ := strings.Cut(key, "/"); top == "secrets" {
 		table = secretsTable
 	}
-	return pgx.Identifier{s.schema, table}.Sanitize(), store.CheckKey(key)
+	return s.quoted(s.opts.TablePrefix + table), store.CheckKey(key)
 }
 
 func sqlState(err error) string {

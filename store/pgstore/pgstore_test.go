@@ -133,7 +133,7 @@ func testLeastPrivileges(t *testing.T, url string) {
 	owner := connect(t, url, nil)
 	exec(t, owner, `CREATE ROLE runner LOGIN`)
 	runner := connect(t, url+"&user=runner", nil)
-	if _, err := pgstore.New(t.Context(), runner, nil); err == nil || !strings.Contains(err.Error(), "open the store once as a role that may create") {
+	if _, err := pgstore.New(t.Context(), runner, nil); err == nil || !strings.Contains(err.Error(), "CREATE SCHEMA IF NOT EXISTS") {
 		t.Errorf("New without the schema: %v", err)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -33,7 +34,28 @@ type s3Bucket struct {
 }
 
 func (b *s3Bucket) Read(ctx context.Context, name string) ([]byte, store.Version, error) {
-	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &name}, b.configure)
+	value, version, err := b.get(ctx, name)
+	if !isDenied(err) {
+		return value, version, err
+	}
+	// S3 admits that an object is missing only to a caller that may list the whole
+	// bucket. One that may list the store's prefix can see for itself.
+	names, next, listErr := b.Page(ctx, name, "")
+	switch {
+	case isDenied(listErr):
+		return nil, store.Absent, err
+	case listErr != nil:
+		return nil, store.Absent, listErr
+	case !slices.Contains(names, name) && next == "":
+		return nil, store.Absent, store.ErrNotFound
+	}
+	return b.get(ctx, name) // it may have just been made
+}
+
+func (b *s3Bucket) get(ctx context.Context, name string) ([]byte, store.Version, error) {
+	in := &s3.GetObjectInput{Bucket: &b.name, Key: &name}
+	in.SSECustomerAlgorithm, in.SSECustomerKey, in.SSECustomerKeyMD5 = b.opts.customerKeyHeaders()
+	out, err := b.client.GetObject(ctx, in, b.configure)
 	if codeOf(err) == "NoSuchKey" {
 		err = store.ErrNotFound
 	}
@@ -50,6 +72,12 @@ func (b *s3Bucket) Read(ctx context.Context, name string) ([]byte, store.Version
 }
 
 func (b *s3Bucket) Write(ctx context.Context, name string, value []byte, expected store.Version, writeID string) (store.Version, error) {
+	if b.compatible && expected != store.Absent {
+		// MinIO ignores If-Match on a missing object, which would bring a deleted record back.
+		if err := b.checkVersion(ctx, name, expected); err != nil {
+			return store.Absent, err
+		}
+	}
 	in := &s3.PutObjectInput{Bucket: &b.name, Key: &name, Body: bytes.NewReader(value), Metadata: map[string]string{writeIDField: writeID}}
 	b.opts.addTo(in)
 	if b.compatible {
@@ -68,7 +96,9 @@ func (b *s3Bucket) Write(ctx context.Context, name string, value []byte, expecte
 }
 
 func (b *s3Bucket) LastWrite(ctx context.Context, name string) (string, store.Version, error) {
-	out, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &name}, b.configure)
+	in := &s3.HeadObjectInput{Bucket: &b.name, Key: &name}
+	in.SSECustomerAlgorithm, in.SSECustomerKey, in.SSECustomerKeyMD5 = b.opts.customerKeyHeaders()
+	out, err := b.client.HeadObject(ctx, in, b.configure)
 	if err != nil {
 		return "", store.Absent, err
 	}
@@ -77,7 +107,7 @@ func (b *s3Bucket) LastWrite(ctx context.Context, name string) (string, store.Ve
 }
 
 func (b *s3Bucket) Remove(ctx context.Context, name string, expected store.Version) error {
-	// Some servers report success for deleting nothing.
+	// Some servers report success for deleting nothing, and MinIO ignores If-Match here.
 	if err := b.checkVersion(ctx, name, expected); err != nil {
 		return err
 	}
@@ -132,7 +162,21 @@ func (b *s3Bucket) configure(o *s3.Options) {
 		// Some such servers reject the checksums that the SDK sends by default.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		o.HTTPClient = closeAfterConflict{o.HTTPClient}
 	}
+}
+
+// MinIO drops a connection, unannounced, once it has refused a write, which would leave the
+// next write on it in doubt. Closing a reply unread keeps its connection from being reused.
+type closeAfterConflict struct{ client s3.HTTPClient }
+
+func (c closeAfterConflict) Do(req *http.Request) (*http.Response, error) {
+	resp, err := c.client.Do(req)
+	if err == nil && resp.StatusCode == http.StatusPreconditionFailed {
+		_ = resp.Body.Close()
+		resp.Body = http.NoBody
+	}
+	return resp, err
 }
 
 func writeError(err error) error {

@@ -2,7 +2,9 @@
 // that holds the state.
 //
 // It promises the contract of [store.Store] on a server that is strongly
-// consistent and enforces If-Match and If-None-Match, as Amazon S3 does. It
+// consistent and enforces If-Match and If-None-Match, as Amazon S3 does. On
+// another server it checks an object's version before each update or delete,
+// which is right but for a rival that comes between the two requests. It
 // leaves encryption to the bucket's default unless [Options] say otherwise.
 //
 // Key k is the object <prefix>/k.json, the same layout as [store.Dir].

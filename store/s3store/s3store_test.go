@@ -1,11 +1,19 @@
 package s3store_test
 
 import (
+	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -14,6 +22,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab/objectlab"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/s3store"
+	"github.com/tfsafe/tfsafe/store/storetest"
 )
 
 func TestMain(m *testing.M) {
@@ -53,6 +62,63 @@ func TestOnMoto(t *testing.T) {
 			t.Errorf("List = %q, %v; want only our record", keys, err)
 		}
 	})
+}
+
+func TestOnMinIO(t *testing.T) {
+	client := newClient(testlab.MinIO(t))
+	if _, err := client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new("bucket")}); err != nil {
+		t.Fatal(err)
+	}
+	storetest.Run(t, func(t *testing.T) store.Store {
+		s, err := s3store.New(client, "bucket", rand.Text(), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	})
+}
+
+// Amazon S3 denies a read of a missing object to a caller that may not list the whole bucket.
+func TestADeniedReadIsSettledByAListing(t *testing.T) {
+	for name, test := range map[string]struct {
+		listing        string // empty if that is denied too
+		missing, isNew bool
+	}{
+		"missing":     {listing: "<Contents><Key>key.json.old</Key></Contents>", missing: true},
+		"unreadable":  {listing: "<Contents><Key>key.json</Key></Contents>"},
+		"just made":   {listing: "<Contents><Key>key.json</Key></Contents>", isNew: true},
+		"cannot list": {},
+	} {
+		var listed atomic.Bool
+		_, _, err := servedBy(t, nil, func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.FormValue("prefix") == "key.json" && test.listing != "":
+				listed.Store(true)
+				fmt.Fprintf(w, "<ListBucketResult><Name>bucket</Name>%s</ListBucketResult>", test.listing)
+			case !test.isNew || !listed.Load():
+				refuse(w, http.StatusForbidden, "AccessDenied")
+			}
+		}).Get(t.Context(), "key")
+		_, denied := errors.AsType[*store.DeniedError](err)
+		if errors.Is(err, store.ErrNotFound) != test.missing || (err == nil) != test.isNew || denied != (!test.missing && !test.isNew) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestARefusedRoleIsNotBlamedOnTheBucket(t *testing.T) {
+	refused := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+		return aws.Credentials{}, &smithy.OperationError{ServiceID: "STS", Err: &smithy.GenericAPIError{Code: "AccessDenied"}}
+	})
+	client := s3.New(newClient("http://127.0.0.1:"+testlab.FreePort(t)).Options(), func(o *s3.Options) { o.Credentials = refused })
+	s, err := s3store.New(client, "bucket", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _, err = s.Get(t.Context(), "key")
+	if _, denied := errors.AsType[*store.DeniedError](err); denied || !strings.Contains(fmt.Sprint(err), "STS") {
+		t.Errorf("Get: %v", err)
+	}
 }
 
 func TestNewRefusesBadLocations(t *testing.T) {

@@ -14,14 +14,15 @@ import (
 )
 
 func openAzure(ctx context.Context, b *statelock.Backend) (statelock.Inspector, error) {
-	client, err := azureClient(ctx, b, &http.Client{Transport: access.Transport(b), Timeout: access.SignInTimeout})
+	client, err := AzureClient(ctx, b, &http.Client{Transport: access.Transport(b), Timeout: access.SignInTimeout})
 	if err != nil {
 		return nil, err
 	}
 	return azurelock.Opener(client)(ctx, b)
 }
 
-func azureClient(ctx context.Context, b *statelock.Backend, transport *http.Client) (*azblob.Client, error) {
+// AzureClient returns a client for the backend's storage account, whose requests all go through transport.
+func AzureClient(ctx context.Context, b *statelock.Backend, transport *http.Client) (*azblob.Client, error) {
 	if b.Enabled("lookup_blob_endpoint", "ARM_USE_DNS_ZONE_ENDPOINT") {
 		return nil, fmt.Errorf("%w with lookup_blob_endpoint; turn it off unless the account has a DNS zone endpoint", statelock.ErrNoInspector)
 	}

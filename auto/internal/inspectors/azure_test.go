@@ -29,6 +29,12 @@ func (f *fakeAzure) RoundTrip(r *http.Request) (*http.Response, error) {
 	case path == "/acme/token":
 		f.add("%s signs in %s", host, r.PostFormValue("client_id"))
 		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, r.PostFormValue("client_secret")+r.PostFormValue("client_assertion"))
+	case strings.HasSuffix(path, "/listKeys"):
+		f.add("%s %s%s %s", r.Method, host, path, r.Header.Get("Authorization"))
+		if strings.Contains(path, "/closed/") {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		fmt.Fprint(w, `{"keys":[{"value":"a2V5"}]}`)
 	default:
 		identity, _, _ := strings.Cut(r.Header.Get("Authorization"), ":")
 		f.add("%s%s %s", host, r.URL.RequestURI(), identity)
@@ -52,6 +58,9 @@ func TestAzureFollowsTheBackendsSettings(t *testing.T) {
 			fmt.Fprintf(w, `{"oidcToken":%q}`, r.FormValue("serviceConnectionId"))
 		}
 	})
+	listKeys := func(group string) string {
+		return "POST management.azure.com/subscriptions/s/resourceGroups/" + group + "/providers/Microsoft.Storage/storageAccounts/lab/listKeys Bearer abc"
+	}
 	inPipelines := env{"ARM_USE_OIDC": "true", "SYSTEM_OIDCREQUESTURI": pipelines, "SYSTEM_ACCESSTOKEN": "job"}
 	for name, test := range map[string]struct {
 		settings settings
@@ -71,6 +80,18 @@ func TestAzureFollowsTheBackendsSettings(t *testing.T) {
 		"workload identity": {
 			settings{"use_aks_workload_identity": true}, env{"AZURE_FEDERATED_TOKEN_FILE": tempFile(t, "jwt")}, []string{signIn, blob + " Bearer jwt"},
 		},
+		"a key that is looked up": {
+			settings{"client_secret": "abc", "resource_group_name": "open"}, env{"ARM_SUBSCRIPTION_ID": "s"},
+			[]string{signIn, listKeys("open"), blob + " SharedKey lab"},
+		},
+		"a key that may not be looked up": {
+			settings{"client_secret": "abc", "resource_group_name": "closed"}, env{"ARM_SUBSCRIPTION_ID": "s"},
+			[]string{signIn, listKeys("closed"), signIn, blob + " Bearer abc"},
+		},
+		"use_azuread_auth": {
+			settings{"client_secret": "abc", "resource_group_name": "open", "use_azuread_auth": true}, env{"ARM_SUBSCRIPTION_ID": "s"},
+			[]string{signIn, blob + " Bearer abc"},
+		},
 		"another cloud": {
 			settings{"environment": "usgovernment", "client_secret": "abc"}, nil,
 			[]string{"login.microsoftonline.us signs in ci", "lab.blob.core.usgovcloudapi.net/states/app Bearer abc"},
@@ -84,7 +105,7 @@ func TestAzureFollowsTheBackendsSettings(t *testing.T) {
 			all := settings{"storage_account_name": "lab", "container_name": "states", "key": "app", "tenant_id": "acme", "client_id": "ci"}
 			maps.Copy(all, test.settings)
 			b, azure := backend(t, statelock.Azure, all, test.env), &fakeAzure{}
-			client := must(azureClient(t.Context(), b, &http.Client{Transport: azure}))(t)
+			client := must(AzureClient(t.Context(), b, &http.Client{Transport: azure}))(t)
 			wantFree(t, must(azurelock.Opener(client)(t.Context(), b))(t))
 			azure.want(t, test.want...)
 		})

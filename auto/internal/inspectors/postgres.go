@@ -11,7 +11,8 @@ import (
 	"github.com/tfsafe/tfsafe/statelock/pglock"
 )
 
-func openPostgres(ctx context.Context, b *statelock.Backend) (statelock.Inspector, error) {
+// PostgresPool returns a pool for the backend's database, which outlives ctx. It connects on first use.
+func PostgresPool(ctx context.Context, b *statelock.Backend) (*pgxpool.Pool, error) {
 	cfg, err := access.Postgres(b, b.Setting("conn_str", "PG_CONN_STR"))
 	if err != nil {
 		return nil, fmt.Errorf("conn_str or PG_CONN_STR is not valid; %w", err)
@@ -22,7 +23,11 @@ func openPostgres(ctx context.Context, b *statelock.Backend) (statelock.Inspecto
 	for _, name := range []string{"binary_parameters", "disable_prepared_binary_result", "fallback_application_name"} {
 		delete(conn.RuntimeParams, name)
 	}
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), cfg)
+	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), cfg)
+}
+
+func openPostgres(ctx context.Context, b *statelock.Backend) (statelock.Inspector, error) {
+	pool, err := PostgresPool(ctx, b)
 	if err != nil {
 		return nil, err
 	}

@@ -88,7 +88,5 @@ func s3Client(endpoint string) *s3.Client {
 	return s3.New(s3.Options{
 		Region: "us-east-1", BaseEndpoint: &endpoint, UsePathStyle: true, DisableLogOutputChecksumValidationSkipped: true,
 		Credentials: credentials.NewStaticCredentialsProvider(testlab.MinIOUser, testlab.MinIOPassword, ""),
-		// MinIO may close a connection after it refuses a write, which would leave the next write on it in doubt.
-		HTTPClient: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
 	})
 }

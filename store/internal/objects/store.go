@@ -22,6 +22,8 @@ type Bucket interface {
 	Remove(ctx context.Context, name string, expected store.Version) error
 	// Page lists from a token, which is empty before the first page and after the last.
 	Page(ctx context.Context, prefix, token string) (names []string, next string, _ error)
+	// Denied returns how to get access to the objects under prefix, or nil if err is not for want of a permission.
+	Denied(prefix string, err error) *store.DeniedError
 }
 
 // A Store is a [store.Store] in a [Bucket]. It leaves outages to its caller.
@@ -119,9 +121,11 @@ func admit(ctx context.Context, key string) error {
 	return ctx.Err()
 }
 
-// explain adds key's URL to an error.
+// explain adds key's URL to an error, and any remedy.
 func (s Store) explain(key string, err error) error {
-	if httpapi.Status(err) == http.StatusNotFound {
+	if denied := s.Bucket.Denied(s.prefix, err); denied != nil {
+		err = denied
+	} else if httpapi.Status(err) == http.StatusNotFound {
 		err = fmt.Errorf("%w; check the store's address, and that its bucket or container exists", err)
 	}
 	return fmt.Errorf("%s/%s: %w", s.Layout, key, err)

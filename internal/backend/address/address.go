@@ -1,5 +1,5 @@
 // Package address works out where each backend keeps a workspace's state, by
-// Terraform's own rules. Identities and inspectors both use it, so they agree.
+// Terraform's own rules. Identities, inspectors and stores all use it, so they agree.
 package address
 
 import (
@@ -49,6 +49,19 @@ func S3Server(b AWSBackend) (string, error) {
 		return "", nil
 	}
 	return server, err
+}
+
+// AWSPartition returns the part of AWS that a region is in, as an ARN names it.
+func AWSPartition(region string) string {
+	for prefix, partition := range map[string]string{
+		"cn-": "aws-cn", "us-gov-": "aws-us-gov", "us-iso-": "aws-iso", "us-isob-": "aws-iso-b",
+		"us-isof-": "aws-iso-f", "eu-isoe-": "aws-iso-e", "eusc-": "aws-eusc",
+	} {
+		if strings.HasPrefix(region, prefix) {
+			return partition
+		}
+	}
+	return "aws"
 }
 
 // IsAmazon reports whether server is Amazon's own for a service, "s3" or "dynamodb".
