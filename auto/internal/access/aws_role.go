@@ -3,6 +3,7 @@ package access
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
@@ -26,6 +27,7 @@ func assumedRole(client *sts.Client, arn string, s Settings) aws.CredentialsProv
 		o.SourceIdentity = optional(s.Setting(block + "source_identity"))
 		o.Policy = optional(s.Setting(block + "policy"))
 		o.PolicyARNs = policyARNs(s.List(block + "policy_arns"))
+		o.Duration = roleDuration(s, block)
 		o.TransitiveTagKeys = s.List(block + "transitive_tag_keys")
 		for key, value := range s.Map(block + "tags") {
 			o.Tags = append(o.Tags, types.Tag{Key: &key, Value: &value})
@@ -42,9 +44,17 @@ func webIdentityRole(client *sts.Client, s Settings) aws.CredentialsProvider {
 	}
 	return stscreds.NewWebIdentityRoleProvider(client, s.Setting(block+"role_arn", "AWS_ROLE_ARN"), token, func(o *stscreds.WebIdentityRoleOptions) {
 		o.RoleSessionName = cmp.Or(s.Setting(block+"session_name", "AWS_ROLE_SESSION_NAME"), sessionName)
+		o.Duration = roleDuration(s, block)
 		o.Policy = optional(s.Setting(block + "policy"))
 		o.PolicyARNs = policyARNs(s.List(block + "policy_arns"))
 	})
+}
+
+// roleDuration returns 0 for the default. What a role was assumed with may expire during an
+// apply, so a session shorter than Terraform's would lose the lock and the store first.
+func roleDuration(s Settings, block string) time.Duration {
+	duration, _ := time.ParseDuration(cmp.Or(s.Setting(block+"duration"), s.Setting(block+"duration_seconds")+"s")) // Terraform has checked it
+	return duration
 }
 
 type inlineToken string

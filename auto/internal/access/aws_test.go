@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -144,5 +145,31 @@ func TestAContainersTokenIsNotSentInClearToAnotherHost(t *testing.T) {
 	e := env{"HOME": t.TempDir(), "AWS_CONTAINER_CREDENTIALS_FULL_URI": "http://agent.invalid/"}
 	if _, err := AWS(t.Context(), Environment(e.get)); err == nil {
 		t.Error("the address was accepted")
+	}
+}
+
+func TestARolesSessionLastsAsLongAsTerraforms(t *testing.T) {
+	var asked testlab.Buffer
+	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(&asked, r.PostFormValue("DurationSeconds"), " ")
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	defer sts.Close()
+	const role = "arn:aws:iam::123456789012:role/state"
+	for _, settings := range []testlab.Settings{
+		{"assume_role": testlab.Settings{"role_arn": role, "duration": "2h"}},
+		{"role_arn": role, "assume_role_duration_seconds": 3600},
+		{"assume_role_with_web_identity": testlab.Settings{"role_arn": role, "web_identity_token": "jwt", "duration": "3h"}},
+		{"role_arn": role},
+	} {
+		maps.Copy(settings, testlab.Settings{"region": "us-east-1", "sts_endpoint": sts.URL, "access_key": "key", "secret_key": "secret"})
+		cfg, err := AWS(t.Context(), backend(t, statelock.S3, settings, nil))
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = cfg.Credentials.Retrieve(t.Context()) // only the request matters
+	}
+	if got := asked.String(); got != "7200 3600 10800 900 " {
+		t.Errorf("asked for %s", got)
 	}
 }

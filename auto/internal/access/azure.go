@@ -30,12 +30,15 @@ func Azure(ctx context.Context, s Settings, account string, transport *http.Clie
 		Transport: transport,
 		Cloud:     cloud.Configuration{ActiveDirectoryAuthorityHost: env.Authentication.LoginEndpoint},
 	}}
-	if key := s.Setting("access_key", "ARM_ACCESS_KEY"); key != "" {
+	withKey := func(key string) (*azblob.Client, error) {
 		credential, err := azblob.NewSharedKeyCredential(account, key)
 		if err != nil {
 			return nil, errors.New("access_key or ARM_ACCESS_KEY is not base64")
 		}
 		return azblob.NewClientWithSharedKeyCredential(service, credential, options)
+	}
+	if key := s.Setting("access_key", "ARM_ACCESS_KEY"); key != "" {
+		return withKey(key)
 	}
 	if sas := s.Setting("sas_token", "ARM_SAS_TOKEN"); sas != "" {
 		return azblob.NewClientWithNoCredential(service+"?"+strings.TrimPrefix(sas, "?"), options)
@@ -44,13 +47,20 @@ func Azure(ctx context.Context, s Settings, account string, transport *http.Clie
 	if err != nil {
 		return nil, fmt.Errorf("signing in to Azure: %w", err)
 	}
+	if looksUpKey(s) {
+		// Someone who may not fetch the key, such as a reader, may still have a role on the blobs.
+		if key, err := accountKey(ctx, s, account, env.ResourceManager, credential, transport); err == nil {
+			return withKey(key)
+		}
+	}
 	return azblob.NewClient(service, credential, options)
 }
 
 // An azureEnvironment is the part of a cloud's metadata that storage needs.
 type azureEnvironment struct {
-	Authentication struct{ LoginEndpoint string }
-	Suffixes       struct{ Storage string }
+	Authentication  struct{ LoginEndpoint string }
+	Suffixes        struct{ Storage string }
+	ResourceManager string
 }
 
 func azureEnvironmentOf(ctx context.Context, s Settings, client *http.Client) (env azureEnvironment, err error) {
@@ -59,12 +69,15 @@ func azureEnvironmentOf(ctx context.Context, s Settings, client *http.Client) (e
 	case "", "public", "global", "canary", "management.azure.com":
 		env.Authentication.LoginEndpoint = cloud.AzurePublic.ActiveDirectoryAuthorityHost
 		env.Suffixes.Storage = "core.windows.net"
+		env.ResourceManager = "https://management.azure.com"
 	case "usgovernment", "usgovernmentl4", "usgovernmentl5", "dod", "management.usgovcloudapi.net":
 		env.Authentication.LoginEndpoint = cloud.AzureGovernment.ActiveDirectoryAuthorityHost
 		env.Suffixes.Storage = "core.usgovcloudapi.net"
+		env.ResourceManager = "https://management.usgovcloudapi.net"
 	case "china", "management.chinacloudapi.cn":
 		env.Authentication.LoginEndpoint = cloud.AzureChina.ActiveDirectoryAuthorityHost
 		env.Suffixes.Storage = "core.chinacloudapi.cn"
+		env.ResourceManager = "https://management.chinacloudapi.cn"
 	default:
 		if host == "" {
 			return env, fmt.Errorf("%q: %w", name, ErrUnknownCloud)
