@@ -1,4 +1,4 @@
-// Package stores opens the store that --store names.
+// Package stores opens the store that a user names, or the one beside a state.
 //
 // A store's URL may hold a password, so no error here repeats it.
 package stores
