@@ -1,0 +1,101 @@
+// Package deployed remembers what was last deployed to a state, so that a run
+// neither builds on a lost state nor undoes newer work.
+//
+// Before an apply, [Record.Lost] judges the state and [Record.Check] the plan. After
+// any write, one of the methods in update.go gives the next record, and [Update] stores it.
+package deployed
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"reflect"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/git"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/store"
+)
+
+var format = record.Format[Record]{Kind: "deployed", Version: 1}
+
+// A Record is what is known to be deployed to one state. The zero value knows nothing, and refuses nothing.
+type Record struct {
+	// State is the state after the last write that tfsafe saw. If it could not be
+	// read then, the serial is a lower bound and the lineage may be empty.
+	State State `json:"state"`
+	// Seen is when State last changed.
+	Seen time.Time `json:"seen,omitzero"`
+	Last Apply     `json:"last_apply,omitzero"`
+	// Earlier is the apply before Last, for as long as Last is unfinished or was only
+	// targeted. Otherwise a failed or targeted apply would leave its work unprotected.
+	Earlier Apply `json:"earlier_apply,omitzero"`
+}
+
+// A State is one version of a state. The zero value is an absent one.
+type State struct {
+	Lineage string `json:"lineage"`
+	Serial  uint64 `json:"serial"`
+	// Resources counts the instances of managed resources.
+	Resources int `json:"resources"`
+}
+
+// StateOf summarises a state file.
+func StateOf(file tfstate.File) State {
+	addresses := map[string]bool{} // a deposed object shares its address
+	for _, entry := range file.Entries {
+		addresses[entry.Address] = true
+	}
+	return State{Lineage: file.Lineage, Serial: file.Serial, Resources: len(addresses)}
+}
+
+// An Apply is the run that deployed a source. Run is empty if there has been none.
+type Apply struct {
+	Run    string     `json:"run_id"`
+	Time   time.Time  `json:"time"`
+	Source git.Source `json:"source"`
+	// Created are sorted digests of the addresses that it set out to add to the state.
+	// An address may have a secret in its key.
+	Created []string `json:"created,omitempty"`
+	// DeclaredIn are commits known to declare those addresses: the one that created them,
+	// and any on another line of history whose plan was then empty.
+	DeclaredIn []string `json:"declared_in,omitempty"`
+}
+
+// digest has 48 bits. Two plans of 10,000 addresses share one by chance once in 2.8 million times.
+func digest(address string) string {
+	sum := sha256.Sum256([]byte(address))
+	return base64.RawURLEncoding.EncodeToString(sum[:6])
+}
+
+// Key returns the store's key for the record of the state with the given key.
+func Key(stateKey string) string { return "deployed/" + stateKey }
+
+// Read returns a state's record, or the zero Record if it has none.
+func Read(ctx context.Context, s store.Store, stateKey string) (Record, error) {
+	r, _, err := format.Get(ctx, s, Key(stateKey))
+	return r, err
+}
+
+// Update stores what change makes of a state's record, unless that is the same.
+// It calls change again whenever another writer gets in between.
+func Update(ctx context.Context, s store.Store, stateKey string, change func(Record) Record) error {
+	_, err := format.Update(ctx, s, Key(stateKey), func(r *Record) error {
+		next := change(*r)
+		if reflect.DeepEqual(next, *r) {
+			return record.ErrUnchanged
+		}
+		if next.State != r.State && next.Seen.Equal(r.Seen) { // a merge brings its own time
+			next.Seen = time.Now().UTC()
+		}
+		*r = next
+		return nil
+	})
+	return err
+}
+
+// Clear removes a state's record, once its workspace is deleted.
+func Clear(ctx context.Context, s store.Store, stateKey string) error {
+	return format.Delete(ctx, s, Key(stateKey))
+}
