@@ -7,17 +7,19 @@ import (
 	"github.com/tfsafe/tfsafe/internal/proc"
 )
 
-// HeartbeatInterval is how often a run raises its [Run.Heartbeat].
-const HeartbeatInterval = 2 * time.Second
+// HeartbeatInterval is how often a run raises its [Run.Heartbeat]. Each rise is a write, often to a
+// versioned bucket.
+const HeartbeatInterval = 5 * time.Second
 
 const (
-	heartbeatWatch = 5 * HeartbeatInterval / 2
-	heartbeatPoll  = HeartbeatInterval / 4
+	// heartbeatWatch allows for one beat that is lost.
+	heartbeatWatch = 2*HeartbeatInterval + time.Second
+	heartbeatPoll  = 250 * time.Millisecond
 )
 
 // HeartbeatProbe returns a probe that watches a run's heartbeat, through read,
-// for up to five seconds of our own clock. It compares no clocks between
-// machines. A heartbeat that advances is Alive. One that does not is Unknown,
+// on our own clock. It compares no clocks between machines. A heartbeat that advances,
+// which takes up to five seconds, is Alive. One that stands still for eleven is Unknown,
 // never Dead: the holder may be paused, or cut off from the store.
 func HeartbeatProbe(read func(ctx context.Context, runID string) (int64, error)) Probe {
 	return ProbeFunc(func(ctx context.Context, h Holder) (Evidence, error) {
@@ -37,12 +39,15 @@ func watchHeartbeat(ctx context.Context, run *Run, read func(context.Context, st
 		return found(Unknown, "not needed, since run %s is on this machine", run.ID), nil
 	}
 	first, err := read(ctx, run.ID)
-	for waited := time.Duration(0); err == nil && waited < heartbeatWatch; waited += heartbeatPoll {
+	// Only a read that began after the watch was over shows stillness, however slow the reads are.
+	deadline := time.Now().Add(heartbeatWatch)
+	for isLast := false; err == nil && !isLast; {
 		select {
 		case <-ctx.Done():
 			return Evidence{}, ctx.Err()
 		case <-time.After(heartbeatPoll):
 		}
+		isLast = !time.Now().Before(deadline)
 		var latest int64
 		latest, err = read(ctx, run.ID)
 		if err == nil && latest != first {

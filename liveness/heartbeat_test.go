@@ -32,7 +32,7 @@ func TestHeartbeat(t *testing.T) {
 		"advancing":        {remote, beatsEvery(liveness.HeartbeatInterval), liveness.Alive, "is advancing"},
 		"missing one beat": {remote, beatsEvery(2 * liveness.HeartbeatInterval), liveness.Alive, "is advancing"},
 		// Beats from before we looked show nothing.
-		"still":            {remote, beatsEvery(time.Hour), liveness.Unknown, "stood still for 5s"},
+		"still":            {remote, beatsEvery(time.Hour), liveness.Unknown, "stood still for 11s"},
 		"store down":       {remote, failsAfter(0), liveness.Unknown, "the store is down"},
 		"store going down": {remote, failsAfter(time.Second), liveness.Unknown, "the store is down"},
 		"bare holder":      {nil, beatsEvery(time.Second), liveness.Unknown, "no run record"},

@@ -36,10 +36,22 @@ type week struct {
 }
 
 func (d *durations) add(s sample) {
+	d.addRecent(s)
+	w := d.weekOf(s)
+	w.Samples++
+	if !s.LowerBound {
+		w.Complete++
+	}
+}
+
+func (d *durations) addRecent(s sample) {
 	d.Recent = append(d.Recent, s)
 	slices.SortStableFunc(d.Recent, func(a, b sample) int { return a.Ended.Compare(b.Ended) })
 	d.Recent = d.Recent[max(0, len(d.Recent)-keptRecent):]
+}
 
+// weekOf returns the week in which s ended, with s as its longest if it is.
+func (d *durations) weekOf(s sample) *week {
 	i := slices.IndexFunc(d.Weeks, func(w week) bool {
 		return w.Longest.Ended.Truncate(weekLength).Equal(s.Ended.Truncate(weekLength))
 	})
@@ -48,12 +60,28 @@ func (d *durations) add(s sample) {
 		d.Weeks = append(d.Weeks, week{})
 	}
 	w := &d.Weeks[i]
-	w.Samples++
-	if !s.LowerBound {
-		w.Complete++
-	}
 	if s.Duration >= w.Longest.Duration {
 		w.Longest = s
+	}
+	return w
+}
+
+// merge adds another history, which may share samples with this one. Only recent samples can be told
+// apart, so a week counts as many as either history, or their recent samples together, show it to have.
+func (d *durations) merge(other durations) {
+	for _, s := range other.Recent {
+		if !slices.ContainsFunc(d.Recent, func(known sample) bool { return known.Duration == s.Duration && known.Ended.Equal(s.Ended) }) {
+			d.addRecent(s)
+		}
+	}
+	var recent durations
+	for _, s := range d.Recent {
+		recent.add(s)
+	}
+	for _, theirs := range slices.Concat(other.Weeks, recent.Weeks) {
+		w := d.weekOf(theirs.Longest)
+		w.Samples = max(w.Samples, theirs.Samples)
+		w.Complete = max(w.Complete, theirs.Complete)
 	}
 }
 

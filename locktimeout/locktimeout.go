@@ -101,6 +101,19 @@ func (h *History) Record(ctx context.Context, state statelock.State, s Sample) e
 	return err
 }
 
+// Import adds the history of state in another store to this one. Repeating it changes nothing.
+func (h *History) Import(ctx context.Context, from store.Store, state statelock.State) error {
+	other, version, err := historyFormat.Get(ctx, from, key(state))
+	if err != nil || version == store.Absent {
+		return err
+	}
+	_, err = historyFormat.Update(ctx, h.store, key(state), func(d *durations) error {
+		d.merge(other)
+		return nil
+	})
+	return err
+}
+
 // Recommend returns the timeout for waiting behind one apply on state.
 func (h *History) Recommend(ctx context.Context, state statelock.State) (Recommendation, error) {
 	d, version, err := historyFormat.Get(ctx, h.store, key(state))

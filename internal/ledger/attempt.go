@@ -2,8 +2,7 @@ package ledger
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"path"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
@@ -47,11 +46,14 @@ type Attempt struct {
 	Outcome string `json:"outcome,omitempty"`
 }
 
+// formerHeartbeatInterval is how often the heartbeat rose in releases that did not record when.
+const formerHeartbeatInterval = 2 * time.Second
+
 // LastBeat returns when the heartbeat last rose. Earlier releases did not record that, so for their
 // records it is estimated from the count.
 func (a Attempt) LastBeat() time.Time {
 	if a.Beat.IsZero() {
-		return a.Started.Add(time.Duration(a.Heartbeat) * liveness.HeartbeatInterval)
+		return a.Started.Add(time.Duration(a.Heartbeat) * formerHeartbeatInterval)
 	}
 	return a.Beat
 }
@@ -66,11 +68,12 @@ type Revision struct {
 // wrote, which saves a read. The owner always wins: if someone closed the
 // record meanwhile, it opens again.
 func (l *Ledger) SaveAttempt(ctx context.Context, a Attempt, known store.Version) (store.Version, error) {
-	return attemptFormat.Overwrite(ctx, l.store, l.key("open", a.ID), a, known)
+	return attemptFormat.Overwrite(ctx, l.store, l.key(openArea, a.ID), a, known)
 }
 
 // CloseAttempt moves an apply among the finished attempts, and forgets a plan.
 func (l *Ledger) CloseAttempt(ctx context.Context, a Attempt) error {
+	l.MarkUntidy() // its run may have left records too
 	return l.closeAttempt(ctx, a, store.Absent)
 }
 
@@ -93,56 +96,51 @@ func (l *Ledger) closeAttempt(ctx context.Context, a Attempt, known store.Versio
 }
 
 func (l *Ledger) saveFinished(ctx context.Context, a Attempt) error {
-	_, err := attemptFormat.Overwrite(ctx, l.store, l.key("finished", a.ID), a, store.Absent)
+	l.MarkUntidy()
+	_, err := attemptFormat.Overwrite(ctx, l.store, l.key(finishedArea, a.ID), a, store.Absent)
 	return err
 }
 
 func (l *Ledger) deleteOpen(ctx context.Context, id string, known store.Version) error {
-	return attemptFormat.DeleteFrom(ctx, l.store, l.key("open", id), known)
+	return attemptFormat.DeleteFrom(ctx, l.store, l.key(openArea, id), known)
 }
 
 // OpenAttempts returns the open attempts, oldest first.
 func (l *Ledger) OpenAttempts(ctx context.Context) ([]Attempt, error) {
-	return attemptFormat.All(ctx, l.store, l.key("open"))
+	return l.OtherOpenAttempts(ctx, "")
 }
 
 // OtherOpenAttempts is [Ledger.OpenAttempts] without the attempt that has the ID self.
 func (l *Ledger) OtherOpenAttempts(ctx context.Context, self string) ([]Attempt, error) {
-	return attemptFormat.All(ctx, l.store, l.key("open"), l.key("open", self))
+	open, err := attemptFormat.All(ctx, l.store, l.key(openArea), l.key(openArea, self))
+	if len(open) > 0 {
+		l.sawOpenAttempt.Store(true)
+	}
+	return open, err
 }
 
 // FinishedAttempts returns the finished applies that are still kept, oldest first.
 func (l *Ledger) FinishedAttempts(ctx context.Context) ([]Attempt, error) {
-	return attemptFormat.All(ctx, l.store, l.key("finished"))
+	return findAll(ctx, l, attemptFormat, finishedArea)
 }
 
 // HasAttempts reports whether any attempt on the state is on record.
 func (l *Ledger) HasAttempts(ctx context.Context) (bool, error) {
-	keys, err := l.store.List(ctx, l.key("open"))
-	if err == nil && len(keys) == 0 {
-		keys, err = l.store.List(ctx, l.key("finished"))
+	for _, area := range []string{openArea, finishedArea} {
+		if names, err := l.listLoose(ctx, area); err != nil || len(names) > 0 {
+			return err == nil, err
+		}
 	}
-	return len(keys) > 0, err
+	x, err := l.readIndex(ctx)
+	return len(x.Kept[finishedArea]) > 0, err
 }
-
-// Heartbeat reads an open attempt's heartbeat, for [liveness.HeartbeatProbe].
-func (l *Ledger) Heartbeat(ctx context.Context, id string) (int64, error) {
-	a, version, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
-	if err == nil && version == store.Absent {
-		err = fmt.Errorf("run %s: %w", id, ErrClosed)
-	}
-	return a.Heartbeat, err
-}
-
-// ErrClosed means that an attempt's record is no longer open.
-var ErrClosed = errors.New("it has just finished")
 
 // LeftNothing reports whether an open record with [Attempt.MayHaveUnsavedWork] can be ignored, because its attempt
 // either finished or never started Terraform. An apply journals its plan before it starts Terraform,
 // so one with no journal and no process has changed no resource.
 func (l *Ledger) LeftNothing(ctx context.Context, a Attempt) (bool, error) {
 	// A write that was given up can land after the record has closed.
-	closed, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", a.ID))
+	closed, err := find(ctx, l, attemptFormat, path.Join(finishedArea, a.ID))
 	if err != nil {
 		return false, err
 	}
@@ -152,18 +150,18 @@ func (l *Ledger) LeftNothing(ctx context.Context, a Attempt) (bool, error) {
 	if a.Terraform.PID != 0 || !a.Finished.IsZero() || a.LockID != "" {
 		return false, nil
 	}
-	parts, err := l.store.List(ctx, l.key("journals", a.ID))
+	parts, err := l.collect(ctx, path.Join(journalArea, a.ID))
 	return err == nil && len(parts) == 0, err
 }
 
 // FindAttempt reads an attempt, open or finished. Its ID is empty if there is none.
 func (l *Ledger) FindAttempt(ctx context.Context, id string) (a Attempt, isOpen bool, err error) {
 	// In the order in which a record moves, so that it cannot be missed.
-	open, _, err := attemptFormat.Get(ctx, l.store, l.key("open", id))
+	open, _, err := attemptFormat.Get(ctx, l.store, l.key(openArea, id))
 	if err != nil || open.Outcome != "" {
 		return open, true, err
 	}
-	finished, _, err := attemptFormat.Get(ctx, l.store, l.key("finished", id))
+	finished, err := find(ctx, l, attemptFormat, path.Join(finishedArea, id))
 	if finished.Outcome == "" && open.ID != "" {
 		return open, true, err
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 var auditFormat = record.Format[AuditEntry]{Kind: "audit", Version: 1}
@@ -59,15 +59,32 @@ func (e AuditEntry) LeftLock() bool {
 func (l *Ledger) Audit(ctx context.Context, entry AuditEntry) (string, error) {
 	entry.ID = record.NewID()
 	entry.Time = time.Now().UTC()
-	entry.From = proc.Who()
-	entry.State = l.state
-	if _, err := auditFormat.Put(ctx, l.store, l.key("audit", entry.ID), entry, store.Absent); err != nil {
-		return "", fmt.Errorf("recording %s in the audit trail: %w", entry.Action, err)
+	if err := l.audit(ctx, entry); err != nil {
+		return "", err
 	}
 	return entry.ID, nil
 }
 
+// audit writes the entry loose first. That needs no other record to be readable, and a policy that
+// forbids deleting under audit/ keeps it so.
+func (l *Ledger) audit(ctx context.Context, entry AuditEntry) error {
+	entry.From = proc.Who()
+	entry.State = l.state
+	loose, err := create(ctx, l, auditFormat, path.Join(auditArea, entry.ID), entry)
+	if err != nil {
+		return fmt.Errorf("recording %s in the audit trail: %w", entry.Action, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+	defer cancel()
+	if archived, _ := l.archiveIfSmall(ctx, records{loose.name: loose.data}); archived {
+		l.dropArchived(ctx, []looseRecord{loose})
+	} else {
+		l.MarkUntidy()
+	}
+	return nil
+}
+
 // AuditTrail returns every entry, oldest first.
 func (l *Ledger) AuditTrail(ctx context.Context) ([]AuditEntry, error) {
-	return auditFormat.All(ctx, l.store, l.key("audit"))
+	return findAll(ctx, l, auditFormat, auditArea)
 }

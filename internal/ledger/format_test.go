@@ -37,3 +37,19 @@ func TestFormat1StillOpens(t *testing.T) {
 		t.Errorf("some records were not found: %v\n%v\n%v\n%v\n%v\n%v\n%v", trail, open, finished, holds, journal, snapshots, use)
 	}
 }
+
+// Never edit the samples to make this pass.
+func TestTheArchivesFormatsOpenWhole(t *testing.T) {
+	const samples = "testdata/archived/"
+	recordtest.OpensWhole(t, indexFormat, samples+"archive/*.json")
+	recordtest.OpensWhole(t, segmentFormat, samples+"segments/*/*.json")
+	recordtest.OpensWhole(t, holdsFormat, samples+"holds/*.json")
+	recordtest.OpensWhole(t, receiptFormat, "testdata/carried-over.json")
+
+	// They are the loose samples after a merge into an empty store, and a lift.
+	want := readEverything(t, New(sampleStore(t, looseSamples), sampleState))
+	got := readEverything(t, New(sampleStore(t, samples), sampleState))
+	want.Holds = nil
+	got.Trail = got.Trail[:len(got.Trail)-1]
+	wantSame(t, want, got)
+}

@@ -1,7 +1,9 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -11,8 +13,12 @@ import (
 
 var holdsFormat = record.Format[holds]{Kind: "holds", Version: 1}
 
+const keptEnded = 200
+
 type holds struct {
 	Holds []Hold `json:"holds"`
+	// Ended has the latest placements that were lifted or expired, so that [Merge] does not bring them back.
+	Ended []string `json:"ended,omitempty"`
 }
 
 // A Hold stops applies on a state.
@@ -44,12 +50,21 @@ const (
 
 func (h Hold) expired() bool { return !h.Until.IsZero() && time.Now().After(h.Until) }
 
+// placement tells a hold from an earlier one with its ID. It is a [record.NewID] in form, dated at the hold's end if it has one.
+func (h Hold) placement() string {
+	sum := sha256.Sum256([]byte(h.ID + " " + h.Since.UTC().Format(time.RFC3339Nano)))
+	return record.IDAt(cmp.Or(h.Until, h.Since), [6]byte(sum[:]))
+}
+
 // Holds returns the holds that were placed and are in force, oldest first.
 func (l *Ledger) Holds(ctx context.Context) (inForce []Hold, err error) {
 	for _, each := range l.Identities() {
 		stored, _, err := holdsFormat.Get(ctx, l.store, each.key("holds"))
 		if err != nil {
 			return nil, err
+		}
+		if slices.ContainsFunc(stored.Holds, Hold.expired) {
+			l.sawExpiredHold.Store(true)
 		}
 		inForce = append(inForce, slices.DeleteFunc(stored.Holds, func(h Hold) bool { return h.expired() || h.isAmong(inForce) })...)
 	}
@@ -63,19 +78,42 @@ func (h Hold) isAmong(holds []Hold) bool {
 // PlaceHold adds a hold, unless one with its ID is there, and audits it.
 func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
 	var added bool
-	_, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
+	stored, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
 		if hold.isAmong(stored.Holds) {
 			return record.ErrUnchanged
 		}
 		added = true
-		stored.Holds = append(slices.DeleteFunc(stored.Holds, Hold.expired), hold)
+		stored.Holds = append(stored.Holds, hold)
 		return nil
 	})
 	if err != nil || !added {
 		return err
 	}
 	_, err = l.Audit(ctx, AuditEntry{Action: "hold_set", By: hold.By, Reason: hold.Reason, Detail: hold.describe()})
+	if err == nil && slices.ContainsFunc(stored.Holds, Hold.expired) {
+		_ = l.expireHolds(ctx) // the next writer tries again
+	}
 	return err
+}
+
+// expireHolds audits and then removes the holds that have expired. The entry's ID comes from the hold, so
+// writers that race or crash in between leave one entry.
+func (l *Ledger) expireHolds(ctx context.Context) error {
+	var expired []Hold
+	for _, each := range l.Identities() {
+		stored, _, err := holdsFormat.Get(ctx, l.store, each.key("holds"))
+		if err != nil {
+			return err
+		}
+		expired = append(expired, slices.DeleteFunc(stored.Holds, func(h Hold) bool { return !h.expired() })...)
+	}
+	for _, hold := range expired {
+		entry := AuditEntry{ID: hold.placement(), Time: hold.Until.UTC(), Action: "hold_expire", By: "tfsafe", Reason: hold.Reason, Detail: hold.describe()}
+		if err := l.audit(ctx, entry); err != nil {
+			return err
+		}
+	}
+	return l.remove(ctx, expired...)
 }
 
 // HoldFor returns a hold because of an attempt. The same attempt and cause give the same ID, so placing it twice
@@ -104,6 +142,7 @@ func (l *Ledger) Lift(ctx context.Context, blocks []Hold, by, reason string) err
 			}
 		}
 	}
+	l.MarkUntidy() // for what the incident kept
 	return l.remove(ctx, blocks...)
 }
 
@@ -118,7 +157,7 @@ func (l *Ledger) Withdraw(ctx context.Context, hold Hold, reason string) error {
 // settle clears [Attempt.MayHaveUnsavedWork]. The record may yet have to prove a lock's holder dead, so it stays
 // open.
 func (l *Ledger) settle(ctx context.Context, attemptID string) error {
-	_, err := attemptFormat.Update(ctx, l.store, l.key("open", attemptID), func(a *Attempt) error {
+	_, err := attemptFormat.Update(ctx, l.store, l.key(openArea, attemptID), func(a *Attempt) error {
 		if !a.MayHaveUnsavedWork {
 			return record.ErrUnchanged
 		}
@@ -131,11 +170,17 @@ func (l *Ledger) settle(ctx context.Context, attemptID string) error {
 func (l *Ledger) remove(ctx context.Context, lifted ...Hold) error {
 	for _, each := range l.Identities() {
 		_, err := holdsFormat.Update(ctx, l.store, each.key("holds"), func(stored *holds) error {
-			before := len(stored.Holds)
-			stored.Holds = slices.DeleteFunc(stored.Holds, func(h Hold) bool { return h.isAmong(lifted) })
-			if len(stored.Holds) == before {
+			before := len(stored.Ended)
+			for _, hold := range stored.Holds {
+				if hold.isAmong(lifted) {
+					stored.Ended = append(stored.Ended, hold.placement())
+				}
+			}
+			if len(stored.Ended) == before {
 				return record.ErrUnchanged
 			}
+			stored.Holds = slices.DeleteFunc(stored.Holds, func(h Hold) bool { return h.isAmong(lifted) })
+			stored.Ended = stored.Ended[max(len(stored.Ended)-keptEnded, 0):]
 			return nil
 		})
 		if err != nil {

@@ -1,7 +1,10 @@
 package ledger
 
 import (
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -28,4 +31,34 @@ func TestAFormerIdentitysHoldsAreReadAndLiftedButNeverPlaced(t *testing.T) {
 
 	must(t, l.Lift(t.Context(), wantHolds(t, l, 2), "oncall", "done"))
 	wantHolds(t, l, 0)
+}
+
+func TestAnExpiryIsAuditedOnceWhereverAWriterCrashes(t *testing.T) {
+	for crashAt := range 12 {
+		synctest.Test(t, func(t *testing.T) {
+			ctx := t.Context()
+			s := newMemory()
+			l := New(s, testState)
+			must(t, l.PlaceHold(ctx, Hold{ID: "brief", Cause: Manual, Since: time.Now(), Until: time.Now().Add(time.Hour)}))
+			must(t, l.PlaceHold(ctx, Hold{ID: "endless", Cause: Manual, Since: time.Now()}))
+			time.Sleep(2 * time.Hour)
+			write := func(s *link) {
+				writer := New(s, testState)
+				_, _ = writer.Holds(ctx)
+				_ = writer.Tidy(ctx, time.Time{})
+			}
+			write(&link{Store: s, crashAt: crashAt + 1})
+			var writers sync.WaitGroup
+			for seed := range uint64(3) {
+				writers.Go(func() { write(&link{Store: s, seed: seed + 1}) })
+			}
+			writers.Wait()
+
+			wantHolds(t, l, 1)
+			trail, err := l.AuditTrail(ctx)
+			if err != nil || len(trail) != 3 || trail[2].Action != "hold_expire" {
+				t.Errorf("after a crash at request %d, the trail is %+v; %v", crashAt+1, trail, err)
+			}
+		})
+	}
 }

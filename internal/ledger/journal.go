@@ -2,12 +2,11 @@ package ledger
 
 import (
 	"context"
-	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 )
@@ -41,7 +40,7 @@ type Entry struct {
 // WriteJournal writes one part of an attempt's journal. Parts count up from 0. Writing
 // a part again, with the same entries, is harmless.
 func (l *Ledger) WriteJournal(ctx context.Context, attemptID string, part int, entries []Entry) error {
-	return putOnce(ctx, l.store, journalFormat, partKey(l.key("journals", attemptID), part), entries)
+	return putOnce(ctx, l.store, journalFormat, partName(l.key(journalArea, attemptID), part), entries)
 }
 
 // Journal returns an attempt's journal, in order.
@@ -54,26 +53,38 @@ type JournalReader struct{ parts sync.Map }
 
 // Read returns an attempt's journal, in order.
 func (r *JournalReader) Read(ctx context.Context, l *Ledger, attemptID string) ([]Entry, error) {
-	keys, err := l.store.List(ctx, l.key("journals", attemptID))
+	prefix := path.Join(journalArea, attemptID)
+	names, err := l.listLoose(ctx, prefix)
 	if err != nil {
-		return nil, fmt.Errorf("listing the journal of run %s: %w", attemptID, err)
+		return nil, err
 	}
-	parts := make([][]Entry, len(keys))
-	reads, ctx := errgroup.WithContext(ctx)
-	reads.SetLimit(8)
-	for i, key := range keys {
-		if known, ok := r.parts.Load(key); ok {
-			parts[i], _ = known.([]Entry)
-			continue
+	parts := map[string][]Entry{}
+	var unread []string
+	for _, name := range names {
+		if known, ok := r.parts.Load(l.keyOf(name)); ok {
+			parts[name], _ = known.([]Entry)
+		} else {
+			unread = append(unread, name)
 		}
-		reads.Go(func() (err error) {
-			parts[i], _, err = journalFormat.Get(ctx, l.store, key)
-			if err == nil {
-				r.parts.Store(key, parts[i])
-			}
-			return err
-		})
 	}
-	err = reads.Wait()
-	return slices.Concat(parts...), err
+	loose, err := l.readLoose(ctx, unread...)
+	if err != nil {
+		return nil, err
+	}
+	found, err := l.withArchived(ctx, prefix, loose)
+	if err != nil {
+		return nil, err
+	}
+	for name, data := range found {
+		parts[name], err = journalFormat.Decode(l.keyOf(name), data)
+		if err != nil {
+			return nil, err
+		}
+		r.parts.Store(l.keyOf(name), parts[name])
+	}
+	var journal []Entry
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		journal = append(journal, parts[name]...)
+	}
+	return journal, nil
 }

@@ -4,22 +4,37 @@ package ledger
 
 import (
 	"path"
+	"strings"
+	"sync/atomic"
 
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
 
-// A Ledger is the records of one state.
+// A Ledger is the records of one state. One serves at most one run at a time.
 type Ledger struct {
 	store store.Store
 	state statelock.State
 	// former is set if earlier releases knew the state under another identity.
 	former *Ledger
+	*shared
+}
+
+// shared is what a ledger has in common with those that [Ledger.WithStore] makes of it.
+type shared struct {
+	inlineLimit int
+	cache       cache
+	heartbeat   heartbeat
+	// These tell [Ledger.Tidy] that it has work to do.
+	untidy, sawOpenAttempt, sawExpiredHold atomic.Bool
 }
 
 // New returns the ledger of state.
 func New(s store.Store, state statelock.State) *Ledger {
-	return &Ledger{store: s, state: state}
+	l := &Ledger{store: s, state: state, shared: &shared{inlineLimit: inlineLimit}}
+	l.cache.segments = map[string]record.Copy[packed]{}
+	return l
 }
 
 // Of returns the ledger of a backend's state. Earlier releases identified some states differently. A hold
@@ -32,6 +47,22 @@ func Of(s store.Store, b *statelock.Backend) *Ledger {
 	return l
 }
 
+// WithStore returns the same ledger, reached through s, which is its store with other timeouts or retries.
+func (l *Ledger) WithStore(s store.Store) *Ledger {
+	other := *l
+	other.store = s
+	if l.former != nil {
+		other.former = l.former.WithStore(s)
+	}
+	return &other
+}
+
+// Store returns the ledger's store.
+func (l *Ledger) Store() store.Store { return l.store }
+
+// State returns the state that the records are about.
+func (l *Ledger) State() statelock.State { return l.state }
+
 // Identities returns the ledger itself, and then the one under the state's former identity, if any.
 func (l *Ledger) Identities() []*Ledger {
 	if l.former == nil {
@@ -43,4 +74,10 @@ func (l *Ledger) Identities() []*Ledger {
 // key puts the area first, so that access rules can single out "secrets/".
 func (l *Ledger) key(area string, names ...string) string {
 	return path.Join(append([]string{area, l.state.Key()}, names...)...)
+}
+
+// keyOf returns the key that a record has while it is loose.
+func (l *Ledger) keyOf(name string) string {
+	area, rest, _ := strings.Cut(name, "/")
+	return l.key(area, rest)
 }

@@ -3,9 +3,7 @@ package ledger
 import (
 	"context"
 	"encoding/json"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"path"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 )
@@ -29,22 +27,36 @@ type LogReader struct {
 // Next returns the events that follow those it last returned, or none if there are none yet.
 func (r *LogReader) Next(ctx context.Context) ([]json.RawMessage, error) {
 	// A reader that is behind reads ahead, and one that has caught up asks for little.
-	parts := make([][]json.RawMessage, min(max(r.streak, 1), 16))
-	reads, ctx := errgroup.WithContext(ctx)
-	for i := range parts {
-		reads.Go(func() (err error) {
-			parts[i], _, err = logFormat.Get(ctx, r.Ledger.store, partKey(r.Ledger.key("logs", r.RunID), r.next+i))
-			return err
-		})
+	prefix := path.Join(logArea, r.RunID)
+	names := make([]string, min(max(r.streak, 1), 16))
+	for i := range names {
+		names[i] = partName(prefix, r.next+i)
 	}
-	if err := reads.Wait(); err != nil {
+	loose, err := r.Ledger.readLoose(ctx, names...)
+	if err != nil {
 		return nil, err
 	}
-	r.streak += len(parts)
-	if missing := slices.IndexFunc(parts, func(part []json.RawMessage) bool { return part == nil }); missing >= 0 {
-		parts = parts[:missing]
+	found := batchOf(loose)
+	if found[names[0]] == nil {
+		found, err = r.Ledger.withArchived(ctx, prefix, loose)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var events []json.RawMessage
+	next := r.next
+	for ; found[partName(prefix, next)] != nil; next++ {
+		name := partName(prefix, next)
+		part, err := logFormat.Decode(r.Ledger.keyOf(name), found[name])
+		if err != nil {
+			return nil, err
+		}
+		events = append(events, part...)
+	}
+	r.streak += len(names)
+	if next-r.next < len(names) {
 		r.streak = 0
 	}
-	r.next += len(parts)
-	return slices.Concat(parts...), nil
+	r.next = next
+	return events, nil
 }

@@ -14,7 +14,8 @@ import (
 // Anyone may add to it, but only one goroutine at a time may flush.
 type partWriter[T any] struct {
 	format record.Format[[]T]
-	parent string
+	// prefix is the name that the parts are under.
+	prefix string
 
 	mu      sync.Mutex
 	pending []T
@@ -22,6 +23,9 @@ type partWriter[T any] struct {
 	next int
 	// unsent is a part whose write failed. It may have been stored, so it is sent again as it was.
 	unsent []T
+	// written has the parts, so that they can be archived unread, unless there were tooMany.
+	written []looseRecord
+	tooMany bool
 }
 
 func (w *partWriter[T]) add(item T) {
@@ -38,22 +42,22 @@ func (w *partWriter[T]) isIdle() bool {
 }
 
 // flush writes all that was added before it was called.
-func (w *partWriter[T]) flush(ctx context.Context, s store.Store) error {
-	if err := w.send(ctx, s); err != nil {
+func (w *partWriter[T]) flush(ctx context.Context, l *Ledger) error {
+	if err := w.send(ctx, l); err != nil {
 		return err
 	}
 	w.mu.Lock()
 	w.unsent = w.pending
 	w.pending = nil
 	w.mu.Unlock()
-	return w.send(ctx, s)
+	return w.send(ctx, l)
 }
 
-func (w *partWriter[T]) send(ctx context.Context, s store.Store) error {
+func (w *partWriter[T]) send(ctx context.Context, l *Ledger) error {
 	if w.unsent == nil {
 		return nil
 	}
-	if err := putOnce(ctx, s, w.format, partKey(w.parent, w.next), w.unsent); err != nil {
+	if err := w.write(ctx, l, w.next, w.unsent); err != nil {
 		return err
 	}
 	w.next++
@@ -61,7 +65,54 @@ func (w *partWriter[T]) send(ctx context.Context, s store.Store) error {
 	return nil
 }
 
-func partKey(parent string, part int) string { return fmt.Sprintf("%s/%08d", parent, part) }
+// write may be repeated, with the same items.
+func (w *partWriter[T]) write(ctx context.Context, l *Ledger, part int, items []T) error {
+	loose, err := create(ctx, l, w.format, partName(w.prefix, part), items)
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.written = append(w.written, loose)
+	w.tooMany = w.tooMany || len(w.written) > fewParts || l.isLarge(batchOf(w.written))
+	if w.tooMany {
+		w.written = nil
+	}
+	return nil
+}
+
+// fewParts is how many parts their owner deletes as it ends, while others may wait for it.
+const fewParts = 32
+
+// archiveWith archives the parts together with their owner's record, if all that is small.
+func archiveWith[T, Owner any](
+	ctx context.Context, l *Ledger, w *partWriter[T], format record.Format[Owner], name string, owner Owner,
+) (archived bool, err error) {
+	if w.tooMany || w.unsent != nil {
+		return false, nil
+	}
+	batch := batchOf(w.written)
+	batch[name], err = format.Encode(owner)
+	if err != nil {
+		return false, err
+	}
+	return l.archiveIfSmall(ctx, batch)
+}
+
+func partName(prefix string, part int) string { return fmt.Sprintf("%s/%08d", prefix, part) }
+
+// create is [putOnce] for a record that the caller may go on to archive or delete.
+func create[T any](ctx context.Context, l *Ledger, format record.Format[T], name string, value T) (looseRecord, error) {
+	data, err := format.Encode(value)
+	if err != nil {
+		return looseRecord{}, err
+	}
+	version, err := l.store.Put(ctx, l.keyOf(name), data, store.Absent)
+	if err != nil && !errors.Is(err, store.ErrConflict) {
+		return looseRecord{}, fmt.Errorf("writing %s to the store: %w", l.keyOf(name), err)
+	}
+	return looseRecord{name, data, version}, nil
+}
 
 // putOnce creates a record that never changes. If there is one already, it stands.
 func putOnce[T any](ctx context.Context, s store.Store, format record.Format[T], key string, value T) error {

@@ -2,12 +2,14 @@ package ledger
 
 import (
 	"context"
+	"path"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -21,6 +23,8 @@ const (
 	busyJournalInterval = time.Second
 	// updateDelay is how long [Recorder.UpdateSoon] waits for another change to share its write.
 	updateDelay = 50 * time.Millisecond
+	// retryInterval is the wait after a write that failed, so that one failure does not look like silence.
+	retryInterval = time.Second
 )
 
 // A Recorder keeps an open attempt's record, heartbeat and journal up to date. It
@@ -56,9 +60,10 @@ func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Reco
 	}
 	r := &Recorder{
 		ledger: l, background: background, attempt: a, version: version, stored: &a,
-		journal:   partWriter[Entry]{format: journalFormat, parent: l.key("journals", a.ID), next: 1},
+		journal:   partWriter[Entry]{format: journalFormat, prefix: path.Join(journalArea, a.ID), next: 1},
 		recordDue: make(chan struct{}, 1), journalDue: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
+	l.heartbeat.start(a.ID)
 	// A write that is cancelled might still land, after the attempt has been closed.
 	ctx = context.WithoutCancel(ctx)
 	r.loops.Go(func() { r.keepRecord(ctx) })
@@ -70,7 +75,7 @@ func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Reco
 // crash that loses the rest of the journal leaves a list of what to look for.
 func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 	r.intended = true
-	return r.ledger.WriteJournal(ctx, r.Attempt().ID, 0, planned)
+	return r.journal.write(ctx, r.ledger, 0, planned)
 }
 
 // Attempt returns the record as it now stands.
@@ -107,6 +112,7 @@ func (r *Recorder) Append(e Entry) {
 func (r *Recorder) Stop() {
 	close(r.stop)
 	r.loops.Wait()
+	r.ledger.heartbeat.stop(r.Attempt().ID)
 }
 
 // Save leaves the record open, as a.
@@ -115,9 +121,22 @@ func (r *Recorder) Save(ctx context.Context, a Attempt) error {
 	return err
 }
 
-// Close is [Ledger.CloseAttempt].
+// Close is [Ledger.CloseAttempt]. An apply with a short journal goes straight to the archive.
 func (r *Recorder) Close(ctx context.Context, a Attempt) error {
-	return r.ledger.closeAttempt(ctx, a, r.version)
+	if a.Operation != statelock.OperationApply {
+		return r.ledger.deleteOpen(ctx, a.ID, r.version)
+	}
+	archived, err := archiveWith(ctx, r.ledger, &r.journal, attemptFormat, path.Join(finishedArea, a.ID), a)
+	if err != nil {
+		return err
+	}
+	if !archived {
+		return r.ledger.closeAttempt(ctx, a, r.version)
+	}
+	var deleting sync.WaitGroup
+	defer deleting.Wait()
+	deleting.Go(func() { r.ledger.dropArchived(ctx, r.journal.written) })
+	return r.ledger.deleteOpen(ctx, a.ID, r.version)
 }
 
 // Discard removes every trace of an attempt that provably changed nothing.
@@ -128,12 +147,18 @@ func (r *Recorder) Discard(ctx context.Context) error {
 	if !r.intended && r.journal.next == 1 && r.journal.unsent == nil {
 		return nil
 	}
-	return deleteAll(ctx, r.ledger, journalFormat, r.journal.parent)
+	names, err := r.ledger.listLoose(ctx, r.journal.prefix)
+	if err != nil {
+		return err
+	}
+	return forEach(ctx, names, func(ctx context.Context, _ int, name string) error {
+		return journalFormat.Delete(ctx, r.ledger.store, r.ledger.keyOf(name))
+	})
 }
 
 // FlushJournal writes the entries that are still only in memory.
 func (r *Recorder) FlushJournal(ctx context.Context) error {
-	return r.journal.flush(ctx, r.ledger.store)
+	return r.journal.flush(ctx, r.ledger)
 }
 
 // keepRecord writes the record when it changes, and at least every heartbeat.
@@ -151,7 +176,11 @@ func (r *Recorder) keepRecord(ctx context.Context) {
 			}
 		}
 		r.beat(ctx)
-		heartbeat.Reset(liveness.HeartbeatInterval)
+		if r.stored == nil {
+			heartbeat.Reset(retryInterval)
+		} else {
+			heartbeat.Reset(liveness.HeartbeatInterval)
+		}
 	}
 }
 
@@ -168,14 +197,14 @@ func (r *Recorder) beat(ctx context.Context) {
 	}
 }
 
-// keepJournal writes entries as they come, and tries a failed write again at every heartbeat.
+// keepJournal writes entries as they come, and tries a failed write again.
 func (r *Recorder) keepJournal(ctx context.Context) {
 	writes := rate.NewLimiter(rate.Every(busyJournalInterval), journalBurst)
-	for pause(r.stop, liveness.HeartbeatInterval, r.journalDue) && pause(r.stop, journalDelay, nil) {
+	for pause(r.stop, retryInterval, r.journalDue) && pause(r.stop, journalDelay, nil) {
 		if r.journal.isIdle() {
 			continue
 		}
-		_ = r.journal.flush(ctx, r.background.store) // the store reports an outage
+		_ = r.journal.flush(ctx, r.background) // the store reports an outage
 		if !pause(r.stop, max(journalInterval, writes.Reserve().Delay())-journalDelay, nil) {
 			return
 		}

@@ -47,7 +47,7 @@ func TestABusyJournalIsWrittenOnceASecondAndAQuietOneAtOnce(t *testing.T) {
 		}
 		time.Sleep(busyJournalInterval)
 		wantJournal(t, r, entries)
-		const heartbeats = 30
+		const heartbeats = 12
 		if n := counted.Requests.Load(); n > heartbeats+60+journalBurst+2 {
 			t.Errorf("%d requests", n)
 		}

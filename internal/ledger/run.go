@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,8 +50,10 @@ type Run struct {
 	HasLog bool `json:"has_log,omitempty"`
 
 	Started time.Time `json:"started"`
-	// Beat is when the record was last written.
-	Beat time.Time `json:"beat"`
+	// Beat is when the run last showed that it was alive. While Attempt is set, that is stored with the
+	// attempt, and the ledger fills it in.
+	Beat    time.Time `json:"beat"`
+	Attempt string    `json:"attempt,omitempty"`
 	// Phase is the one under way, and Phases how long the others took.
 	Phase  string                   `json:"phase,omitempty"`
 	Phases map[string]time.Duration `json:"phases_ns,omitempty"`
@@ -86,14 +89,19 @@ func AttemptID(runID string, purpose Purpose, n int) string {
 	return fmt.Sprintf("%s-%s-%d", runID, purpose, n)
 }
 
-func (l *Ledger) runKey(run Run) string { return l.key("calls", string(run.Purpose), run.ID) }
+func runName(purpose Purpose, id string) string { return path.Join(runArea, string(purpose), id) }
+
+func (l *Ledger) runKey(run Run) string { return l.keyOf(runName(run.Purpose, run.ID)) }
 
 // Run reads a run. Its ID is empty if there is none.
 func (l *Ledger) Run(ctx context.Context, id string) (Run, error) {
 	for _, purpose := range []Purpose{ToApply, ToPlan} {
-		run, _, err := runFormat.Get(ctx, l.store, l.runKey(Run{ID: id, Purpose: purpose}))
-		if run.ID != "" || err != nil {
-			return run, err
+		run, err := find(ctx, l, runFormat, runName(purpose, id))
+		if err != nil {
+			return Run{}, err
+		}
+		if run.ID != "" {
+			return l.withLatestBeat(ctx, run)
 		}
 	}
 	return Run{}, nil
@@ -101,13 +109,41 @@ func (l *Ledger) Run(ctx context.Context, id string) (Run, error) {
 
 // Runs returns the runs that are kept, newest first.
 func (l *Ledger) Runs(ctx context.Context) ([]Run, error) {
-	keys, err := l.store.List(ctx, l.key("calls"))
+	runs, err := findAll(ctx, l, runFormat, runArea)
 	if err != nil {
-		return nil, fmt.Errorf("listing the runs in the store: %w", err)
+		return nil, err
 	}
-	runs, err := runFormat.Each(ctx, l.store, withoutRequests(keys))
+	for i, run := range runs {
+		runs[i], err = l.withLatestBeat(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+	}
 	slices.SortFunc(runs, func(a, b Run) int { return strings.Compare(b.ID, a.ID) })
-	return runs, err
+	return runs, nil
+}
+
+// withLatestBeat follows [Run.Attempt].
+func (l *Ledger) withLatestBeat(ctx context.Context, run Run) (Run, error) {
+	if run.Attempt == "" || !run.Finished.IsZero() {
+		return run, nil
+	}
+	beat, err := l.LastBeat(ctx, run.Attempt)
+	if err != nil {
+		return Run{}, err
+	}
+	if beat.After(run.Beat) {
+		run.Beat = beat
+	}
+	if !beat.IsZero() {
+		return run, nil
+	}
+	// A run writes its own record again before the attempt closes.
+	latest, err := find(ctx, l, runFormat, runName(run.Purpose, run.ID))
+	if err != nil || latest.ID != "" {
+		return latest, err
+	}
+	return run, nil
 }
 
 func withoutRequests(keys []string) []string {

@@ -26,9 +26,10 @@ func emptyLedger(t *testing.T) *Ledger {
 	return New(dir, statelock.State{Backend: statelock.Local, Location: "/state"})
 }
 
-func TestPruningRunsSparesOpenOnesAndOtherPurposes(t *testing.T) {
+func TestTidyingRunsSparesOpenOnesAndOtherPurposes(t *testing.T) {
 	t.Parallel()
-	l, ctx := emptyLedger(t), t.Context()
+	l := New(newMemory(), testState)
+	ctx := t.Context()
 	add := func(run Run) Run {
 		run.ID, run.Beat = record.NewID(), time.Now()
 		_, err := runFormat.Put(ctx, l.store, l.runKey(run), run, store.Absent)
@@ -38,12 +39,12 @@ func TestPruningRunsSparesOpenOnesAndOtherPurposes(t *testing.T) {
 	apply, open := add(Run{Purpose: ToApply, Finished: time.Now()}), add(Run{Purpose: ToPlan})
 	old := add(Run{Purpose: ToPlan, Finished: time.Now(), HasLog: true})
 	must(t, l.RequestCancel(ctx, old, "ops"))
-	must(t, putOnce(ctx, l.store, logFormat, partKey(l.key("logs", old.ID), 0), []json.RawMessage{[]byte("{}")}))
+	must(t, putOnce(ctx, l.store, logFormat, partName(l.key("logs", old.ID), 0), []json.RawMessage{[]byte("{}")}))
 	for range KeptRuns {
 		add(Run{Purpose: ToPlan, Finished: time.Now()})
 	}
 
-	must(t, l.PruneRuns(ctx, ToPlan))
+	must(t, l.Tidy(ctx, time.Time{}))
 
 	runs, err := l.Runs(ctx)
 	must(t, err)
@@ -51,7 +52,8 @@ func TestPruningRunsSparesOpenOnesAndOtherPurposes(t *testing.T) {
 		t.Errorf("%d runs are left, the oldest of them %+v", len(runs), runs[KeptRuns:])
 	}
 	for _, area := range []string{"calls", "logs"} {
-		if keys, err := l.store.List(ctx, area); err != nil || slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, old.ID) }) {
+		keys, err := l.store.List(ctx, area)
+		if err != nil || slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, old.ID) }) {
 			t.Errorf("%s still has something of the pruned run (%v)", area, err)
 		}
 	}
@@ -59,31 +61,23 @@ func TestPruningRunsSparesOpenOnesAndOtherPurposes(t *testing.T) {
 
 func TestAStoredLogIsBoundedAndReadInOrder(t *testing.T) {
 	t.Parallel()
-	l, ctx := emptyLedger(t), t.Context()
+	l := New(newMemory(), testState)
+	ctx := t.Context()
 	tracker := l.NewTracker(Run{ID: record.NewID(), Purpose: ToApply, HasLog: true})
 	var want []string
 	for i := range 40 {
 		event := `"` + strings.Repeat("x", i) + `"`
 		want = append(want, event)
 		tracker.Log([]byte(event))
-		must(t, tracker.log.flush(ctx, l.store))
+		must(t, tracker.log.flush(ctx, l))
 	}
 	tracker.Log(make([]byte, LogLimit))
 	tracker.Log([]byte(`"after a gap"`))
 	must(t, tracker.Close(ctx, l, []byte("{}")))
 
-	var got []string
-	for reader := (&LogReader{Ledger: l, RunID: tracker.Run().ID}); ; {
-		events, err := reader.Next(ctx)
-		must(t, err)
-		if len(events) == 0 {
-			break
-		}
-		for _, event := range events {
-			got = append(got, string(event))
-		}
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
+	loose := readLog(t, l, tracker.Run().ID)
+	must(t, l.Tidy(ctx, time.Time{}))
+	if archived := readLog(t, l, tracker.Run().ID); !slices.Equal(loose, want) || !slices.Equal(archived, want) {
+		t.Errorf("got %q, and from the archive %q", loose, archived)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"path"
 	"sync"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	// RunBeat is the longest that a live run leaves its record unchanged.
+	// RunBeat is the longest that a live run leaves its [Run.Beat] unchanged.
 	RunBeat = 10 * time.Second
 	// cancelPoll is how often a run looks for a request to stop.
 	cancelPoll = 2 * time.Second
@@ -42,7 +43,8 @@ type Tracker struct {
 
 	log partWriter[json.RawMessage]
 
-	// Owned by the loop that writes, until it ends.
+	// saving is held while the record is written, and guards the rest.
+	saving  sync.Mutex
 	version store.Version
 	written time.Time
 }
@@ -51,7 +53,7 @@ type Tracker struct {
 func (l *Ledger) NewTracker(run Run) *Tracker {
 	return &Tracker{
 		ledger: l, run: run,
-		log:    partWriter[json.RawMessage]{format: logFormat, parent: l.key("logs", run.ID)},
+		log:    partWriter[json.RawMessage]{format: logFormat, prefix: path.Join(logArea, run.ID)},
 		urgent: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 }
@@ -69,7 +71,10 @@ func (t *Tracker) Discard(ctx context.Context) error {
 // finds a request to stop. Once ctx ends, for that reason or any other, the
 // record says that the run is stopping.
 func (t *Tracker) Start(ctx context.Context, cancel func(by string)) {
-	t.loops.Go(func() { t.keepRecord(context.WithoutCancel(ctx)) }) // a cancelled write might land after the last
+	lasting := context.WithoutCancel(ctx) // a cancelled write might land after the last
+	t.ledger.heartbeat.onEnding(func() { t.resumeBeating(lasting) })
+	t.loops.Go(func() { t.keepRecord(lasting) })
+	t.loops.Go(func() { _, _ = t.ledger.readIndex(lasting) }) // so that the run need not read it as it ends
 	t.loops.Go(func() {
 		by, stopping := t.awaitCancel(ctx)
 		if !stopping {
@@ -88,17 +93,36 @@ func (t *Tracker) Start(ctx context.Context, cancel func(by string)) {
 
 // keepRecord ignores failures, since its loop tries each write again.
 func (t *Tracker) keepRecord(ctx context.Context) {
-	if t.written.IsZero() {
+	if t.isStale() {
 		_ = t.save(ctx, t.ledger)
 	}
 	for pause(t.stop, flushInterval, t.urgent) {
-		_ = t.log.flush(ctx, t.ledger.store)
-		t.mu.Lock()
-		due := t.changed || time.Since(t.written) > RunBeat-flushInterval/2
-		t.mu.Unlock()
-		if due {
+		_ = t.log.flush(ctx, t.ledger)
+		if t.isStale() {
 			_ = t.save(ctx, t.ledger)
 		}
+	}
+}
+
+// isStale reports whether the record has changed, or is due to beat. It need not while it names an attempt that does.
+func (t *Tracker) isStale() bool {
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.changed, t.written.IsZero():
+		return true
+	case t.run.Attempt != "" && t.run.Attempt == t.ledger.Beating():
+		return false
+	}
+	return time.Since(t.written) > RunBeat-flushInterval/2
+}
+
+// resumeBeating writes the record if its beat is an old one, which the attempt's has stood in for.
+func (t *Tracker) resumeBeating(ctx context.Context) {
+	if run := t.Run(); run.Attempt != "" && time.Since(run.Beat) > RunBeat {
+		_ = t.save(ctx, t.ledger)
 	}
 }
 
@@ -154,6 +178,7 @@ func (t *Tracker) Log(event json.RawMessage) {
 
 // Stop ends the background work.
 func (t *Tracker) Stop() {
+	t.ledger.heartbeat.onEnding(nil)
 	close(t.stop)
 	t.loops.Wait()
 }
@@ -165,13 +190,38 @@ func (t *Tracker) Close(ctx context.Context, l *Ledger, ending json.RawMessage) 
 		run.Finished = time.Now().UTC()
 		run.Ending = ending
 	})
-	logErr := t.log.flush(ctx, l.store)
-	return errors.Join(logErr, t.save(ctx, l))
+	logErr := t.log.flush(ctx, l)
+	return errors.Join(logErr, t.saveLast(ctx, l))
 }
 
-// save lets the owner win: if the record was pruned meanwhile, it is written again.
+// saveLast puts a run with a short log straight in the archive, and leaves any other to [Ledger.Tidy].
+func (t *Tracker) saveLast(ctx context.Context, l *Ledger) error {
+	run := t.Run()
+	run.Beat = run.Finished
+	run.Attempt = ""
+	if run.Stopping {
+		l.MarkUntidy() // for the request to stop
+	}
+	name := runName(run.Purpose, run.ID)
+	if !t.written.IsZero() {
+		archived, err := archiveWith(ctx, l, &t.log, runFormat, name, run)
+		if archived {
+			l.dropArchived(ctx, append(t.log.written, looseRecord{name: name, version: t.version}))
+		}
+		if archived || err != nil {
+			return err
+		}
+	}
+	l.MarkUntidy()
+	return t.save(ctx, l)
+}
+
+// save lets the owner win: if the record was archived meanwhile, it is written again.
 func (t *Tracker) save(ctx context.Context, to *Ledger) error {
+	t.saving.Lock()
+	defer t.saving.Unlock()
 	t.mu.Lock()
+	t.run.Attempt = t.ledger.Beating()
 	t.run.Beat = time.Now().UTC()
 	t.changed = false
 	t.mu.Unlock()

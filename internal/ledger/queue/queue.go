@@ -7,10 +7,12 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -37,24 +39,39 @@ type Entry struct {
 	Joined  time.Time `json:"joined"`
 	Renewed time.Time `json:"renewed"`
 	Process proc.ID   `json:"process"`
+	// Attempt, if set, is the run's open attempt, whose heartbeat renews the lease.
+	Attempt string `json:"attempt,omitempty"`
 }
 
 // A Queue is the queue of one state.
 type Queue struct {
-	store store.Store
-	key   string
-	ttl   time.Duration
+	records *ledger.Ledger
+	store   store.Store
+	key     string
+	ttl     time.Duration
 }
 
-// New returns the queue of state.
-func New(s store.Store, state statelock.State) *Queue {
-	return &Queue{store: s, key: "queue/" + state.Key(), ttl: TTL}
+// Of returns the queue of a ledger's state. While that ledger has an attempt open, a ticket writes nothing.
+func Of(records *ledger.Ledger) *Queue {
+	return &Queue{records: records, store: records.Store(), key: "queue/" + records.State().Key(), ttl: TTL}
 }
+
+// New is [Of] for a caller that opens no attempt.
+func New(s store.Store, state statelock.State) *Queue { return Of(ledger.New(s, state)) }
 
 // List returns the entries for display, without those that look abandoned.
 func (q *Queue) List(ctx context.Context) ([]Entry, error) {
 	l, _, err := format.Get(ctx, q.store, q.key)
-	return slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.Process.Gone() || time.Since(e.Renewed) > 4*q.ttl }), err
+	return slices.DeleteFunc(l.Entries, func(e Entry) bool { return q.looksAbandoned(ctx, e) }), err
+}
+
+func (q *Queue) looksAbandoned(ctx context.Context, e Entry) bool {
+	isOld := func(t time.Time) bool { return time.Since(t) > 4*q.ttl }
+	if e.Attempt == "" || !isOld(e.Renewed) || e.Process.Gone() {
+		return isOld(e.Renewed) || e.Process.Gone()
+	}
+	beat, err := q.records.LastBeat(ctx, e.Attempt)
+	return err == nil && !beat.IsZero() && isOld(beat) // once the attempt closes, the ticket is soon renewed
 }
 
 // A Ticket keeps a place in the queue until [Ticket.Leave].
@@ -73,7 +90,12 @@ type Ticket struct {
 	refreshed time.Time
 }
 
-type sighting struct{ renewed, at time.Time }
+type sighting struct {
+	renewed, at time.Time
+	// beat is that of the entry's attempt, if hasBeat.
+	beat    time.Time
+	hasBeat bool
+}
 
 // Join takes the last place.
 func (q *Queue) Join(ctx context.Context, change, jobURL string) (*Ticket, error) {
@@ -93,11 +115,21 @@ func (q *Queue) Join(ctx context.Context, change, jobURL string) (*Ticket, error
 			case <-ctx.Done():
 				return
 			case <-time.After(q.ttl / 3):
-				_, _ = t.refresh(ctx, true) // the next try may work, and a lapse is safe
+				if !t.isRenewedByAttempt() {
+					_, _ = t.refresh(ctx, true) // the next try may work, and a lapse is safe
+				}
 			}
 		}
 	}()
 	return t, nil
+}
+
+// isRenewedByAttempt reports whether our entry names an attempt that is still beating.
+func (t *Ticket) isRenewedByAttempt() bool {
+	attempt := t.queue.records.Beating()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return attempt != "" && slices.ContainsFunc(t.latest.Value.Entries, func(e Entry) bool { return t.isOurs(e) && e.Attempt == attempt })
 }
 
 // Ahead returns the entries before ours. None means that it is our turn. Renewing
@@ -120,7 +152,7 @@ func (t *Ticket) Ahead(ctx context.Context, maxAge time.Duration) (_ []Entry, er
 // lapsed. If ours was dropped, it goes to the back. renew extends its lease.
 func (t *Ticket) refresh(ctx context.Context, renew bool) (line, error) {
 	return t.update(ctx, func(l *line) error {
-		dropped := t.dropLapsed(l)
+		dropped := t.dropLapsed(ctx, l)
 		i := slices.IndexFunc(l.Entries, t.isOurs)
 		switch {
 		case i < 0:
@@ -130,6 +162,7 @@ func (t *Ticket) refresh(ctx context.Context, renew bool) (line, error) {
 			return record.ErrUnchanged
 		}
 		l.Entries[i].Renewed = time.Now().UTC()
+		l.Entries[i].Attempt = t.queue.records.Beating()
 		return nil
 	})
 }
@@ -152,7 +185,7 @@ func (t *Ticket) update(ctx context.Context, change func(*line) error) (line, er
 	return latest.Value, err
 }
 
-func (t *Ticket) dropLapsed(l *line) (dropped bool) {
+func (t *Ticket) dropLapsed(ctx context.Context, l *line) (dropped bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// If we could not reach the store for a while, the others may have been unable to renew. So their time
@@ -162,20 +195,36 @@ func (t *Ticket) dropLapsed(l *line) (dropped bool) {
 	}
 	t.refreshed = time.Now()
 	before := len(l.Entries)
-	l.Entries = slices.DeleteFunc(l.Entries, t.lapsed)
+	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return t.lapsed(ctx, e) })
+	if len(l.Entries) < before {
+		t.queue.records.MarkUntidy() // their runs may have left records
+	}
 	return len(l.Entries) < before
 }
 
-func (t *Ticket) lapsed(e Entry) bool {
+func (t *Ticket) lapsed(ctx context.Context, e Entry) bool {
 	if t.isOurs(e) {
 		return false
+	}
+	if e.Process.Gone() {
+		return true
 	}
 	last, known := t.seen[e.ID]
 	if !known || !last.renewed.Equal(e.Renewed) {
 		last = sighting{renewed: e.Renewed, at: time.Now()}
-		t.seen[e.ID] = last
 	}
-	return time.Since(last.at) > t.queue.ttl || e.Process.Gone()
+	// A heartbeat is read at first sight, and then only when the entry's time is up.
+	if e.Attempt != "" && (!last.hasBeat || time.Since(last.at) > t.queue.ttl) {
+		beat, err := t.queue.records.LastBeat(ctx, e.Attempt)
+		if _, unreadable := errors.AsType[*store.RecordError](err); err != nil && !unreadable {
+			return false
+		}
+		if !last.hasBeat || !beat.Equal(last.beat) {
+			last = sighting{renewed: e.Renewed, at: time.Now(), beat: beat, hasBeat: true}
+		}
+	}
+	t.seen[e.ID] = last
+	return time.Since(last.at) > t.queue.ttl
 }
 
 // Leave gives up the place, even if ctx has ended. If that fails, the place lapses.

@@ -57,7 +57,7 @@ func TestARenewedEntryStaysHoweverOldItsClockSaysItIs(t *testing.T) {
 	ticket := join(t, q)
 	slow := Entry{ID: "slow", Renewed: time.Unix(2, 0)}
 	ticket.seen[slow.ID] = sighting{renewed: time.Unix(1, 0), at: time.Now().Add(-time.Hour)}
-	if ticket.lapsed(slow) {
+	if ticket.lapsed(t.Context(), slow) {
 		t.Error("it lapsed")
 	}
 }

@@ -209,6 +209,11 @@ func (f Format[T]) Each(ctx context.Context, s store.Store, keys []string) ([]T,
 func NewID() string {
 	var random [6]byte
 	_, _ = rand.Read(random[:]) // never fails
-	now := time.Now().UTC()
-	return fmt.Sprintf("%s-%06d-%s", now.Format("20060102-150405"), now.Nanosecond()/1000, hex.EncodeToString(random[:]))
+	return IDAt(time.Now(), random)
+}
+
+// IDAt is [NewID] for an event that several writers may record, and must give the same ID.
+func IDAt(t time.Time, suffix [6]byte) string {
+	t = t.UTC()
+	return fmt.Sprintf("%s-%06d-%s", t.Format("20060102-150405"), t.Nanosecond()/1000, hex.EncodeToString(suffix[:]))
 }

@@ -25,7 +25,7 @@ const Patience = 30 * time.Second
 const (
 	// firstTry is the deadline of a first try. Later ones get twice as long.
 	firstTry = 4 * time.Second
-	// bulkTry is the deadline for a whole state document.
+	// bulkTry is the deadline for a whole state document, or a segment of the archive.
 	bulkTry = 5 * time.Minute
 	// slowestUpload, in bytes a second, extends the deadline of a large write.
 	slowestUpload = 256 << 10
@@ -63,7 +63,7 @@ type entry struct {
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
 	var extra time.Duration
-	if strings.HasPrefix(key, "secrets/") {
+	if strings.HasPrefix(key, "secrets/") || strings.HasPrefix(key, "segments/") {
 		extra = bulkTry
 	}
 	e, err := retry(ctx, s, extra, func(ctx context.Context, _ bool) (e entry, err error) {

@@ -1,0 +1,70 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tfsafe/tfsafe/store"
+)
+
+// A run has three records that show it to be alive: its own, its place in the queue and its open attempt.
+// Each write is a version in the state's bucket, so while there is an attempt only that one beats. The
+// other two name it, and their readers follow the name.
+type heartbeat struct {
+	mu      sync.Mutex
+	attempt string
+	// ending is called before the attempt's record closes. It may be nil.
+	ending func()
+}
+
+func (h *heartbeat) start(attemptID string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.attempt = attemptID
+}
+
+func (h *heartbeat) stop(attemptID string) {
+	h.mu.Lock()
+	if h.attempt == attemptID {
+		h.attempt = ""
+	}
+	ending := h.ending
+	h.mu.Unlock()
+	if ending != nil {
+		ending()
+	}
+}
+
+func (h *heartbeat) onEnding(ending func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.ending = ending
+}
+
+// Beating returns the ID of the attempt that was opened through this ledger and has not stopped, or "".
+func (l *Ledger) Beating() string {
+	l.heartbeat.mu.Lock()
+	defer l.heartbeat.mu.Unlock()
+	return l.heartbeat.attempt
+}
+
+// ErrClosed means that an attempt's record is no longer open.
+var ErrClosed = errors.New("it has just finished")
+
+// Heartbeat reads an open attempt's heartbeat, for [liveness.HeartbeatProbe].
+func (l *Ledger) Heartbeat(ctx context.Context, id string) (int64, error) {
+	a, version, err := attemptFormat.Get(ctx, l.store, l.key(openArea, id))
+	if err == nil && version == store.Absent {
+		err = fmt.Errorf("run %s: %w", id, ErrClosed)
+	}
+	return a.Heartbeat, err
+}
+
+// LastBeat reads when an attempt's heartbeat last rose, on its own clock. It is zero unless the attempt is open.
+func (l *Ledger) LastBeat(ctx context.Context, id string) (time.Time, error) {
+	a, _, err := attemptFormat.Get(ctx, l.store, l.key(openArea, id))
+	return a.LastBeat(), err
+}
