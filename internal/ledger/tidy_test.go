@@ -105,40 +105,44 @@ func TestAQuietStateKeepsFewObjectsAndAllItsRecords(t *testing.T) {
 			quietAfter(func(l *Ledger) { must(t, l.Withdraw(ctx, hold, "done")) })
 		}
 		t.Logf("at most %d objects", most)
-
-		l := New(s, testState)
-		runs, err := l.Runs(ctx)
-		must(t, err)
-		finished, err := l.FinishedAttempts(ctx)
-		must(t, err)
-		trail, err := l.AuditTrail(ctx)
-		must(t, err)
-		if len(runs) < 2*KeptRuns || len(runs) > 3*KeptRuns || len(finished) < KeptRuns || len(trail) != 2*rounds+rounds/3 {
-			t.Errorf("%d runs, %d finished attempts and %d audit entries", len(runs), len(finished), len(trail))
-		}
-		for _, a := range finished {
-			if journal, err := l.Journal(ctx, a.ID); err != nil || !a.Edit && len(journal) < 4 {
-				t.Errorf("the journal of %s is %v; %v", a.ID, journal, err)
-			}
-		}
-		for _, id := range applies[rounds-KeptRuns:] {
-			run, err := l.Run(ctx, id)
-			if events := readLog(t, l, id); err != nil || run.Ending == nil || len(events) < 3 {
-				t.Errorf("run %s is %+v, with %d events; %v", id, run, len(events), err)
-			}
-		}
-		for i, id := range plans {
-			if use, err := l.PlanUse(ctx, id); err != nil || use.RunID != applies[i] {
-				t.Fatalf("plan %d was used by %+v; %v", i, use, err)
-			}
-		}
-		if err := l.UsePlan(ctx, plans[0], "again"); !errors.Is(err, store.ErrConflict) {
-			t.Errorf("using the first plan again: %v", err)
-		}
-		if journal, err := l.Journal(ctx, applies[0]); err != nil || len(journal) > 0 || len(readLog(t, l, applies[0])) > 0 {
-			t.Errorf("the first apply still has its journal or its log; %v", err)
-		}
+		wantHistory(t, New(s, testState), applies, plans)
 	})
+}
+
+func wantHistory(t *testing.T, l *Ledger, applies, plans []string) {
+	ctx := t.Context()
+	rounds := len(applies)
+	runs, err := l.Runs(ctx)
+	must(t, err)
+	finished, err := l.FinishedAttempts(ctx)
+	must(t, err)
+	trail, err := l.AuditTrail(ctx)
+	must(t, err)
+	if len(runs) < 2*KeptRuns || len(runs) > 3*KeptRuns || len(finished) < KeptRuns || len(trail) != 2*rounds+rounds/3 {
+		t.Errorf("%d runs, %d finished attempts and %d audit entries", len(runs), len(finished), len(trail))
+	}
+	for _, a := range finished {
+		if journal, err := l.Journal(ctx, a.ID); err != nil || !a.Edit && len(journal) < 4 {
+			t.Errorf("the journal of %s is %v; %v", a.ID, journal, err)
+		}
+	}
+	for _, id := range applies[rounds-KeptRuns:] {
+		run, err := l.Run(ctx, id)
+		if events := readLog(t, l, id); err != nil || run.Ending == nil || len(events) < 3 {
+			t.Errorf("run %s is %+v, with %d events; %v", id, run, len(events), err)
+		}
+	}
+	for i, id := range plans {
+		if use, err := l.PlanUse(ctx, id); err != nil || use.RunID != applies[i] {
+			t.Fatalf("plan %d was used by %+v; %v", i, use, err)
+		}
+	}
+	if err := l.UsePlan(ctx, plans[0], "again"); !errors.Is(err, store.ErrConflict) {
+		t.Errorf("using the first plan again: %v", err)
+	}
+	if journal, err := l.Journal(ctx, applies[0]); err != nil || len(journal) > 0 || len(readLog(t, l, applies[0])) > 0 {
+		t.Errorf("the first apply still has its journal or its log; %v", err)
+	}
 }
 
 func TestAShortRunStaysCheapAfterALongHistoryOfLargeOnes(t *testing.T) {
