@@ -103,6 +103,9 @@ type Options struct {
 
 	// Policy refuses plans before they reach Approve.
 	Policy Policy
+	// RollbackFrom excuses [ErrOlderCommit], [ErrUndoesLastApply] and [ErrOtherRoot], while it
+	// names what is deployed: its commit or, if it has none, its run. It is audited.
+	RollbackFrom string
 	// Approve is asked about every plan with changes, just before it is applied.
 	// An error refuses the plan. Without Approve, plans that pass Policy are applied.
 	Approve func(context.Context, *Plan) error

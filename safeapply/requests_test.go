@@ -9,7 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -42,23 +41,23 @@ func TestTheStoreRequestsOfASmallRun(t *testing.T) {
 		return nil
 	}
 	synctest.Test(t, func(t *testing.T) {
-		for pruned := true; pruned; {
+		for range 2 { // the first run on a state looks for loose records
 			clear(got)
-			result, err := c.runner(safeapply.Options{Inspector: fixedLock{}.open}).Run(t.Context(), nil)
+			_, err := c.runner(safeapply.Options{Inspector: fixedLock{}.open}).Run(t.Context(), nil)
 			must(t, err)
-			pruned = ledger.IsDueToPrune(result.RunID)
 		}
 	})
 	want := map[string]int{
 		"Get history": 1, "Put history": 1, // the lock timeout, and this apply's duration
-		"Put calls": 2,                 // the run's start and end, for those who list runs
+		"Put calls": 1, "Delete calls": 1, // the run's start and end, for those who list runs
 		"Get queue": 1, "Put queue": 2, // joining and leaving
 		"Get holds": 3, "Get changes": 3, // before the queue, before the plan and before the apply
-		"List open":    2, // other applies, before the plan and before the apply
-		"Put open":     4, // for the plan and the apply: the record, and then Terraform's process
-		"Delete open":  2,
-		"Put journals": 2, // what is planned, and what was done
-		"Put finished": 1,
+		"List open":       2, // other applies, before the plan and before the apply
+		"Put open":        4, // for the plan and the apply: the record, and then Terraform's process
+		"Delete open":     2,
+		"Put journals":    2, // what is planned, and what was done
+		"Delete journals": 2,
+		"Get archive":     1, "Put archive": 2, // the attempt with its journal, and then the run
 	}
 	// On a busy machine, Terraform can end before its process is written down.
 	if n := got["Put open"]; n == 2 || n == 3 {

@@ -208,8 +208,10 @@ func TestAUsedPlanSaysHowItsRunEndedAndTheStoreKeepsNoOutput(t *testing.T) {
 		t.Errorf("outcomes = %s", got)
 	}
 	wantText(t, c.log.String(), "unmasked-42")
-	keys, err := s.store.List(t.Context(), "calls")
-	must(t, err)
+	keys, err := s.store.List(t.Context(), "archive")
+	if err != nil || len(keys) == 0 {
+		t.Fatalf("the runs are not in the archive: %v", err)
+	}
 	for _, key := range keys {
 		data, _, err := s.store.Get(t.Context(), key)
 		must(t, err)

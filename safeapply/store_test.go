@@ -28,7 +28,7 @@ func TestARequestThatIsNeverAnsweredIsTriedAgain(t *testing.T) {
 	var swallowed sync.Map
 	s.store.Tap = func(ctx context.Context, method, key string) error {
 		area, _, _ := strings.Cut(key, "/")
-		if method == "Put" && (area == "queue" || area == "finished") {
+		if method == "Put" && (area == "queue" || area == "archive") {
 			if _, again := swallowed.LoadOrStore(area, true); !again {
 				<-ctx.Done()
 			}

@@ -72,7 +72,13 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 		return result, err
 	}
 	rn.recordEnd(ctx, result, err)
-	rn.prune(ctx, result)
+	switch {
+	case result != nil && result.RecordLeftOpen: // the store is down
+	case result != nil && result.Outcome == Applied:
+		c.session.Tidy(ctx, result.started)
+	default:
+		c.session.Tidy(ctx, time.Time{})
+	}
 	return result, err
 }
 
@@ -155,22 +161,6 @@ func (rn *run) recordEnd(ctx context.Context, result *Result, failure error) {
 	if err != nil {
 		rn.out.Warn("Could not record the end of run %s, so other machines may take it to be still going: %v", rn.job.RunID, err)
 	}
-}
-
-// pruneBudget bounds the tidying after a run. What is left waits for the next.
-const pruneBudget = 2 * time.Second
-
-func (rn *run) prune(ctx context.Context, result *Result) {
-	if result != nil && result.RecordLeftOpen || !ledger.IsDueToPrune(rn.job.RunID) && !rn.job.SawOpenAttempts {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, pruneBudget)
-	defer cancel()
-	records := rn.session.LedgerWithoutRetries(func(error) {})
-	if result != nil && result.Outcome == Applied {
-		_ = records.Prune(ctx, result.started)
-	}
-	_ = records.PruneRuns(ctx, rn.tracker.Run().Purpose)
 }
 
 func (r *Runner) actor() string {

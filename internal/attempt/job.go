@@ -52,9 +52,6 @@ type Job struct {
 	// InterruptOnLockLoss stops a write whose lock was taken away.
 	InterruptOnLockLoss bool
 
-	// SawOpenAttempts is set if a write found the records of others open, which may need pruning.
-	SawOpenAttempts bool
-
 	attempts int
 	// runIDInUse is true while a record with the run's own ID may be in the store.
 	runIDInUse bool

@@ -112,6 +112,7 @@ func (a *attempt) identified(m proc.Member) {
 
 var journalSteps = map[tfmsg.MessageType]ledger.Step{
 	tfmsg.TypeApplyStart:     ledger.Started,
+	tfmsg.TypeProvisionStart: ledger.Provisioning,
 	tfmsg.TypeApplyComplete:  ledger.Completed,
 	tfmsg.TypeApplyErrored:   ledger.Errored,
 	tfmsg.TypeActionStart:    ledger.Started,
@@ -123,7 +124,8 @@ func (a *attempt) hear(m *tfmsg.Message) {
 	a.mu.Lock()
 	a.fold.Add(m)
 	a.mu.Unlock()
-	if step, ok := journalSteps[m.Type]; ok && a.writes && !m.Stderr && outcome.ChangesObject(m) {
+	step, isStep := journalSteps[m.Type]
+	if isStep && a.writes && !m.Stderr && (outcome.ChangesObject(m) || step == ledger.Provisioning) {
 		// Recovery matches these with state, so they are not masked.
 		a.record.Append(ledger.Entry{Time: m.Time.UTC(), Step: step, Address: m.Exact.Address, Action: string(m.Action), ID: m.Exact.ID})
 	}

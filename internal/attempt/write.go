@@ -122,7 +122,6 @@ var errOtherWriter = errors.New("another writer is under way")
 // errOtherWriter, it also says whom to wait for.
 func (a *attempt) checkAlone(ctx context.Context, excused []string) (*lostRace, error) {
 	blocks, err := holder.ReadBlocks(ctx, a.Session.Ledger, a.id)
-	a.SawOpenAttempts = a.SawOpenAttempts || len(blocks.Open) > 0
 	blocks = blocks.Excusing(excused)
 	switch {
 	case err != nil:

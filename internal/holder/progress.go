@@ -30,7 +30,7 @@ func ProgressIn(journal []ledger.Entry) (p Progress) {
 			remaining[e.Address]++
 		case e.Step == ledger.Started:
 			working[e.Address] = e
-		case e.Step != ledger.Planned:
+		case e.Step == ledger.Completed || e.Step == ledger.Errored:
 			delete(working, e.Address)
 			if left, planned := remaining[e.Address]; planned && e.Step == ledger.Completed {
 				remaining[e.Address] = left - 1

@@ -77,15 +77,6 @@ func (l *Ledger) CloseAttempt(ctx context.Context, a Attempt) error {
 	return l.closeAttempt(ctx, a, store.Absent)
 }
 
-// CloseEdit moves an attempt that only edited state, such as an import, among the
-// finished attempts. [Ledger.CloseAttempt] would forget it, as it does a plan.
-func (l *Ledger) CloseEdit(ctx context.Context, a Attempt) error {
-	if err := l.saveFinished(ctx, a); err != nil {
-		return err
-	}
-	return l.deleteOpen(ctx, a.ID, store.Absent)
-}
-
 func (l *Ledger) closeAttempt(ctx context.Context, a Attempt, known store.Version) error {
 	if a.Operation == statelock.OperationApply {
 		if err := l.saveFinished(ctx, a); err != nil {

@@ -46,6 +46,8 @@ const (
 	StateNotSaved Cause = "state_not_saved"
 	// Unfinished is an apply that ended without saving its work.
 	Unfinished Cause = "unfinished_apply"
+	// StateLost is a state that had resources, and is gone, replaced or rolled back.
+	StateLost Cause = "state_lost"
 )
 
 func (h Hold) expired() bool { return !h.Until.IsZero() && time.Now().After(h.Until) }

@@ -20,10 +20,12 @@ type Step string
 // follow as they happen, so a crash can lose the last tenth of a second, or the
 // last second of an apply that has been busy for a while.
 const (
-	Planned   Step = "planned"
-	Started   Step = "started"
-	Completed Step = "completed"
-	Errored   Step = "errored"
+	Planned Step = "planned"
+	Started Step = "started"
+	// Provisioning means that the object exists, and that its provisioners have begun.
+	Provisioning Step = "provisioning"
+	Completed    Step = "completed"
+	Errored      Step = "errored"
 )
 
 // An Entry is one line of an apply's journal.

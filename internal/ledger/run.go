@@ -154,14 +154,3 @@ func withoutRequests(keys []string) []string {
 func (l *Ledger) RequestCancel(ctx context.Context, run Run, by string) error {
 	return putOnce(ctx, l.store, cancelFormat, l.runKey(run)+cancelSuffix, CancelRequest{By: by, Time: time.Now().UTC()})
 }
-
-type passingKey struct{}
-
-// InPassing marks the runs under ctx to be taken off the list when they end. It is for a dry run,
-// which must leave no record.
-func InPassing(ctx context.Context) context.Context {
-	return context.WithValue(ctx, passingKey{}, true)
-}
-
-// IsInPassing reports whether ctx comes from [InPassing].
-func IsInPassing(ctx context.Context) bool { return ctx.Value(passingKey{}) != nil }

@@ -74,8 +74,9 @@ func Open(ctx context.Context, config Config) (_ *Session, err error) {
 			State: state, Ledger: ledger.Of(records, config.Backend), StoreName: records.String(), LocalDir: localDir(config.Store),
 			Probes: config.Probes, ProbeTimeout: config.ProbeTimeout, Warn: config.Warn,
 		},
-		Backend: config.Backend, Store: records, StoreTimeout: config.StoreTimeout, Queue: queue.New(records, state), given: config.Store,
+		Backend: config.Backend, Store: records, StoreTimeout: config.StoreTimeout, given: config.Store,
 	}
+	s.Queue = queue.Of(s.Ledger)
 	if config.Terraform != nil {
 		s.Terraform = config.Terraform.InWorkspace(config.Backend.Workspace())
 	}
@@ -145,7 +146,7 @@ func (s *Session) Target() changelock.Target { return changelock.TargetOf(s.Back
 // LedgerWithoutRetries returns a ledger whose calls get one try each, for background
 // work that repeats anyway. onOutage is told when an outage begins.
 func (s *Session) LedgerWithoutRetries(onOutage func(error)) *ledger.Ledger {
-	return ledger.Of(retry.New(s.given, 0, onOutage), s.Backend)
+	return s.Ledger.WithStore(retry.New(s.given, 0, onOutage))
 }
 
 // Persist makes a write that should happen even though ctx has ended, and warns if it does not.
@@ -169,3 +170,11 @@ func (s *Session) SharedStoreName() string {
 
 // Redact masks the secrets that the session knows of. There must be a checkout.
 func (s *Session) Redact(text string) string { return s.Terraform.KnownSecrets().Redact(text) }
+
+// Tidy keeps the state's records few. lockedAt is when a successful apply started Terraform, and
+// otherwise zero. What it leaves undone, for an error or a cancellation, a later call does.
+func (s *Session) Tidy(ctx context.Context, lockedAt time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	_ = s.LedgerWithoutRetries(func(error) {}).Tidy(ctx, lockedAt)
+}

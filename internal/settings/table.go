@@ -105,6 +105,11 @@ var All = []Setting{
 		Field: text(func(t Target) *string { return &t.Policy.ExpectCommit }),
 	},
 	{
+		Name: "rollback_from", Group: Policy, NotInFiles: OneCommand,
+		Help:  "go ahead with a plan that undoes what is deployed, if that is this commit's `SHA` (or this run, if it has none)",
+		Field: text(func(t Target) *string { return &t.RollbackFrom }),
+	},
+	{
 		Name: "expect_digest", Group: SavedPlan, Guard: true, NotInFiles: OneCommand,
 		Help:  "refuse a plan file whose SHA-256 is not this `digest`",
 		Field: text(func(t Target) *string { return &t.Policy.ExpectDigest }),
