@@ -225,8 +225,8 @@ func (b *Backend) lookup(name string) json.RawMessage {
 	return raw
 }
 
-// ErrLockingOff means that the backend is configured so that Terraform's lock
-// calls succeed and do nothing.
+// ErrLockingOff means that Terraform's lock calls succeed and keep nobody out,
+// because of the backend's settings or its server.
 var ErrLockingOff = errors.New("state locking is off")
 
 // CheckLocking returns [ErrLockingOff], with the fix, if the backend does not lock.

@@ -15,9 +15,9 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/internal/inspection"
 	"github.com/tfsafe/tfsafe/internal/proc"
 )
@@ -101,24 +101,39 @@ func (h *httpInspector) inspect(ctx context.Context) (*Lock, []byte, error) {
 	}
 }
 
-func (h *httpInspector) contend(ctx context.Context) (*Lock, []byte, error) {
-	ours := &Lock{ID: newUUID(), Operation: OperationInspect, Who: proc.Who(), Created: time.Now().UTC()}
-	ours.Info = inspection.Info(ours.ID)
+func newInspectionLock() *Lock {
+	id := newUUID()
+	return &Lock{ID: id, Operation: OperationInspect, Who: proc.Who(), Created: time.Now().UTC(), Info: inspection.Info(id)}
+}
 
+// tryLock asks for the lock once. If someone else has it, it returns their record and no error.
+func (h *httpInspector) tryLock(ctx context.Context, ours *Lock) (won bool, holder []byte, err error) {
 	status, body, err := h.lock(ctx, wireForm(ours))
-	// A server that ignores IDs would let an UNLOCK free anyone's lock. So we send one only if
-	// the server has just said that the lock is ours.
 	switch {
 	case neverSent(err):
-		return nil, nil, err
+		return false, nil, err
 	case err != nil:
-		return nil, nil, abandon(ours, err)
+		return false, nil, abandon(ours, err)
 	case status >= http.StatusInternalServerError:
-		return nil, nil, abandon(ours, fmt.Errorf("the lock address answered HTTP %d", status))
+		return false, nil, abandon(ours, fmt.Errorf("the lock address answered HTTP %d", status))
 	case status == http.StatusOK:
-		return nil, nil, h.release(ctx, ours)
+		return true, nil, nil
 	case status != http.StatusConflict && status != http.StatusLocked:
-		return nil, nil, fmt.Errorf("the lock address answered HTTP %d; check the backend's address and credentials", status)
+		return false, nil, fmt.Errorf("the lock address answered HTTP %d; check the backend's address and credentials", status)
+	}
+	return false, body, nil
+}
+
+func (h *httpInspector) contend(ctx context.Context) (*Lock, []byte, error) {
+	ours := newInspectionLock()
+	won, body, err := h.tryLock(ctx, ours)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A server that ignores IDs would let an UNLOCK free anyone's lock. So we send one only if
+	// the server has just said that the lock is ours.
+	if won {
+		return nil, nil, h.release(ctx, ours)
 	}
 	holder, err := ParseLock(body)
 	if err != nil {
@@ -129,7 +144,7 @@ func (h *httpInspector) contend(ctx context.Context) (*Lock, []byte, error) {
 	}
 	if holder.Info == ours.Info {
 		// GitLab fills these in from the caller's request.
-		holder.Operation, holder.Info, holder.Version, holder.Path = "", "", "", ""
+		holder = &Lock{ID: holder.ID, Who: holder.Who, Created: holder.Created}
 	}
 	return holder, bytes.TrimSpace(body), nil
 }
@@ -209,7 +224,7 @@ func wireForm(lock *Lock) []byte {
 func (h *httpInspector) send(ctx context.Context, method, address string, body []byte) (int, []byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
-		return 0, nil, withoutURL(method, err)
+		return 0, nil, fmt.Errorf("%s request to the http backend: %w", method, httpapi.WithoutURL(err))
 	}
 	sum := md5.Sum(body)
 	req.Header.Set("Content-Type", "application/json")
@@ -222,7 +237,7 @@ func (h *httpInspector) send(ctx context.Context, method, address string, body [
 	}
 	resp, err := h.client.Do(req)
 	if err != nil {
-		return 0, nil, withoutURL(method, err)
+		return 0, nil, fmt.Errorf("%s request to the http backend: %w", method, httpapi.WithoutURL(err))
 	}
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxLockRecord+1))
@@ -233,14 +248,6 @@ func neverSent(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	failed, ok := errors.AsType[*net.OpError](err)
 	return untrusted || ok && failed.Op == "dial"
-}
-
-// withoutURL drops the address from an error, since it may hold a token.
-func withoutURL(method string, err error) error {
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err
-	}
-	return fmt.Errorf("%s request to the http backend: %w", method, err)
 }
 
 func newUUID() string {

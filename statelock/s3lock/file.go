@@ -102,7 +102,7 @@ func (f *lockFile) checkRemove(ctx context.Context) error {
 
 func (f *lockFile) withScratch(ctx context.Context, try func(key string) error) error {
 	key := scratchName(f.key)
-	defer func() { _ = cleanUp(ctx, func(ctx context.Context) error { return f.bucket.delete(ctx, key) }) }() // harmless if left
+	defer f.bucket.discard(ctx, key)
 	if err := try(key); err != nil {
 		return fmt.Errorf("testing conditional requests on %q: %w", key, err)
 	}
