@@ -1,0 +1,13 @@
+package statelock
+
+import "context"
+
+// StateReader is an [Inspector] that can read the state document without
+// Terraform. It takes no lock and never creates a state, which `terraform init`
+// does on the gcs, azurerm and pg backends.
+type StateReader interface {
+	// ReadState returns the document as the backend stores it, which may be
+	// encrypted by OpenTofu. It returns nil, nil only on positive evidence that
+	// there is no state: being denied access is an error.
+	ReadState(ctx context.Context) ([]byte, error)
+}
