@@ -5,7 +5,7 @@ BINARY ?= terraform
 # The packages that wait longest start first, so that the others fill their waits.
 PACKAGES ?= ./safeapply ./recovery ./examples/aws-verifier ./...
 QUICK_TOOLS = local-provider
-FULL_TOOLS = $(QUICK_TOOLS) tofu moto_server minio postgres consul etcd kube-apiserver azurite-blob aws-provider actionlint terragrunt terraform-1.9 fake-gcs-server
+FULL_TOOLS = $(QUICK_TOOLS) tofu moto_server minio postgres consul etcd kube-apiserver azurite-blob aws-provider random-provider time-provider lab-provider actionlint terragrunt terraform-1.9 fake-gcs-server
 
 # The packages whose tests run the binary, and those of them that test the product itself.
 BINARY_PACKAGES = $(sort $(dir $(shell grep -rlwE --include='*_test.go' 'testlab\.(Binary|NewStack|PutBinaryOnPath)' .)))
