@@ -8,6 +8,7 @@ import "context"
 type StateReader interface {
 	// ReadState returns the document as the backend stores it, which may be
 	// encrypted by OpenTofu. It returns nil, nil only on positive evidence that
-	// there is no state: being denied access is an error.
+	// there is no state: being denied access is an error. An empty document is
+	// no state, as it is to Terraform.
 	ReadState(ctx context.Context) ([]byte, error)
 }

@@ -6,14 +6,13 @@ import (
 	"io"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/backend/encryption"
 	"github.com/tfsafe/tfsafe/internal/gcs"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
 
 func (i *inspector) Versions(ctx context.Context, from, to time.Time) ([]statelock.StateVersion, error) {
-	sse, err := encryption.GCS(i.backend)
+	encrypted, err := i.encrypted()
 	if err != nil {
 		return nil, err
 	}
@@ -21,8 +20,6 @@ func (i *inspector) Versions(ctx context.Context, from, to time.Time) ([]statelo
 	if err != nil {
 		return nil, fmt.Errorf("listing the versions of %q: %w", i.stateName, err)
 	}
-	encrypted := i.bucket
-	encrypted.CustomerKey = sse.CustomerKey
 	return adapter.Versions(ctx, listed, from, to, func(ctx context.Context, generation string) (io.ReadCloser, error) {
 		body, _, err := encrypted.Download(ctx, i.stateName, generation)
 		return body, err

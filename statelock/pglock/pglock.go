@@ -38,7 +38,7 @@ func Opener(pool *pgxpool.Pool) statelock.OpenFunc {
 		schema, table := address.PostgresTable(b)
 		return &inspector{
 			pool:         pool,
-			query:        fmt.Sprintf(holderQuery, pgx.Identifier{schema, table}.Sanitize()),
+			table:        pgx.Identifier{schema, table}.Sanitize(),
 			workspace:    b.Workspace(),
 			creationKeys: creationKeys(schema, table),
 		}, nil
@@ -71,7 +71,7 @@ LEFT JOIN pg_stat_activity AS a ON a.pid = holder.pid`
 
 type inspector struct {
 	pool         *pgxpool.Pool
-	query        string
+	table        string // quoted
 	workspace    string
 	creationKeys []int64
 }
@@ -83,8 +83,11 @@ func (i *inspector) Inspect(ctx context.Context) (*statelock.Lock, error) {
 		role, client      string
 		connected         *time.Time
 	)
-	err := i.pool.QueryRow(ctx, i.query, i.workspace, i.creationKeys).Scan(&standby, &pid, &creating, &role, &client, &connected)
+	row := i.pool.QueryRow(ctx, fmt.Sprintf(holderQuery, i.table), i.workspace, i.creationKeys)
+	err := row.Scan(&standby, &pid, &creating, &role, &client, &connected)
 	switch {
+	case isMissingTable(err):
+		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("reading the advisory locks: %w", err)
 	case standby:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
@@ -19,7 +18,7 @@ type lockFile struct {
 }
 
 func (f *lockFile) read(ctx context.Context) (*statelock.Lock, string, error) {
-	object, err := f.get(ctx)
+	object, err := f.bucket.find(ctx, f.stateKey, f.key)
 	if err != nil {
 		return nil, "", fmt.Errorf("reading the lock file %q: %w", f.key, err)
 	}
@@ -32,28 +31,6 @@ func (f *lockFile) read(ctx context.Context) (*statelock.Lock, string, error) {
 		return nil, "", fmt.Errorf("reading the lock file %q: %w", f.key, err)
 	}
 	return lock, aws.ToString(object.ETag), nil
-}
-
-// get returns nil if there is certainly no lock file.
-func (f *lockFile) get(ctx context.Context) (*s3.GetObjectOutput, error) {
-	object, err := f.bucket.get(ctx, f.key, nil)
-	if isDenied(err) {
-		// S3 admits that an object is missing only to a caller that may list the whole
-		// bucket. One that may list just the state's key can see the lock file there.
-		listed, listErr := f.bucket.lists(ctx, f.stateKey, f.key)
-		if listErr != nil {
-			return nil, fmt.Errorf("this needs s3:GetObject on it and, to see that there is none, s3:ListBucket for the prefix %q: %w",
-				f.stateKey, errors.Join(err, listErr))
-		}
-		if !listed {
-			return nil, nil
-		}
-		object, err = f.bucket.get(ctx, f.key, nil) // it may have just been made
-	}
-	if errorCode(err) == "NoSuchKey" {
-		return nil, nil
-	}
-	return object, needs(err, "s3:GetObject on it, and kms:Decrypt if it has a KMS key")
 }
 
 func (f *lockFile) remove(ctx context.Context, etag string) error {

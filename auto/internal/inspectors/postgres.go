@@ -36,11 +36,12 @@ func openPostgres(ctx context.Context, b *statelock.Backend) (statelock.Inspecto
 		pool.Close()
 		return nil, err
 	}
-	return pooledInspector{inspector, pool}, nil
+	return pooledInspector{inspector, inspector.(statelock.StateReader), pool}, nil
 }
 
 type pooledInspector struct {
 	statelock.Inspector
+	statelock.StateReader
 	pool *pgxpool.Pool
 }
 

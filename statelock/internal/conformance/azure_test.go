@@ -29,10 +29,13 @@ func TestAzure(t *testing.T) {
 
 	conform(t, backend{
 		block: storage.Block("states", "team/app.tfstate"), env: storage.Env,
-		open: azurelock.Opener(client), workspaces: bothWorkspaces, removals: removals,
+		open: azurelock.Opener(client), workspaces: bothWorkspaces, removals: removals, readable: true,
 	})
 	wantFree(t, open("states", "never-written"))
 	wantDoubt(t, open("missing", "app.tfstate"), "ContainerNotFound")
+	wantUnreadable(t, open("missing", "app.tfstate"), "ContainerNotFound")
+	must(client.UploadBuffer(t.Context(), "states", "only-ever-locked", nil, nil))(t)
+	wantNoState(t, open("states", "only-ever-locked"))
 
 	oldRecord := base64.StdEncoding.EncodeToString([]byte(`{"ID":"11111111-2222-3333-4444-555555555555","Who":"gone@long-ago"}`))
 	for name, metadata := range map[string]map[string]*string{"no-record": nil, "an-old-record": {"terraformlockid": &oldRecord}} {

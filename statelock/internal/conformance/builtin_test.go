@@ -25,7 +25,7 @@ func TestLocal(t *testing.T) {
 	dir := t.TempDir()
 	conform(t, backend{
 		block: block(statelock.Local, "path = %q\nworkspace_dir = %q", filepath.Join(dir, "app.tfstate"), filepath.Join(dir, "spaces")),
-		open:  statelock.Open, workspaces: bothWorkspaces, freedByDeath: true,
+		open:  statelock.Open, workspaces: bothWorkspaces, freedByDeath: true, readable: true,
 	})
 }
 

@@ -3,6 +3,7 @@ package conformance
 import (
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -47,7 +48,7 @@ func TestS3(t *testing.T) {
 			conform(t, backend{
 				block:      testlab.S3Block(lab.URL, "states", name+"/my app.tfstate", settings...),
 				open:       s3lock.Opener(lab.Clients(removals.client(http.DefaultTransport, removesFromAWS))),
-				workspaces: bothWorkspaces, removals: removals, versioned: true,
+				workspaces: bothWorkspaces, removals: removals, versioned: true, readable: true,
 			})
 		})
 	}
@@ -101,6 +102,11 @@ func (lab *awsLab) testUnconditionalServer(t *testing.T) {
 
 func (lab *awsLab) testDoubt(t *testing.T) {
 	wantDoubt(t, lab.open(t, &http.Client{}, testlab.Settings{"bucket": "missing"}), "NoSuchBucket")
+	wantUnreadable(t, lab.open(t, &http.Client{}, testlab.Settings{"bucket": "missing"}), "NoSuchBucket")
+	wantUnreadable(t, lab.open(t, &http.Client{Transport: transport(func(*http.Request) (*http.Response, error) {
+		body := io.NopCloser(strings.NewReader("<Error><Code>AccessDenied</Code></Error>"))
+		return &http.Response{StatusCode: http.StatusForbidden, Body: body}, nil
+	})}, nil), "s3:GetObject")
 	wantDoubt(t, lab.open(t, &http.Client{}, testlab.Settings{"dynamodb_table": "missing"}), "ResourceNotFound")
 	lab.put(t, ".tflock", "not a record")
 	wantDoubt(t, lab.open(t, &http.Client{}, nil), "by hand")
@@ -110,13 +116,17 @@ func (lab *awsLab) testDoubt(t *testing.T) {
 func (lab *awsLab) testCustomerKey(t *testing.T) {
 	key := base64.StdEncoding.EncodeToString(make([]byte, 32))
 	var sent http.Header
-	wantFree(t, lab.open(t, &http.Client{Transport: transport(func(req *http.Request) (*http.Response, error) {
+	inspector := lab.open(t, &http.Client{Transport: transport(func(req *http.Request) (*http.Response, error) {
 		sent = req.Header
 		return http.DefaultTransport.RoundTrip(req)
-	})}, testlab.Settings{"encrypt": true, "sse_customer_key": key}))
-	for name, want := range map[string]string{"Algorithm": "AES256", "Key": key, "Key-MD5": "cLyPS3KoaSFGi/joRB3OUQ=="} {
-		if got := sent.Get("X-Amz-Server-Side-Encryption-Customer-" + name); got != want {
-			t.Errorf("the customer %s is %q, want %q", name, got, want)
+	})}, testlab.Settings{"encrypt": true, "sse_customer_key": key})
+	for _, read := range []func(*testing.T, statelock.Inspector){wantFree, wantNoState} {
+		sent = nil
+		read(t, inspector)
+		for name, want := range map[string]string{"Algorithm": "AES256", "Key": key, "Key-MD5": "cLyPS3KoaSFGi/joRB3OUQ=="} {
+			if got := sent.Get("X-Amz-Server-Side-Encryption-Customer-" + name); got != want {
+				t.Errorf("the customer %s is %q, want %q", name, got, want)
+			}
 		}
 	}
 }

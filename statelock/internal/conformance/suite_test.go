@@ -2,8 +2,10 @@ package conformance
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +39,8 @@ type backend struct {
 	errorNamesCaller bool
 	// versioned is true if the inspector must be a VersionLister.
 	versioned bool
+	// readable is true if the inspector must be a StateReader.
+	readable bool
 }
 
 var bothWorkspaces = []string{"blue", statelock.DefaultWorkspace}
@@ -68,12 +72,18 @@ func conform(t *testing.T, b backend) {
 	if b.removals == nil {
 		wantError(t, "removing the lock", inspector.Remove(t.Context(), lock.ID), statelock.ErrNotRemovable)
 	}
+	if b.readable {
+		must(inspector.(statelock.StateReader).ReadState(t.Context()))(t) // the lock does not keep it out
+	}
 	checkCancellation(t, inspector, lock)
 	wantLock(t, inspector, lock.ID)
 
 	holder.finish()
 	wantFree(t, inspector)
 	wantError(t, "removing a released lock", inspector.Remove(t.Context(), lock.ID), statelock.ErrNotLocked)
+	if b.readable {
+		checkReading(t, ours, first)
+	}
 	if b.versioned {
 		checkVersions(t, inspector)
 	}
@@ -183,6 +193,41 @@ func checkEviction(t *testing.T, b backend, ours, theirs *checkout, workspace st
 	wantLost(replaced)
 	evict()
 	wantLost(gone)
+}
+
+func checkReading(t *testing.T, c *checkout, workspace string) {
+	t.Helper()
+	type document struct {
+		Lineage   string
+		Serial    int
+		Resources []struct{ Name string }
+	}
+	var read, pulled document
+	data := must(c.inspector(workspace).(statelock.StateReader).ReadState(t.Context()))(t)
+	err := errors.Join(json.Unmarshal(data, &read), json.Unmarshal([]byte(c.Terraform("state", "pull")), &pulled))
+	if err != nil || len(read.Resources) == 0 || !reflect.DeepEqual(read, pulled) {
+		t.Errorf("ReadState gives %+v, %v; Terraform pulls %+v", read, err, pulled)
+	}
+	wantNoState(t, c.inspector("unused"))
+	if list := c.Terraform("workspace", "list"); strings.Contains(list, "unused") {
+		t.Errorf("reading created a state:\n%s", list)
+	}
+}
+
+func wantNoState(t *testing.T, inspector statelock.Inspector) {
+	t.Helper()
+	if data, err := inspector.(statelock.StateReader).ReadState(t.Context()); data != nil || err != nil {
+		t.Errorf("ReadState = %q, %v; want no state", data, err)
+	}
+}
+
+// wantUnreadable checks that a failure is never taken for a missing state.
+func wantUnreadable(t *testing.T, inspector statelock.Inspector, mention string) {
+	t.Helper()
+	data, err := inspector.(statelock.StateReader).ReadState(t.Context())
+	if data != nil || err == nil || !strings.Contains(err.Error(), mention) {
+		t.Errorf("ReadState = %q, %v; want an error that mentions %q", data, err, mention)
+	}
 }
 
 func checkVersions(t *testing.T, inspector statelock.Inspector) {
