@@ -20,6 +20,8 @@ const (
 	StepAdopt  Step = "adopt"
 	// StepCheck means that someone must find out whether the object exists.
 	StepCheck Step = "check"
+	// StepTaint means that state has the object, and its provisioners may not have finished.
+	StepTaint Step = "taint"
 	// StepDecide needs a person.
 	StepDecide Step = "decide"
 	StepNone   Step = "none"
@@ -53,12 +55,22 @@ func adviceOn(o *inventory.Object, v *inventory.Inventory, pushable *evidence.Co
 		return StepNone, ""
 	case pushable != nil && o.InState != slices.Contains(o.Versions, pushable):
 		return StepPush, "The unsaved state has this change, and can still be pushed."
+	case o.LeavesNothing():
+		return StepForget, "Its type lives only in state, and it was never saved, so nothing of it is left. The next apply makes it anew."
+	case o.NeedsTaint():
+		return StepTaint, halfMadeDoubt(o).advice()
 	case o.Condition == Gone && o.Exists == Absent:
 		return StepForget, "It does not exist, and state still has it."
 	case o.Condition == Gone:
 		return StepForget, "A writer destroyed it, and state still has it. Confirm that with a verifier or an attestation."
+	case !o.InState && o.ID == "" && len(o.Versions) == 0 && rival != nil && rival.InState:
+		return StepCheck, fmt.Sprintf("State has %s, but no record shows that this create is the one that made it. "+
+			"If there is no second object, forget this row; the entry stays.", rival.Name())
 	case o.Condition == Orphan && len(v.At(o.Address, inventory.IsInState)) > 0:
 		return StepAdopt, "It is not in state. First forget the entry that has its address."
+	case o.Condition == Orphan && o.MayBeHalfMade():
+		return StepAdopt, "It is not in state, and its provisioners may not have finished. " +
+			"Destroy it outside Terraform and forget it, or if it is sound, adopt it with its import ID."
 	case o.Condition == Orphan && o.ID == "":
 		return StepAdopt, "It is not in state, and no ID is on record. Give its import ID."
 	case o.Condition == Orphan:
@@ -76,9 +88,6 @@ func adviceOn(o *inventory.Object, v *inventory.Inventory, pushable *evidence.Co
 		return StepDecide, "It was being replaced, and the next apply would destroy it. If that is right, accept the plan when you verify."
 	case o.Suspected:
 		return StepCheck, "The plan would create it, and a writer whose log is missing may have done so. Give that log, or adopt it, or forget it."
-	case !o.InState && o.ID == "" && rival != nil && rival.InState:
-		return StepCheck, fmt.Sprintf("State has %s, but no record shows that this create is the one that made it. "+
-			"If there is no second object, forget this row; the entry stays.", rival.Name())
 	case o.InState:
 		return StepCheck, "State has it, but a writer may have left it destroyed or half made. If it is absent, forget it."
 	}

@@ -40,6 +40,8 @@ const (
 	DoubtSilentRun = evidence.DoubtSilentRun
 	// DoubtUnread is evidence that exists, and could not be read.
 	DoubtUnread = evidence.DoubtUnread
+	// DoubtHalfMade is an object whose step is [StepTaint]. A report has it as that object, whose advice gives the ID.
+	DoubtHalfMade = evidence.DoubtHalfMade
 )
 
 // advice returns the message, and says that the doubt can also be dismissed.
@@ -49,6 +51,7 @@ func (d Doubt) advice() string {
 		DoubtUnlock:    "If you have checked that it made nothing",
 		DoubtSilentRun: "If you know that it has ended",
 		DoubtUnread:    "To do without it",
+		DoubtHalfMade:  "If you have checked that they finished",
 	}[d.Kind]
 	return fmt.Sprintf("%s %s, dismiss it by its ID, %s.", d.Message, condition, d.ID)
 }
@@ -71,6 +74,12 @@ func allDoubts(ev *evidence.Evidence, v *inventory.Inventory) []Doubt {
 		doubts = append(doubts, Doubt{ID: gap.ID, Kind: DoubtUnread, Next: StepDecide, Message: gap.Message})
 	}
 	return doubts
+}
+
+func halfMadeDoubt(o *inventory.Object) Doubt {
+	return Doubt{ID: evidence.HalfMadeID(o.Key), Kind: DoubtHalfMade, Next: StepTaint, Message: plain.Line(fmt.Sprintf(
+		"State has %s, but nothing shows that its provisioners finished. Taint it, so that it is made again, and accept that plan when you verify.",
+		o.Name()))}
 }
 
 // unlockDoubts returns a doubt for each removed lock whose writer is unaccounted for. A
@@ -143,7 +152,13 @@ func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, 
 }
 
 func doubtsNamed(ev *evidence.Evidence, ids []string) ([]Doubt, error) {
-	known := allDoubts(ev, inventory.Of(ev))
+	v := inventory.Of(ev)
+	known := allDoubts(ev, v)
+	for _, o := range v.Objects() {
+		if o.NeedsTaint() {
+			known = append(known, halfMadeDoubt(o))
+		}
+	}
 	for _, f := range ev.Forks {
 		known = append(known, forkDoubt(f, nil))
 	}

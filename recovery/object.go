@@ -31,6 +31,9 @@ type Object struct {
 	Next      Step      `json:"next"`
 	// Mergeable is true if [Reconciler.Merge] would repair it. Prefer that to Next.
 	Mergeable bool `json:"mergeable,omitempty"`
+	// LeavesNothing is true if nothing of it can exist, so that forgetting it needs no check: its
+	// type lives only in state, no version of the state has it, and it has no provisioner.
+	LeavesNothing bool `json:"leaves_nothing,omitempty"`
 	// Advice explains Next, in a sentence.
 	Advice string `json:"advice,omitempty"`
 }
@@ -58,7 +61,7 @@ const (
 	// Tainted and Deposed objects are ones that Terraform means to destroy.
 	Tainted = inventory.Tainted
 	Deposed = inventory.Deposed
-	// Unfinished objects have a create or a delete that started, and did not complete.
+	// Unfinished objects have a create or a delete that started, and is not known to have completed.
 	Unfinished = inventory.Unfinished
 	// MayHaveStarted is Unfinished for work that was only [Planned].
 	MayHaveStarted = inventory.MayHaveStarted
@@ -100,7 +103,7 @@ func publicObjects(ev *evidence.Evidence, v *inventory.Inventory) []Object {
 	for _, o := range v.Objects() {
 		public := Object{
 			Address: o.Address, Type: o.Type, ID: o.ID, InState: o.InState, Exists: o.Exists, Grounds: o.Grounds,
-			History: o.History, LastSeen: o.LastSeen, Condition: o.Condition,
+			History: o.History, LastSeen: o.LastSeen, Condition: o.Condition, LeavesNothing: o.LeavesNothing(),
 		}
 		public.Next, public.Advice = advise(o)
 		if changed[o.Address] && !o.Settled() && public.Next != StepPush && o.InState != o.Key.In(merged.state) {

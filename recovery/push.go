@@ -9,6 +9,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
+	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 // Pushed describes the state that [Reconciler.Push] uploaded, or would.
@@ -97,7 +98,7 @@ func isAtBase(ev *evidence.Evidence, run *ledger.Attempt) bool {
 }
 
 // isAtCheckpointOf reports whether the current state is one that the same apply
-// saved on its way, as Terraform does every 20 seconds. It is if the apply kept its
+// saved on its way, as resources finished. It is if the apply kept its
 // lock, the state shows its work, and the two differ only in what it did afterwards.
 func isAtCheckpointOf(ev *evidence.Evidence, unsaved *evidence.Copy) bool {
 	lostLock := slices.ContainsFunc(ev.Holds, func(h ledger.Hold) bool { return h.Cause == ledger.LockLost })
@@ -108,7 +109,8 @@ func isAtCheckpointOf(ev *evidence.Evidence, unsaved *evidence.Copy) bool {
 	touched := map[evidence.Key]bool{}
 	showsWork := false
 	for _, e := range ev.Runs[slices.IndexFunc(ev.Runs, func(r evidence.Apply) bool { return r.Run.ID == unsaved.Run.ID })].Journal {
-		if e.Step != ledger.Planned {
+		// A journal stops when the store fails, so a create that it only planned may have been done.
+		if e.Step != ledger.Planned || ev.Current.Instances[e.Address] == nil && safeapply.Action(e.Action) == safeapply.ActionCreate {
 			touched[evidence.Key{Address: e.Address, ID: e.ID}] = true
 			touched[evidence.Key{Address: e.Address}] = true
 			showsWork = showsWork || e.Step == ledger.Completed && tfstate.Same(ev.Current.Instances[e.Address], unsaved.Instances[e.Address])

@@ -155,6 +155,9 @@ func workWords(w Work) string {
 	case Planned:
 		return string(w.Action) + " may have been started"
 	}
+	if w.Provisioning {
+		return "created, and provisioning " + string(w.Result)
+	}
 	return string(w.Action) + " " + string(w.Result)
 }
 

@@ -67,7 +67,7 @@ func (r *Report) Next() Step {
 	for _, o := range r.Objects {
 		needed[o.Next] = true
 	}
-	for _, step := range []Step{StepPush, StepMerge, StepForget, StepAdopt, StepCheck, StepDecide} {
+	for _, step := range []Step{StepPush, StepMerge, StepForget, StepAdopt, StepCheck, StepTaint, StepDecide} {
 		if needed[step] {
 			return step
 		}

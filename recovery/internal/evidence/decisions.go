@@ -113,6 +113,7 @@ const (
 	DoubtUnlock    DoubtKind = "unlock"
 	DoubtSilentRun DoubtKind = "silent_run"
 	DoubtUnread    DoubtKind = "unread"
+	DoubtHalfMade  DoubtKind = "half_made"
 
 	ForkMerged    Resolution = "merged"
 	ForkDismissed Resolution = "dismissed"
@@ -153,11 +154,11 @@ func (s *Site) UpdateReconciled(ctx context.Context, change func(*Reconciled)) e
 }
 
 // CloseIncident records what a verification has accounted for. The next incident needs
-// every source again, so dismissals of unread sources end here.
+// every source again, so dismissals of unread sources end here, as do those about objects, whose IDs can recur.
 func (s *Site) CloseIncident(ctx context.Context, e *Evidence, by string) error {
 	return s.UpdateReconciled(ctx, func(r *Reconciled) {
 		r.Strays = nil
-		r.Closed = slices.DeleteFunc(r.Closed, func(c Closure) bool { return c.Kind == DoubtUnread })
+		r.Closed = slices.DeleteFunc(r.Closed, func(c Closure) bool { return c.Kind == DoubtUnread || c.Kind == DoubtHalfMade })
 		for i, c := range r.Closed {
 			if c.How == ForkMerged {
 				r.Closed[i].How = verified

@@ -32,6 +32,9 @@ type Evidence struct {
 	// JournalledUnlocks removed the lock of a tfsafe run, whose journal says what that run did.
 	JournalledUnlocks []ledger.AuditEntry
 
+	// Provisioners says, of each resource that the configuration declares, whether creating it runs any.
+	Provisioners map[string]bool
+
 	Casebook   Casebook
 	Reconciled Reconciled
 

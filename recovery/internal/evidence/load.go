@@ -8,6 +8,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -63,6 +64,7 @@ func (s *Site) Load(ctx context.Context, options Options) (*Evidence, error) {
 		return nil, err
 	}
 	l.findForks()
+	l.Provisioners = readProvisioners(s.Terraform.Dir(), tfconfig.DataDir(s.Terraform.Dir(), s.Terraform.Getenv))
 	slices.SortStableFunc(l.Copies, func(a, b *Copy) int { return a.Time.Compare(b.Time) })
 	return l.Evidence, ctx.Err()
 }

@@ -93,3 +93,32 @@ func (l *loader) mayStillWrite(ctx context.Context, run ledger.Attempt, removals
 	probes := append([]liveness.Probe{liveness.ProcessProbe()}, l.options.Probes...)
 	return liveness.Check(ctx, subject, probes, &liveness.CheckOptions{Timeout: l.options.ProbeTimeout}).Verdict != liveness.Dead
 }
+
+// HalfMadeID is the ID under which a person vouches for an object whose provisioners may not have finished.
+func HalfMadeID(key Key) string {
+	return "create-" + tfcli.Digest([]byte(key.Address + " " + key.ID))[:12]
+}
+
+// MayHaveSaved reports whether a writer is a tfsafe run, and the only one in sight that can have put an object in state.
+func (e *Evidence) MayHaveSaved(writer string, key Key) bool {
+	i := slices.IndexFunc(e.Runs, func(r Apply) bool { return RunName(r.Run.ID) == writer })
+	if i < 0 || e.LacksAWriter() {
+		return false
+	}
+	first := slices.IndexFunc(e.Copies, func(c *Copy) bool { return c.Kind == BucketVersion && key.In(c.File) })
+	return first < 0 || !e.Copies[first].Time.After(e.endOf(e.Runs[i].Run))
+}
+
+// outlivesHeartbeat is how long after its last heartbeat a run is taken to have been writing.
+const outlivesHeartbeat = 2 * time.Minute
+
+// endOf returns the time after which a write is not taken for a run's.
+func (e *Evidence) endOf(run ledger.Attempt) time.Time {
+	end := Earlier(run.Finished, run.LastBeat().Add(outlivesHeartbeat))
+	for _, unlock := range e.JournalledUnlocks {
+		if wasEvicted(run, unlock) {
+			end = Earlier(end, unlock.Time)
+		}
+	}
+	return end
+}

@@ -38,6 +38,8 @@ type Work struct {
 	ID      string           `json:"id,omitempty"`
 	Action  safeapply.Action `json:"action"`
 	Result  WorkResult       `json:"result"`
+	// Provisioning is true once a create's provisioners have begun, which shows that its object was made.
+	Provisioning bool `json:"provisioning,omitempty"`
 	// Time is that of the last thing known about it. A plain log may have none.
 	Time time.Time `json:"time,omitzero"`
 }
@@ -83,6 +85,10 @@ func (w *Writer) replay(journal []ledger.Entry, ended bool) {
 	var planned []Work
 	untouched := map[task]bool{}
 	for _, e := range journal {
+		if e.Step == ledger.Provisioning {
+			t.provision(e.Address)
+			continue
+		}
 		for _, action := range ActionsOf(e) {
 			work := Work{Writer: w.Name, Address: e.Address, ID: e.ID, Action: action, Time: e.Time}
 			untouched[task{e.Address, action}] = e.Step == ledger.Planned
@@ -147,6 +153,13 @@ func (t *timeline) start(work Work) {
 	work.Result = Started
 	open.starts = append(open.starts, len(t.work))
 	t.work = append(t.work, work)
+}
+
+// provision marks the create in progress. With none, the provisioner is a delete's.
+func (t *timeline) provision(address string) {
+	if open := t.open[task{address, safeapply.ActionCreate}]; open != nil {
+		t.work[open.starts[0]].Provisioning = true
+	}
 }
 
 func (t *timeline) end(work Work, result WorkResult) {

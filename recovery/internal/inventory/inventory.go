@@ -44,6 +44,7 @@ func Of(ev *evidence.Evidence) *Inventory {
 	v.joinCollisions(ev.Logs)
 	v.noteRemovals(ev.Forks)
 	v.applyRulings()
+	v.joinSavedCreates()
 	v.joinMoves()
 	v.judge()
 	return v
@@ -233,8 +234,10 @@ func (v *Inventory) applyRulings() {
 		case o == entry: // its type has no IDs
 			o.Exists = Present
 			o.Grounds = "it was imported"
+			o.adopted = true
 		case !o.InState && len(entry.Creators()) == 0:
 			v.join(o, entry)
+			entry.adopted = true
 		}
 	}
 	for _, absence := range v.ev.Casebook.Absences {

@@ -25,7 +25,11 @@ type Object struct {
 	// Suspected is true if only a plan suggests it, and a writer is unaccounted for.
 	Suspected bool
 
-	tainted, deposed, released bool
+	tainted, deposed, released, adopted bool
+	// saved marks an entry whose create has no end in its run's journal.
+	saved bool
+	// vouchedFor is true if it was adopted, or a person said that it is whole.
+	mayProvision, vouchedFor bool
 }
 
 // Existence says whether an object exists.
@@ -85,6 +89,7 @@ func (o *Object) Entry() *tfstate.Instance {
 
 // judge gives every object its condition.
 func (v *Inventory) judge() {
+	v.noteProvisioners()
 	for _, objects := range v.ByAddress {
 		for _, o := range objects {
 			o.Condition = o.condition()
@@ -125,7 +130,7 @@ func (o *Object) condition() Condition {
 		return Tainted
 	case o.deposed && o.InState:
 		return Deposed
-	case f == inDoubt:
+	case f == inDoubt, o.NeedsTaint():
 		return Unfinished
 	case f == maybeStarted:
 		return MayHaveStarted
@@ -165,7 +170,7 @@ func (o *Object) fate() fate {
 		completed := work.Result == evidence.Completed
 		switch {
 		case work.Action == safeapply.ActionUpdate: // it neither makes nor unmakes
-		case isCreate && completed:
+		case isCreate && (completed || work.Provisioning || o.saved):
 			known = lives
 			made = true
 			byCreate = lives
