@@ -25,7 +25,7 @@ func TestKilledApply(t *testing.T) {
 	testlab.Eventually(t, "the apply to record its lock and its progress", func() bool {
 		runs := must(s.ledger().OpenAttempts(t.Context()))(t)
 		return runs[0].LockID != "" && slices.ContainsFunc(must(s.ledger().Journal(t.Context(), runs[0].ID))(t), func(e ledger.Entry) bool {
-			return e.Address == "terraform_data.db" && e.Step == ledger.Started
+			return e.Address == "terraform_data.db" && e.Step == ledger.Provisioning
 		})
 	})
 	check(t, cmd.Process.Signal(syscall.SIGKILL))
@@ -33,7 +33,7 @@ func TestKilledApply(t *testing.T) {
 	check(t, os.Remove(s.Path("started.db"))) // ends the provisioner, which outlives Terraform
 	testlab.Eventually(t, "the holder to be dead", func() bool { return must(s.runner().Status(t.Context()))(t).Verdict == liveness.Dead })
 
-	expectRows(t, s.reconciler(recovery.Options{}), "app may_have_started check", "db unfinished check", "network orphan adopt")
+	expectRows(t, s.reconciler(recovery.Options{}), "app may_have_started check", "db orphan adopt", "network orphan adopt")
 	r := s.reconciler(recovery.Options{Verifier: s})
 	expectRows(t, r, "app removed none", "db orphan adopt", "network orphan adopt")
 	_, err := r.Adopt(t.Context(), nil)
