@@ -87,15 +87,16 @@ func TestEnvironment(t *testing.T) {
 		opts   doctor.Options
 		want   []string
 	}{
-		"every command": {"", env("TF_CLI_ARGS", "-no-color -lock=false"), []string{"error lock_flag"}},
-		"one command":   {"", env("TF_CLI_ARGS_state_rm", "'--lock=0'"), []string{"error lock_flag"}},
-		"other flags":   {"", env("TF_CLI_ARGS_plan", "-lock=true -lock-timeout=0 -refresh=false"), nil},
-		"bad quotes":    {"", env("TF_CLI_ARGS", "'-lock=false"), []string{"warning? lock_flag"}},
-		"http settings": {block("http", address), env("TF_HTTP_LOCK_ADDRESS", "a", "TF_HTTP_UNLOCK_ADDRESS", "a"), nil},
-		"CI":            {"", env("CI", "true"), []string{"warning local_backend", "warning default_store"}},
-		"not CI":        {"", env("CI", "false"), nil},
-		"self-hosted":   {block("gcs"), env("CI", "true", "RUNNER_ENVIRONMENT", "self-hosted"), nil},
-		"shared store":  {block("gcs"), doctor.Options{CustomStore: true, Env: map[string]string{"CI": "1"}}, nil},
+		"every command":        {"", env("TF_CLI_ARGS", "-no-color -lock=false"), []string{"error lock_flag"}},
+		"one command":          {"", env("TF_CLI_ARGS_state_rm", "'--lock=0'"), []string{"error lock_flag"}},
+		"other flags":          {"", env("TF_CLI_ARGS_plan", "-lock=true -lock-timeout=0 -refresh=false"), nil},
+		"bad quotes":           {"", env("TF_CLI_ARGS", "'-lock=false"), []string{"warning? lock_flag"}},
+		"http settings":        {block("http", address), env("TF_HTTP_LOCK_ADDRESS", "a", "TF_HTTP_UNLOCK_ADDRESS", "a"), nil},
+		"CI":                   {"", env("CI", "true"), []string{"warning local_backend"}},
+		"not CI":               {"", env("CI", "false"), nil},
+		"records beside":       {block("gcs"), env("CI", "true"), nil},
+		"no place for records": {block("kubernetes"), env("CI", "true"), []string{"warning default_store"}},
+		"named store":          {block("kubernetes"), doctor.Options{CustomStore: true, Env: map[string]string{"CI": "1"}}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantFindings(t, examine(t, files{"main.tf": test.config}.write(t), test.opts), checks, test.want...)

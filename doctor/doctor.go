@@ -13,6 +13,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // Options adjust [Check]. [CheckRepository] uses only Env and CustomStore.
@@ -32,7 +33,10 @@ type Options struct {
 	CustomStore bool
 	// Storage, if set, is asked about the bucket and table behind the backend.
 	Storage Storage
-	// Live takes the state lock for a moment, to prove that the credentials can.
+	// Inspector reaches the lock for Live. The default is [statelock.Open], which does not know s3.
+	Inspector statelock.OpenFunc
+	// Live takes the state lock for a moment, to prove that the credentials can,
+	// and checks that an http or s3 server keeps a second locker out.
 	// A run that starts just then without -lock-timeout fails, and some backends
 	// create the workspace if it does not exist.
 	Live bool
@@ -71,6 +75,7 @@ func Check(ctx context.Context, dir string, opts *Options) (Report, error) {
 		e.checkStorage(ctx, b)
 		e.checkStateFormat(ctx, b)
 		e.checkCredentials(ctx, b)
+		e.checkExclusion(ctx, b)
 	}
 	return e.finish(ctx)
 }
@@ -90,13 +95,16 @@ type exam struct {
 	wholeCheckout bool
 	sawApply      bool
 
+	// states has the first root to name each state.
+	states map[string]string
+
 	roots    []Module
 	findings []Finding
 	gaps     []string
 }
 
 func newExam(ctx context.Context, dir string, opts *Options) (*exam, error) {
-	e := &exam{opts: *cmp.Or(opts, &Options{})}
+	e := &exam{opts: *cmp.Or(opts, &Options{}), states: map[string]string{}}
 	e.cli, e.noBinary = tfcli.New(tfcli.Config{
 		Dir: dir, Binary: e.opts.Binary, Workspace: e.opts.Workspace, Env: e.opts.Env,
 		Variables: tfcli.Variables{Files: e.opts.VarFiles, Values: e.opts.Vars},

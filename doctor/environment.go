@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 func (e *exam) checkBinary(ctx context.Context) {
@@ -59,14 +60,24 @@ func (e *exam) checkInheritedFlags() {
 	}
 }
 
-const storeFix = "set TFSAFE_STORE or --store to an s3:// or postgres:// store that every run shares"
+const storeFix = "set store in .tfsafe.hcl, or TFSAFE_STORE, to one that every run shares"
 
 func (e *exam) checkStore() {
-	// Only GitHub says which runners last, and self-hosted ones may not.
-	if e.onCI() && !e.opts.CustomStore && e.cli.Getenv("RUNNER_ENVIRONMENT") != "self-hosted" {
-		e.add(Warning, DefaultStore, place{},
-			"the default store is on this CI runner's disk: holds, run records and change locks go when the runner does", storeFix)
+	if why := e.whyStoreIsNeeded(); why != "" && e.onCI() && !e.opts.CustomStore {
+		e.add(Warning, DefaultStore, place{}, why, storeFix)
 	}
+}
+
+// needNoStore are the backends that have a place for records: beside the state or, for a state on this machine, the user's directory.
+var needNoStore = []statelock.BackendType{statelock.S3, statelock.GCS, statelock.Azure, statelock.Postgres, statelock.Local, "inmem"}
+
+// whyStoreIsNeeded returns "" if no root is known to need a named store.
+func (e *exam) whyStoreIsNeeded() string {
+	i := slices.IndexFunc(e.roots, func(m Module) bool { return m.Backend != "" && !slices.Contains(needNoStore, m.Backend) })
+	if i < 0 {
+		return ""
+	}
+	return "no store is named, and records cannot live beside a state on the " + string(e.roots[i].Backend) + " backend, so tfsafe refuses to write to it"
 }
 
 func (e *exam) onCI() bool {

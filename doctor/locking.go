@@ -2,8 +2,11 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/tfsafe/tfsafe/internal/lockcheck"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -80,6 +83,31 @@ func (e *exam) checkCredentials(ctx context.Context, b *backend) {
 			"see `tfsafe status`, and check again when the lock is free")
 	default:
 		e.add(Error, LockCredentials, b.at(), "the state lock cannot be taken: "+e.quote(failure.Message), "check that the lock's table, bucket or address exists")
+	}
+}
+
+// checkExclusion tests the servers that can accept a lock and keep nobody out.
+func (e *exam) checkExclusion(ctx context.Context, b *backend) {
+	if !e.opts.Live || b.initialized == nil || !b.locks() || b.kind != statelock.HTTP && b.kind != statelock.S3 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	open := e.opts.Inspector
+	if open == nil {
+		open = statelock.Open
+	}
+	inspector, err := open(ctx, b.initialized)
+	if checker, ok := inspector.(lockcheck.Checker); ok {
+		err = checker.CheckExclusion(ctx)
+	}
+	// A lock that cannot be taken at all has its own finding.
+	unusable := slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Check == LockCredentials && f.Severity == Error })
+	switch {
+	case errors.Is(err, statelock.ErrLockingOff):
+		e.add(Error, Locking, b.at(), e.quote(err.Error()), "mend the server or the backend, and check again; until then every write is refused")
+	case err != nil && !unusable:
+		e.cannotTell(Locking, b.at(), "whether the server keeps a second locker out", e.quote(err.Error()), "")
 	}
 }
 

@@ -41,7 +41,8 @@ func (r Report) Groups() (groups [][]Finding) {
 	index := map[Finding]int{}
 	for _, f := range r.Findings {
 		kind := f
-		kind.File, kind.Line = "", 0
+		kind.File = ""
+		kind.Line = 0
 		if _, seen := index[kind]; !seen {
 			index[kind] = len(groups)
 			groups = append(groups, nil)
@@ -103,6 +104,7 @@ const (
 	LockFlag        CheckID = "lock_flag"
 	StateInGit      CheckID = "state_in_git"
 	LockCredentials CheckID = "lock_credentials"
+	SharedState     CheckID = "shared_state"
 	StateFormat     CheckID = "state_format"
 	LocalBackend    CheckID = "local_backend"
 	DynamoDBOnly    CheckID = "dynamodb_only"
@@ -120,6 +122,6 @@ const (
 // The checks that can be suppressed. The first list depends only on files, and the second
 // on where the doctor runs.
 var (
-	fileChecks  = []CheckID{StateInGit, DynamoDBOnly, ForceUnlock, UnsavedPlan, Concurrency, Locking, LockFlag}
+	fileChecks  = []CheckID{StateInGit, DynamoDBOnly, ForceUnlock, UnsavedPlan, Concurrency, Locking, LockFlag, SharedState}
 	otherChecks = []CheckID{LockCredentials, StateFormat, LocalBackend, Encryption, Versioning, LockExpiry, Binary, DefaultStore}
 )

@@ -84,6 +84,7 @@ func (e *exam) checkWritten(dir string, b *backend, isUnit bool) {
 	}
 	e.checkLocking(b)
 	e.checkEncryption(b)
+	e.checkSharedState(dir, b)
 	if b.kind == statelock.Local {
 		at := b.at()
 		if at.file == "" {

@@ -166,7 +166,7 @@ func TestRepeatedFindingsAreGrouped(t *testing.T) {
 	for _, group := range examineAll(t, repository.write(t)).Groups() {
 		got = append(got, fmt.Sprint(group[0].Check, " ", len(group)))
 	}
-	if want := []string{"locking 1", "encryption 3", "dynamodb_only 3"}; !slices.Equal(got, want) {
+	if want := []string{"locking 1", "encryption 3", "dynamodb_only 3", "shared_state 2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -194,11 +194,39 @@ func TestItSaysWhenItSawNoApply(t *testing.T) {
 	}
 }
 
+func TestTwoRootsThatNameOneState(t *testing.T) {
+	s3 := func(key string, more ...string) string {
+		return block("s3", append([]string{`key = ` + key, `bucket = "b"`}, more...)...)
+	}
+	unit := `include { path = find_in_parent_folders("root.hcl") }`
+	report := examineAll(t, files{
+		"a/main.tf":          s3(`"prod"`),
+		"copy/main.tf":       s3(`"prod"`, `encrypt = true`),
+		"dev/main.tf":        s3(`"dev"`),
+		"minio/main.tf":      s3(`"prod"`, `endpoints = { s3 = "https://minio.test" }`),
+		"examples/a/main.tf": s3(`"prod"`),
+		"computed1/main.tf":  s3(`var.key`),
+		"computed2/main.tf":  s3(`var.key`),
+		"partial1/main.tf":   block("gcs", `bucket = "b"`),
+		"partial2/main.tf":   block("gcs", `bucket = "b"`),
+		"live/root.hcl":      "remote_state {\nbackend = \"s3\"\nconfig = { bucket = \"b\", key = path_relative_to_include() }\n}",
+
+		"fixed/root.hcl":         "remote_state {\nbackend = \"s3\"\nconfig = { bucket = \"b\", key = \"dev\" }\n}",
+		"fixed/x/terragrunt.hcl": unit,
+		"live/x/terragrunt.hcl":  unit,
+		"live/y/terragrunt.hcl":  unit,
+	}.write(t))
+	wantFindings(t, report, only(doctor.SharedState), "warning shared_state copy/main.tf:3", "warning shared_state fixed/x")
+}
+
 func TestAStoreInTheSettingsFileCounts(t *testing.T) {
 	repository := files{
 		".github/workflows/a.yml": "jobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n      - run: tfsafe run\n",
 		".tfsafe.hcl":             "max_destroy = 0",
+		"app/main.tf":             block("gcs"),
 	}
+	wantFindings(t, examineAll(t, repository.write(t)), only(doctor.DefaultStore))
+	repository["app/main.tf"] = block("kubernetes")
 	wantFindings(t, examineAll(t, repository.write(t)), only(doctor.DefaultStore), "warning default_store .github/workflows/a.yml:2")
 	repository[".tfsafe.hcl"] = `store = "s3://records/ci"`
 	wantFindings(t, examineAll(t, repository.write(t)), only(doctor.DefaultStore))

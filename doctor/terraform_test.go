@@ -59,6 +59,13 @@ func TestLiveCheck(t *testing.T) {
 	}
 }
 
+func TestLiveCheckFailsOnAServerThatGrantsEveryLock(t *testing.T) {
+	server := testlab.HTTPBackend(t)
+	stack := testlab.NewStack(t, server.Block()).Init()
+	server.Refuse("LOCK", http.StatusOK)
+	wantFindings(t, examine(t, stack.Dir, doctor.Options{Binary: stack.Binary, Live: true}), only(doctor.Locking), "error locking main.tf:2")
+}
+
 func TestLiveCheckLeavesALocalDirectoryAsItWas(t *testing.T) {
 	stack := testlab.NewStack(t, `resource "terraform_data" "a" {}`).Init()
 	contents := func() files {

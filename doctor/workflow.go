@@ -92,8 +92,10 @@ func (e *exam) checkJob(f yamlFile, j job, applyingScripts map[string]bool) {
 	e.sawApply = e.sawApply || bare
 
 	at := place{f.path, j.name.Line}
-	if throughTfsafe && j.hosted && !slices.ContainsFunc(f.lines, storeSetting.MatchString) && !slices.ContainsFunc(e.files, namesStore) {
-		e.add(Warning, DefaultStore, at, "this job uses the default store on a hosted runner: holds, run records and change locks go when the runner does", storeFix)
+	if why := e.whyStoreIsNeeded(); why != "" && throughTfsafe && j.hosted {
+		if !slices.ContainsFunc(f.lines, storeSetting.MatchString) && !slices.ContainsFunc(e.files, namesStore) {
+			e.add(Warning, DefaultStore, at, why, storeFix)
+		}
 	}
 	if bare && !throughTfsafe && e.jobIsOnHCP(strings.Join(f.lines, "\n")) {
 		e.unseen("Jobs that apply in HCP Terraform were taken to use remote execution, where runs queue and outlive a cancelled job.")
@@ -109,7 +111,7 @@ func (e *exam) checkJob(f yamlFile, j job, applyingScripts map[string]bool) {
 }
 
 func namesStore(file string) bool {
-	if filepath.Base(file) != ".tfsafe.hcl" {
+	if filepath.Base(file) != tfconfig.SettingsFile {
 		return false
 	}
 	settings, _ := tfconfig.ReadSettings(file) // the commands that use it report its faults

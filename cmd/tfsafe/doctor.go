@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/doctor"
 	"github.com/tfsafe/tfsafe/internal/settings"
 )
@@ -17,7 +18,7 @@ import (
 func newDoctorCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "doctor", Short: "Check whether anything here really protects this state", Args: cobra.NoArgs}
 	addSettings(cmd.Flags(), settings.Terraform)
-	live := cmd.Flags().Bool("live", false, "take the state lock for a moment, to prove that these credentials can")
+	live := cmd.Flags().Bool("live", false, "take the state lock for a moment, to prove that these credentials can, and that it keeps others out")
 	all := cmd.Flags().Bool("all", false, "check every root module and Terragrunt unit in the repository, by reading files only")
 	cmd.MarkFlagsMutuallyExclusive("all", "live")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -27,6 +28,11 @@ func newDoctorCommand(a *app) *cobra.Command {
 		}
 		opts := config.DoctorOptions()
 		opts.Live = *live
+		defaults, err := new(auto.Config).Connect(cmd.Context()) // the doctor needs no store and no probes
+		if err != nil {
+			return err
+		}
+		opts.Inspector = defaults.Options.Inspector
 		check := doctor.Check
 		if *all {
 			check = doctor.CheckRepository

@@ -29,7 +29,7 @@ jobs:
       cancel-in-progress: true # want: warning concurrency
     steps:
       - run: terraform apply saved.tfplan
-  forgetful: # want: warning default_store
+  queued:
     runs-on: ubuntu-latest
     steps:
       - run: tfsafe run --auto-approve
