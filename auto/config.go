@@ -29,23 +29,28 @@ type Config struct {
 // Load returns a copy of given, completed from the TFSAFE_* variables and then
 // from the .tfsafe.hcl files that apply to dir. given may be nil.
 //
-// A field that is set in given stays as it is. To force a zero value, such as
+// A field that is set in given stays as it is, except that Policy.Protected is added to. To force a zero value, such as
 // Reclaim off, change the result and call [Config.Connect].
 func Load(dir string, given *Config) (*Config, error) {
 	config := *cmp.Or(given, &Config{})
-	return complete(&config, dir, func(s settings.Setting) (*choice, bool) {
-		return config.fromVariable(s), s.Field.IsZero(config.target())
+	err := config.complete(dir, func(s settings.Setting) (*choice, bool) {
+		return config.fromVariable(s), s.Field.IsZero(config.target()) || s.Name == settings.Protect
 	})
+	if err != nil {
+		return nil, err
+	}
+	return &config, checkBackendFiles(dir, config.Options.BackendConfigFiles)
 }
 
 // FromFlags is [Load] for a program with its own command line. It reads the files, and
-// leaves the TFSAFE_* variables to the program.
+// leaves the TFSAFE_* variables to the program, but for TFSAFE_PROTECT, which no flag overrules.
 //
 // It calls flag with the name of each setting, such as "lock-timeout". flag returns the
 // values given for that flag, and whether the command has such a flag at all. If the
 // command has it and no value was given, the setting comes from the files.
 func FromFlags(dir string, flag func(name string) (values []string, taken bool)) (*Config, error) {
-	config, err := complete(&Config{}, dir, func(s settings.Setting) (*choice, bool) {
+	config := &Config{}
+	err := config.complete(dir, func(s settings.Setting) (*choice, bool) {
 		values, taken := flag(s.Flag())
 		if len(values) == 0 {
 			return nil, taken
@@ -56,39 +61,76 @@ func FromFlags(dir string, flag func(name string) (values []string, taken bool))
 		return nil, err
 	}
 	// A command may make several runners, and a named pipe would give its contents only to the first.
-	return config, tfcli.ReadOnce(dir, slices.Concat(config.Options.VarFiles, config.Options.BackendConfigFiles)...)
+	if err := tfcli.ReadOnce(dir, slices.Concat(config.Options.VarFiles, config.Options.BackendConfigFiles)...); err != nil {
+		return nil, err
+	}
+	return config, checkBackendFiles(dir, config.Options.BackendConfigFiles)
 }
 
 // A choice is the text of one setting, and where it was written.
 type choice struct {
 	values []string
 	source string
+	// inherited is true for a file above the directory.
+	inherited bool
 }
 
 // complete fills in c. For each setting, first says whether to fill it in, and may supply
 // a value that wins over the files.
-func complete(c *Config, dir string, first func(settings.Setting) (chosen *choice, open bool)) (*Config, error) {
+func (c *Config) complete(dir string, first func(settings.Setting) (chosen *choice, open bool)) error {
 	files, err := readFiles(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	turnedOff := map[string]bool{}
 	for _, s := range settings.All {
 		chosen, open := first(s)
+		if open && s.Name == settings.Protect {
+			if err := c.protect(s, append([]*choice{chosen, c.fromVariable(s)}, files[s.Name]...)); err != nil {
+				return err
+			}
+			continue
+		}
 		// Any setting of a probe turns that probe on. So that a switch set to false can overrule a
 		// file, the files' settings for that probe are then skipped.
-		if !turnedOff[s.PartOf] {
-			chosen = cmp.Or(chosen, files[s.Name])
+		if chosen == nil && !turnedOff[s.PartOf] {
+			chosen = cmp.Or(files[s.Name]...)
 		}
 		if !open || chosen == nil {
 			continue
 		}
 		if err := c.set(s, chosen); err != nil {
-			return nil, err
+			return err
 		}
 		turnedOff[s.Name] = s.Field.Kind == settings.Switch && s.Field.IsZero(c.target())
 	}
-	return c, nil
+	return nil
+}
+
+// protect adds up the lists, since naming one more address must not expose the others.
+func (c *Config) protect(s settings.Setting, choices []*choice) error {
+	policy := &c.Options.Policy
+	for _, chosen := range choices {
+		if chosen == nil {
+			continue
+		}
+		if err := new(Config).set(s, chosen); err != nil {
+			return err
+		}
+		policy.Protected = union(policy.Protected, chosen.values)
+	}
+	return nil
+}
+
+// union returns list and then what it lacks of more. It never writes to list, which may be the caller's.
+func union(list, more []string) []string {
+	list = slices.Clip(list)
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }
 
 func (c *Config) target() settings.Target {
@@ -117,7 +159,8 @@ func (c *Config) fromVariable(s settings.Setting) *choice {
 	if len(chosen.values) > 0 {
 		return chosen
 	}
-	if isSet && s.Guard {
+	isUnused := s.Name == "store" && c.Options.Store != nil
+	if isSet && s.Guard && !isUnused {
 		chosen.values = []string{""} // to be refused
 		return chosen
 	}

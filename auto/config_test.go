@@ -97,8 +97,9 @@ func TestWhichFilesApply(t *testing.T) {
 	if err := os.Symlink(filepath.Join(root, "repo/envs/prod"), filepath.Join(root, "link")); err != nil {
 		t.Fatal(err)
 	}
+	t.Setenv("HOME", root)
 	prod := auto.Config{Store: filepath.Join(root, "repo/records")}
-	prod.Options.Policy.MaxAge = 3 * time.Hour
+	prod.Options.Policy = safeapply.Policy{MaxAge: 3 * time.Hour, Protected: []string{"a"}}
 	for dir, want := range map[string]auto.Config{"repo/envs/prod": prod, "link": prod, "repo/envs/prod/deleted": prod, "loose": {}} {
 		if got := load(t, filepath.Join(root, dir), nil); !reflect.DeepEqual(*got, want) {
 			t.Errorf("%s: got %+v, want %+v", dir, got, want)
@@ -113,6 +114,99 @@ func TestWhichFilesApply(t *testing.T) {
 	}
 	if _, err := auto.Load(filepath.Join(root, "loose"), nil); err == nil {
 		t.Error("a file that cannot be read counts as none")
+	}
+}
+
+func TestATreeWithoutGitNeedsItsTopMarked(t *testing.T) {
+	const policy = "max_destroy = 0\n"
+	for name, c := range map[string]struct {
+		top, own string
+		// isLike is what the top directory is: "home", "tmp" or neither.
+		isLike          string
+		refused, obeyed bool
+	}{
+		"unmarked":                 {top: policy, refused: true},
+		"unmarked, with own file":  {top: policy, own: "reclaim = true", refused: true},
+		"marked false":             {top: policy + "root = false", refused: true},
+		"marked":                   {top: policy + "root = true", own: "reclaim = true", obeyed: true},
+		"own file is the top":      {top: policy, own: "root = true"},
+		"in a home directory":      {top: policy, isLike: "home"},
+		"marked, in home":          {top: policy + "root = true", isLike: "home", obeyed: true},
+		"in a directory like /tmp": {top: policy, isLike: "tmp"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			top := tree(t, texts{".tfsafe.hcl": c.top, "envs/prod/.tfsafe.hcl": c.own})
+			switch c.isLike {
+			case "home":
+				t.Setenv("HOME", top)
+			case "tmp":
+				if err := os.Chmod(top, os.ModeSticky|0o777); err != nil {
+					t.Fatal(err)
+				}
+			}
+			config, err := auto.Load(filepath.Join(top, "envs/prod"), nil)
+			if c.refused {
+				wantInvalid(t, err, filepath.Join(top, ".tfsafe.hcl")+" would be skipped")
+			} else if err != nil || (config.Options.Policy.MaxDestroy != nil) != c.obeyed {
+				t.Errorf("got %+v, %v", config, err)
+			}
+		})
+	}
+}
+
+func TestAStrangersFileIsNeverObeyed(t *testing.T) {
+	top := tree(t, texts{".tfsafe.hcl": "root = true\nstore = \"theirs\"", "mine/main.tf": ""})
+	if os.Chown(filepath.Join(top, ".tfsafe.hcl"), os.Getuid()+1, -1) != nil {
+		t.Skip("only root can give a file away")
+	}
+	if got := load(t, filepath.Join(top, "mine"), nil).Store; got != "" {
+		t.Errorf("the store is %s", got)
+	}
+	if err := errors.Join(os.Chmod(top, os.ModeSticky|0o777), os.Mkdir(filepath.Join(top, ".git"), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	if got := load(t, filepath.Join(top, "mine"), nil).Store; got != "" {
+		t.Errorf("with .git in a directory like /tmp, the store is %s", got)
+	}
+}
+
+func TestProtectedAddressesAddUp(t *testing.T) {
+	top := tree(t, texts{".git": "", ".tfsafe.hcl": `protect = ["top", "own"]`, "prod/.tfsafe.hcl": `protect = "own"`})
+	t.Setenv("TFSAFE_PROTECT", "variable")
+	given := &auto.Config{Options: safeapply.Options{Policy: safeapply.Policy{Protected: []string{"given"}}}}
+	flagged, err := auto.FromFlags(filepath.Join(top, "prod"), func(name string) ([]string, bool) { return []string{"given"}, name == "protect" })
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := safeapply.Policy{Protected: []string{"given", "variable", "own", "top"}}
+	for _, config := range []*auto.Config{load(t, filepath.Join(top, "prod"), given), flagged} {
+		if got := config.Options.Policy; !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
+
+func TestFilesThatWouldCrashOrHangMeetALimit(t *testing.T) {
+	for value, want := range map[string]string{
+		strings.Repeat("[", 200_000):       "limit of 100",
+		strings.Repeat("[)", 100_000):      "limit of 100",
+		strings.Repeat(`"${`, 50_000):      "limit of 100",
+		strings.Repeat("!", 200_000) + "1": "limit of 1000",
+		strings.Repeat(" ", 1<<20) + "1":   "limit of 1 MiB",
+		strings.Repeat("9", 200_000):       "100 digits",
+		"1e99999999":                       "in its exponent",
+		"1e-99999999":                      "in its exponent",
+	} {
+		dir := tree(t, texts{"a/.tfsafe.hcl": "max_destroy = " + value, "b.hcl": "key = " + value})
+		_, err := auto.Load(filepath.Join(dir, "a"), nil)
+		wantInvalid(t, err, want)
+		_, err = auto.Load(dir, &auto.Config{Options: safeapply.Options{BackendConfigFiles: []string{"b.hcl"}}})
+		wantInvalid(t, err, want)
+	}
+	for value, want := range (texts{strings.Repeat("[", 200_000): "limit of 100", "1e99999999}": "in its exponent"}) {
+		dir := tree(t, texts{"b.json": `{"key": ` + value})
+		_, err := auto.Load(dir, &auto.Config{Options: safeapply.Options{BackendConfigFiles: []string{"b.json"}}})
+		wantInvalid(t, err, want)
 	}
 }
 
@@ -180,6 +274,10 @@ func TestFaultsInAFileAreNamed(t *testing.T) {
 		`protect = {a = 1}`:                     "protect takes a list",
 		`probe_github = "yes"`:                  "probe_github must be true or false",
 		`change_policy = "sometimes"`:           `change_policy: "sometimes" is not a change policy`,
+		`max_destroy = "1e99999999" + 0`:        "Not a constant",
+		`max_destroy = -"1e99999999"`:           "Not a constant",
+		`protect = [for a in ["a"] : a]`:        "Not a constant",
+		`root = "yes"`:                          "root must be true or false",
 		`store = ""`:                            "store is empty",
 		`store = " s3://acme"`:                  "store has a space",
 		`store = "$HOME/records"`:               "store cannot hold a variable",
@@ -196,7 +294,10 @@ func TestFaultsInAFileAreNamed(t *testing.T) {
 }
 
 func TestFaultsInAVariableAreNamed(t *testing.T) {
-	for name, value := range (texts{"TFSAFE_MAX_DESTROY": "", "TFSAFE_PROTECT": " \n", "TFSAFE_LOCK_TIMEOUT": "soon", "TFSAFE_VAR": "hunter2"}) {
+	for name, value := range (texts{
+		"TFSAFE_MAX_DESTROY": "", "TFSAFE_PROTECT": " \n", "TFSAFE_LOCK_TIMEOUT": "soon", "TFSAFE_VAR": "hunter2",
+		"TFSAFE_STORE": "", "TFSAFE_WORKSPACE": "", "TFSAFE_BACKEND": "", "TFSAFE_BACKEND_CONFIG": "", "TFSAFE_VAR_FILE": "",
+	}) {
 		_, err := auto.Load(t.TempDir(), &auto.Config{Options: safeapply.Options{Env: texts{name: value}}})
 		wantInvalid(t, err, name+" ")
 	}
@@ -222,7 +323,7 @@ func TestWhatTheCallerBuiltIsKept(t *testing.T) {
 	}
 	first := connect(t, parse(t, "--probe-gitlab")).Options.Probes
 	dir := tree(t, texts{".tfsafe.hcl": "store = \"unsupported://\"\nprobe_github = true"})
-	got := connect(t, load(t, dir, &auto.Config{Options: safeapply.Options{Store: own, Probes: first}})).Options
+	got := connect(t, load(t, dir, &auto.Config{Options: safeapply.Options{Store: own, Probes: first, Env: texts{"TFSAFE_STORE": ""}}})).Options
 	if got.Store != own || len(got.Probes) != 2 || !slices.Equal(got.Probes[:1], first) {
 		t.Errorf("got %+v", got)
 	}

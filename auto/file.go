@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
-const fileName = ".tfsafe.hcl"
+const fileName = tfconfig.SettingsFile
 
 // otherFlags are flags that are no settings, and that someone may try in a file.
 var otherFlags = map[settings.Reason]string{
@@ -41,49 +40,52 @@ func whyNotInFiles(name string) settings.Reason {
 	return ""
 }
 
-// readFiles returns the nearest choice for each setting, in the files from dir up
-// to the top of its repository. Outside a repository only dir's own file counts,
-// since whatever is above may be anybody's.
-func readFiles(dir string) (map[string]*choice, error) {
-	dir, err := filepath.Abs(dir)
+// readFiles returns each setting's choices in the files that apply to dir, nearest first.
+func readFiles(dir string) (map[string][]*choice, error) {
+	dir, err := tfconfig.RealDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	// Every path to a directory must find the same files, so links are resolved. That fails if
-	// a pull request deleted the directory, but its parents' files still apply.
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = resolved
+	paths, err := tfconfig.SettingsFiles(dir)
+	if err != nil {
+		return nil, fileError(err)
 	}
-	top, inRepository := tfconfig.Checkout(dir)
-	nearest := map[string]*choice{}
-	for ; ; dir = filepath.Dir(dir) {
-		choices, err := readFile(filepath.Join(dir, fileName))
+	all := map[string][]*choice{}
+	for _, path := range paths {
+		choices, err := readFile(path)
 		if err != nil {
 			return nil, err
 		}
 		for name, chosen := range choices {
-			nearest[name] = cmp.Or(nearest[name], chosen)
-		}
-		if dir == top || !inRepository {
-			return nearest, nil
+			chosen.inherited = filepath.Dir(path) != dir
+			all[name] = append(all[name], chosen)
 		}
 	}
+	return all, nil
+}
+
+// fileError makes a [*SettingError] of a fault that the user can mend by editing a file.
+func fileError(err error) error {
+	if syntax, ok := errors.AsType[*tfconfig.SyntaxError](err); ok {
+		place := fmt.Sprintf("%s:%d", syntax.File, syntax.Line)
+		return settingErrorf(place, `%s (the file is UTF-8 text, with lines such as store = "s3://bucket/prefix")`, syntax.Summary)
+	}
+	if _, ok := errors.AsType[*tfconfig.SkippedError](err); ok {
+		return &SettingError{Source: "reading settings", Err: err}
+	}
+	return fmt.Errorf("reading settings: %w", err)
 }
 
 // readFile checks every setting, so that any command reports a mistake in the file.
 func readFile(path string) (map[string]*choice, error) {
-	// Lstat, so that a broken link is an error and not a missing file.
-	if _, err := os.Lstat(path); errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
 	attributes, err := tfconfig.ReadSettings(path)
-	if syntax, ok := errors.AsType[*tfconfig.SyntaxError](err); ok {
-		place := fmt.Sprintf("%s:%d", path, syntax.Line)
-		return nil, settingErrorf(place, `%s (the file is UTF-8 text, with lines such as store = "s3://bucket/prefix")`, syntax.Summary)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("reading settings: %w", err)
+		return nil, fileError(err)
 	}
+	if root, ok := attributes[tfconfig.RootSetting]; ok && root.Value.Type() != cty.Bool {
+		return nil, settingErrorf(fmt.Sprintf("%s:%d", path, root.Line), "root must be true or false, without quotes")
+	}
+	delete(attributes, tfconfig.RootSetting)
 	choices := map[string]*choice{}
 	byLine := func(a, b string) int { return cmp.Compare(attributes[a].Line, attributes[b].Line) }
 	for _, name := range slices.SortedFunc(maps.Keys(attributes), byLine) {
@@ -108,12 +110,25 @@ func readFile(path string) (map[string]*choice, error) {
 	return choices, nil
 }
 
+// checkBackendFiles stops a file that would crash or hang both us and Terraform.
+func checkBackendFiles(dir string, files []string) error {
+	for _, path := range files {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		if err := tfconfig.CheckLimits(path); err != nil {
+			return &SettingError{Source: "the backend's settings", Err: err}
+		}
+	}
+	return nil
+}
+
 func settingForFile(name string) (settings.Setting, error) {
 	asVariable := strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(name, "-", "_")), "tfsafe_")
 	if reason := whyNotInFiles(asVariable); reason != "" {
 		return settings.Setting{}, fmt.Errorf("%s %s, so it cannot be in this file; give it to the command or program that needs it", name, reason)
 	}
-	var names []string
+	names := []string{tfconfig.RootSetting}
 	for _, s := range settings.All {
 		if s.Name == name {
 			return s, nil

@@ -31,7 +31,9 @@ func TestScripts(t *testing.T) {
 			env.Values[backendKey{}] = backend
 			env.Vars = append(os.Environ(), env.Vars...)
 			env.Setenv("TFSAFE_BINARY", binary)
-			env.Setenv("TFSAFE_STORE", env.WorkDir+"/store")
+			if _, err := os.Stat(env.WorkDir + "/.tfsafe.hcl"); err != nil { // a script with that file names its own store
+				env.Setenv("TFSAFE_STORE", env.WorkDir+"/store")
+			}
 			return os.WriteFile(env.WorkDir+"/backend.tf", []byte(backend.Block()), 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -19,8 +19,8 @@ type Setting struct {
 	Field Field
 	// PartOf is the switch of the probe that this setting belongs to.
 	PartOf string
-	// Guard marks a check. CI systems set a variable to nothing when its source is
-	// missing, and that must not turn a check off.
+	// Guard marks a setting whose variable may not be empty. CI systems set a variable to nothing when
+	// its source is missing, and that must not turn a check off, or choose another state or store.
 	Guard bool
 	// NotInFiles is empty if a file may hold the setting.
 	NotInFiles Reason

@@ -7,10 +7,13 @@ import (
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
+// Protect is the one setting whose values add up, from every place that gives some.
+const Protect = "protect"
+
 // All are the settings, in the order in which they are read: a probe's switch comes before the rest of it.
 var All = []Setting{
 	{
-		Name: "store", Group: Common,
+		Name: "store", Group: Common, Guard: true,
 		Help:  "`where` to keep records: a path, or a URL such as s3://BUCKET/PREFIX (default: as in .tfsafe.hcl, or your state directory)",
 		Field: text(func(t Target) *string { return t.Store }),
 	},
@@ -20,27 +23,27 @@ var All = []Setting{
 		Field: text(func(t Target) *string { return &t.Binary }),
 	},
 	{
-		Name: "workspace", Group: Common, NotInFiles: ChoosesState,
+		Name: "workspace", Group: Common, Guard: true, NotInFiles: ChoosesState,
 		Help:  "the workspace's `name` (default TF_WORKSPACE, or the selected one)",
 		Field: text(func(t Target) *string { return &t.Workspace }),
 	},
 	{
-		Name: "backend", Group: Backend, NotInFiles: ChoosesState,
+		Name: "backend", Group: Backend, Guard: true, NotInFiles: ChoosesState,
 		Help:  "use no checkout: the backend's `TYPE`, such as s3, with all its settings in --backend-config",
 		Field: text(func(t Target) *statelock.BackendType { return &t.Backend }),
 	},
 	{
-		Name: "backend_config", Group: Terraform, NotInFiles: ChoosesState,
+		Name: "backend_config", Group: Terraform, Guard: true, NotInFiles: ChoosesState,
 		Help:  "a backend setting, as `NAME=VALUE`, or a file of them, relative to --dir (repeatable)",
 		Field: backendConfig,
 	},
 	{
-		Name: "var", Group: Terraform, NotInFiles: ChoosesState,
+		Name: "var", Group: Terraform, Guard: true, NotInFiles: ChoosesState,
 		Help:  "set a variable, as `NAME=VALUE` (repeatable)",
 		Field: variables,
 	},
 	{
-		Name: "var_file", Group: Terraform, NotInFiles: ChoosesState,
+		Name: "var_file", Group: Terraform, Guard: true, NotInFiles: ChoosesState,
 		Help:  "read variables from a `file`, relative to --dir (repeatable)",
 		Field: texts(func(t Target) *[]string { return &t.VarFiles }),
 	},
@@ -90,12 +93,12 @@ var All = []Setting{
 		Field: single(Count, parseLimit, func(t Target) **int { return &t.Policy.MaxDestroy }),
 	},
 	{
-		Name: "protect", Group: Policy, Guard: true,
-		Help:  "refuse a plan that destroys, replaces or forgets this `address` (repeatable; * matches any text)",
+		Name: Protect, Group: Policy, Guard: true,
+		Help:  "refuse a plan that destroys, replaces or forgets this `address` (repeatable; adds to .tfsafe.hcl; * matches any text)",
 		Field: texts(func(t Target) *[]string { return &t.Policy.Protected }),
 	},
 	{
-		Name: "refuse_recreate", Group: Policy,
+		Name: "refuse_recreate", Group: Policy, Guard: true,
 		Help:  "refuse a plan that recreates what was deleted outside Terraform",
 		Field: boolean(func(t Target) *bool { return &t.Policy.RefuseRecreate }),
 	},

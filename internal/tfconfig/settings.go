@@ -1,7 +1,6 @@
 package tfconfig
 
 import (
-	"bytes"
 	"encoding/json"
 	"regexp"
 
@@ -35,12 +34,7 @@ func ReadSettings(path string) (map[string]Setting, error) {
 	if err != nil {
 		return nil, err
 	}
-	// HCL ends no line there, so a comment would swallow the settings after it.
-	if at := loneReturn.FindIndex(text); at != nil {
-		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
-		return nil, &SyntaxError{File: path, Line: line, Summary: "A line ends in CR alone; save the file with LF or CRLF"}
-	}
-	file, diags := ParseText(path, text)
+	file, diags := parseSettings(path, text)
 	if diags.HasErrors() {
 		return nil, syntaxError(path, diags)
 	}
@@ -51,13 +45,32 @@ func ReadSettings(path string) (map[string]Setting, error) {
 	return settings, nil
 }
 
+func parseSettings(path string, text []byte) (*hcl.File, hcl.Diagnostics) {
+	// HCL ends no line there, so a comment would swallow the settings after it.
+	if at := loneReturn.FindIndex(text); at != nil {
+		return nil, faultAt(lineAt(text, at[0]), "A line ends in CR alone; save the file with LF or CRLF")
+	}
+	if diags := checkLimits(path, text); diags.HasErrors() {
+		return nil, diags
+	}
+	file, diags := ParseText(path, text)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	if native, ok := file.Body.(*hclsyntax.Body); ok {
+		diags = hclsyntax.VisitAll(native, refuseComputation)
+	}
+	return file, diags
+}
+
+const notConstant = "Not a constant; put text in double quotes"
+
 func constants(body hcl.Body) (map[string]Setting, hcl.Diagnostics) {
 	settings := map[string]Setting{}
 	if native, ok := body.(*hclsyntax.Body); ok {
 		for _, block := range native.Blocks {
 			if _, repeated := settings[block.Type]; repeated || len(block.Labels) > 0 || native.Attributes[block.Type] != nil {
-				const summary = "Unexpected block; write each setting as NAME = VALUE"
-				return nil, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Subject: &block.TypeRange}}
+				return nil, faultAt(block.TypeRange.Start.Line, "Unexpected block; write each setting as NAME = VALUE")
 			}
 			inner, diags := constants(block.Body)
 			if diags.HasErrors() {
@@ -75,8 +88,7 @@ func constants(body hcl.Body) (map[string]Setting, hcl.Diagnostics) {
 	for name, attribute := range attributes {
 		value, valueDiags := attribute.Expr.Value(nil)
 		if valueDiags.HasErrors() {
-			const summary = "Not a constant; put text in double quotes"
-			diags = diags.Append(&hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Subject: &attribute.Range})
+			diags = diags.Extend(faultAt(attribute.Range.Start.Line, notConstant))
 		}
 		settings[name] = Setting{value, attribute.Range.Start.Line}
 	}
@@ -85,6 +97,9 @@ func constants(body hcl.Body) (map[string]Setting, hcl.Diagnostics) {
 
 // ParseConstant parses an expression such as ["a", "b"] or {key = "value"}.
 func ParseConstant(text string) (cty.Value, bool) {
+	if checkLimits("", []byte(text)).HasErrors() {
+		return cty.NilVal, false
+	}
 	expression, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
 	if diags.HasErrors() {
 		return cty.NilVal, false

@@ -44,7 +44,7 @@ func SettingsFiles(dir string) ([]string, error) {
 		if err == nil && (isProjects || isTrusted(file, dir)) {
 			files = append(files, path)
 		} else if err != nil && isProjects && !errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("reading settings: %w", err)
+			return nil, err
 		}
 		if at == top {
 			return files, nil

@@ -71,7 +71,7 @@ func TestBeneathTerragrunt(t *testing.T) {
 	// The store comes from the top of the repository. Nothing is fetched or reported.
 	l.Write(".git/HEAD", "")
 	l.Write(".tfsafe.hcl", fmt.Sprintf("store = %q", l.store))
-	l = l.with("TFSAFE_STORE=", "TG_TF_PATH="+l.dropIn, "TG_NON_INTERACTIVE=true", "TG_NO_COLOR=true", "TG_WORKING_DIR="+l.Path("live"),
+	l = l.withoutStore().with("TG_TF_PATH="+l.dropIn, "TG_NON_INTERACTIVE=true", "TG_NO_COLOR=true", "TG_WORKING_DIR="+l.Path("live"),
 		"TG_NO_AUTO_PROVIDER_CACHE_DIR=true", "TG_TELEMETRY_TRACE_EXPORTER=none", "TG_TELEMETRY_METRIC_EXPORTER=none", "HOME="+t.TempDir())
 	l.Write("live/vpc/terragrunt.hcl", "")
 	l.Write("live/vpc/main.tf", vpc.Block()+`

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,12 @@ func (l *lab) with(env ...string) *lab {
 	other := *l
 	other.env = append(append([]string{}, l.env...), env...)
 	return &other
+}
+
+func (l *lab) withoutStore() *lab {
+	other := l.with()
+	other.env = slices.DeleteFunc(other.env, func(entry string) bool { return strings.HasPrefix(entry, "TFSAFE_STORE=") })
+	return other
 }
 
 func (l *lab) command(program string, args ...string) *exec.Cmd {

@@ -167,9 +167,9 @@ func TestFailuresExitOneAndGoToStderr(t *testing.T) {
 
 func TestARemoteStateWithThePrivateStoreIsWarnedOf(t *testing.T) {
 	l := newLab(t, "")
-	wantText(t, l.with("TFSAFE_STORE=").tf(0, "plan", "-json").stderr, "WARNING: This state is remote")
+	wantText(t, l.withoutStore().tf(0, "plan", "-json").stderr, "WARNING: This state is remote")
 	l.Write(".tfsafe.hcl", fmt.Sprintf("store = %q", l.store))
-	wantNoText(t, l.with("TFSAFE_STORE=").tf(0, "plan", "-json").stderr, "WARNING")
+	wantNoText(t, l.withoutStore().tf(0, "plan", "-json").stderr, "WARNING")
 }
 
 func TestAnApplyThatCouldNotSaveIsNeverComplete(t *testing.T) {
