@@ -54,7 +54,9 @@ type Write struct {
 	// Doubt says why the Kind is Unknown, in sentences.
 	Doubt      string
 	Incomplete []string
-	Outputs    map[string]json.RawMessage
+	// AlreadyExists are the addresses whose create failed because the object is there already.
+	AlreadyExists []string
+	Outputs       map[string]json.RawMessage
 }
 
 // A Hold is a reason to stop further applies.
@@ -71,7 +73,7 @@ var notSaved = Hold{ledger.StateNotSaved, "could not save its state"}
 
 // Apply judges an apply that has exited.
 func (f *Fold) Apply(facts Facts) Write {
-	a := Write{Ending: f.ending(facts.Exit, f.closed()), Incomplete: f.incomplete()}
+	a := Write{Ending: f.ending(facts.Exit, f.closed()), Incomplete: f.incomplete(), AlreadyExists: f.alreadyExisting()}
 	unsaved := f.ReportsUnsavedState() || facts.ErroredState
 	lost := facts.LostLock || f.reportsLostLock()
 	if !unsaved && f.neverStarted(a.Ending) {

@@ -134,7 +134,7 @@ func (f *Fold) addDiagnostic(m *tfmsg.Message) {
 		f.saveFailed = f.saveFailed || d.Address == "" && slices.Contains(saveFailures, d.Summary)
 		f.halted = f.halted || d.Address == "" && d.Summary == "execution halted"
 		if w := f.work[m.Exact.Address]; w != nil {
-			w.answer(d)
+			w.failure = max(w.failure, classify(strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")))
 		}
 	case d.Lock.Releasing:
 		f.releasing = d.Lock

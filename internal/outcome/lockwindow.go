@@ -33,7 +33,7 @@ func (t *LockWindow) add(m *tfmsg.Message) {
 		}
 		t.inFlight[m.Exact.Address] = t.Starts
 	case tfmsg.TypeApplyComplete, tfmsg.TypeRefreshComplete, tfmsg.TypeApplyErrored,
-		tfmsg.TypeActionComplete, tfmsg.TypeActionErrored:
+		tfmsg.TypeActionComplete, tfmsg.TypeActionErrored, "action_fail": // the last is from Terraform 1.16
 		delete(t.inFlight, m.Exact.Address)
 	case tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeDrift, tfmsg.TypeApplyProgress, tfmsg.TypeActionProgress:
 	case tfmsg.TypeChangeSummary:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +19,8 @@ type work struct {
 	completed bool
 	deleted   bool
 	// These are about the create, if there was one.
-	creating, errored, made, refused, cutOff bool
+	creating, errored, made bool
+	failure                 createError
 }
 
 // ChangesObject reports whether a message is about work that changes something.
@@ -55,27 +55,15 @@ func (f *Fold) addWork(m *tfmsg.Message) {
 	}
 }
 
-// noAnswer matches errors that leave open whether the request took effect: the
-// plugin died, the call was given up, or a server failed after taking it.
-var noAnswer = regexp.MustCompile(`(?i)plugin (did not respond|error)|provider (produced|returned)|cancell?ed|interrupted|` +
-	`deadline exceeded|timed? ?out\b[^_]|(timeout|timed out)$|connection (reset|closed|lost)|broken pipe|\bEOF\b|` +
-	`(status ?(code)?|error|HTTP)[:= ]+50[024]\b|bad gateway|internal ?(server ?)?(error|failure)`)
-
-func (w *work) answer(d *tfmsg.Diagnostic) {
-	if noAnswer.MatchString(d.Summary + ": " + d.Detail) {
-		w.cutOff = true
-	} else {
-		w.refused = true
-	}
-}
-
 // unanswered lists the creates that began, and neither made an object nor were definitely refused.
+// It leaves out the types that have no object besides their entry in state.
 func (f *Fold) unanswered() (keys []string) {
 	for _, key := range slices.Sorted(maps.Keys(f.work)) {
 		w := f.work[key]
 		// A stop can halt a create between its announcement and its request. One that was sent always reports an end.
 		neverSent := f.halted && !w.errored
-		if w.creating && !w.made && !neverSent && (w.cutOff || !w.refused) && !f.closed() {
+		answered := w.made || w.failure == refused || w.failure == alreadyExists
+		if w.creating && !answered && !neverSent && !f.closed() && !tfstate.LivesInState(tfstate.Address(key).Type()) {
 			keys = append(keys, key)
 		}
 	}
@@ -95,10 +83,24 @@ func (f *Fold) unrecorded(state []byte) (addresses []string) {
 	for _, key := range keys {
 		w := f.work[key]
 		// If a replacement is created first and leaves nothing, the old entry stays, and that may be tainted too.
-		mayBeTheOld := !w.deleted && !deposed[key] && slices.ContainsFunc(f.changes, func(c Change) bool {
-			return c.Address == w.address && c.Action != tfmsg.Create
-		})
+		mayBeTheOld := f.keepsOldObject(w) && !deposed[key]
 		if !tainted[key] || mayBeTheOld {
+			addresses = append(addresses, w.address)
+		}
+	}
+	return addresses
+}
+
+// keepsOldObject reports whether w is a replacement that has not destroyed what it replaces.
+func (f *Fold) keepsOldObject(w *work) bool {
+	return !w.deleted && slices.ContainsFunc(f.changes, func(c Change) bool { return c.Address == w.address && c.Action != tfmsg.Create })
+}
+
+// alreadyExisting leaves out a replacement that is created first, since the name may be taken by its own old object.
+func (f *Fold) alreadyExisting() (addresses []string) {
+	for _, key := range slices.Sorted(maps.Keys(f.work)) {
+		w := f.work[key]
+		if w.creating && !w.made && w.failure == alreadyExists && !f.keepsOldObject(w) {
 			addresses = append(addresses, w.address)
 		}
 	}
