@@ -85,6 +85,7 @@ func (p *Probes) addTo(ctx context.Context, w *Wiring, getenv access.Environment
 			Suggested: "probe_command",
 		}
 	}
+	detectsOrigin := w.Options.Origin == nil
 	probes := slices.Clone(w.Options.Probes)
 	for _, r := range p.remotes() {
 		if !r.on {
@@ -107,5 +108,8 @@ func (p *Probes) addTo(ctx context.Context, w *Wiring, getenv access.Environment
 		probes = append(probes, liveness.CommandProbe(program))
 	}
 	w.Options.Probes = probes
+	if detectsOrigin {
+		recordInstance(ctx, w, getenv)
+	}
 	return nil
 }

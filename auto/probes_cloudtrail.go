@@ -16,9 +16,9 @@ import (
 
 const sessionTimeout = 10 * time.Second
 
-// openCloudTrail also sets w.Trail and, unless w has an origin already, one that names our AWS session.
 var errNoRegion = errors.New("there is no AWS region; set AWS_REGION, turn this probe off, or name a region to search")
 
+// openCloudTrail also sets w.Trail and, unless w has an origin already, one that names our AWS session.
 func (p *Probes) openCloudTrail(ctx context.Context, w *Wiring, getenv access.Environment) (liveness.Probe, error) {
 	cfg, err := access.AWS(ctx, getenv)
 	if err != nil {

@@ -30,8 +30,9 @@ type CheckOptions struct {
 // fails, panics or overruns its timeout counts as [Unknown]. opts may be nil.
 //
 // Any sign of life makes the verdict [Alive]. A sign does not count if it is dated before
-// the holder's proven end, or if it shows only that the container around a dead process
-// still runs. With no sign of life, any proof of death makes the verdict [Dead].
+// the holder's proven end, if it shows only that something around a dead holder still runs,
+// or if it is a container whose machine is gone. With no sign of life, any proof of death makes
+// the verdict [Dead].
 func Check(ctx context.Context, holder Holder, probes []Probe, opts *CheckOptions) Report {
 	timeout := cmp.Or(cmp.Or(opts, &CheckOptions{}).Timeout, DefaultTimeout)
 	evidence := make([]Evidence, len(probes))
@@ -84,7 +85,7 @@ func sanitize(e Evidence, index int) Evidence {
 	if e.Verdict != Alive && e.Verdict != Dead {
 		e.Verdict = Unknown
 	}
-	if e.Subject != Process && e.Subject != Container {
+	if e.Subject != Process && e.Subject != Container && e.Subject != Machine {
 		e.Subject = Activity
 	}
 	e.Probe = cmp.Or(plain.Line(e.Probe), fmt.Sprintf("probe %d", index+1))
@@ -112,7 +113,7 @@ func overrules(death, life Evidence) bool {
 	switch {
 	case death.Verdict != Dead, life.Subject == Process && death.Subject != Process:
 		return false
-	case death.Subject == Process && life.Subject == Container:
+	case death.Subject != Activity && life.Subject != Activity && death.Subject != life.Subject:
 		return true
 	case life.At.IsZero():
 		return false

@@ -35,6 +35,7 @@ func TestWeighing(t *testing.T) {
 		processEnded = saw(liveness.Dead, liveness.Process, 10*time.Minute)
 		jobRuns      = saw(liveness.Alive, liveness.Container, 0)
 		jobEnded     = saw(liveness.Dead, liveness.Container, 10*time.Minute)
+		machineGone  = saw(liveness.Dead, liveness.Machine, 0)
 		heartbeat    = saw(liveness.Alive, liveness.Activity, 0)
 		earlierCall  = saw(liveness.Alive, liveness.Activity, 11*time.Minute)
 		lastCall     = saw(liveness.Alive, liveness.Activity, 10*time.Minute)
@@ -55,6 +56,10 @@ func TestWeighing(t *testing.T) {
 		{"a container outlives its process", probes{jobRuns, processGone}, liveness.Dead},
 		{"a process outlives its job", probes{processRuns, jobEnded}, liveness.Alive},
 		{"a job ends after its process was seen", probes{saw(liveness.Alive, liveness.Process, time.Hour), jobEnded}, liveness.Alive},
+		{"a pod is still listed on a machine that is gone", probes{jobRuns, machineGone}, liveness.Dead},
+		{"a process outlives its machine", probes{processRuns, machineGone}, liveness.Alive},
+		{"a heartbeat after the machine's end", probes{heartbeat, machineGone}, liveness.Alive},
+		{"a machine outlives its job", probes{saw(liveness.Alive, liveness.Machine, 0), jobEnded}, liveness.Dead},
 		{"process probes disagree", probes{processRuns, processGone}, liveness.Alive},
 		{"container probes disagree", probes{jobRuns, jobEnded}, liveness.Alive},
 		{"an unranked death and a running job", probes{saw(liveness.Dead, "", 0), jobRuns}, liveness.Alive},

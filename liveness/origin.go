@@ -3,18 +3,22 @@ package liveness
 import (
 	"cmp"
 	"net/url"
+	"os"
+	"regexp"
 	"strconv"
+	"strings"
 )
 
 // An Origin says where a run executes, so that people and probes can find it.
 // Every part is optional, and none is secret.
 //
-// Probes trust it: when the job or container named here is destroyed, they call the run
+// Probes trust it: when the job, container or instance named here is destroyed, they call the run
 // [Dead]. So never name one that Terraform could outlive.
 type Origin struct {
-	Job   *Job          `json:"job,omitempty"`
-	Pod   *Pod          `json:"pod,omitempty"`
-	Cloud *CloudSession `json:"cloud,omitempty"`
+	Job      *Job          `json:"job,omitempty"`
+	Pod      *Pod          `json:"pod,omitempty"`
+	Cloud    *CloudSession `json:"cloud,omitempty"`
+	Instance *Instance     `json:"instance,omitempty"`
 }
 
 // A CISystem is a CI service that has a probe.
@@ -54,6 +58,14 @@ type Pod struct {
 	Container string `json:"container,omitempty"`
 }
 
+// An Instance is an EC2 instance.
+type Instance struct {
+	ID string `json:"id"`
+	// Region and Account are empty if the metadata service was not asked, or did not answer.
+	Region  string `json:"region,omitempty"`
+	Account string `json:"account,omitempty"`
+}
+
 // A CloudSession is the identity under which a run's providers call the cloud. Sessions
 // are often shared, so it only says where in the cloud's audit log to look first. A run's
 // calls are recognised by its [UserAgent].
@@ -70,9 +82,10 @@ type CloudSession struct {
 // CircleCI or Jenkins; TFSAFE_ORIGIN_URL supplies or replaces its URL. The pod
 // comes from TFSAFE_POD_NAMESPACE, TFSAFE_POD_NAME, TFSAFE_POD_UID and
 // TFSAFE_POD_CONTAINER, which the pod's spec must set. The cloud session comes
-// from AWS_ROLE_SESSION_NAME, and AWS_REGION or AWS_DEFAULT_REGION.
+// from AWS_ROLE_SESSION_NAME, and AWS_REGION or AWS_DEFAULT_REGION. The
+// instance's ID comes from the firmware, on Linux on EC2's Nitro system.
 func DetectOrigin(getenv func(string) string) Origin {
-	return Origin{Job: detectJob(getenv), Pod: detectPod(getenv), Cloud: detectCloud(getenv)}
+	return Origin{Job: detectJob(getenv), Pod: detectPod(getenv), Cloud: detectCloud(getenv), Instance: detectInstance(assetTagFile)}
 }
 
 // UserAgent returns the tag that a run adds to its providers' requests.
@@ -143,6 +156,20 @@ func detectCloud(getenv func(string) string) *CloudSession {
 		User:   getenv("AWS_ROLE_SESSION_NAME"),
 		Region: cmp.Or(getenv("AWS_REGION"), getenv("AWS_DEFAULT_REGION")),
 	})
+}
+
+// assetTagFile can be read by any user, and in a container too.
+const assetTagFile = "/sys/devices/virtual/dmi/id/board_asset_tag"
+
+var instanceID = regexp.MustCompile(`^i-[0-9a-f]{17}$`)
+
+func detectInstance(file string) *Instance {
+	tag, _ := os.ReadFile(file) // most machines have none
+	id := strings.TrimSpace(string(tag))
+	if !instanceID.MatchString(id) {
+		return nil
+	}
+	return &Instance{ID: id}
 }
 
 // webAddress returns an http or https URL without its credentials, or else "".

@@ -56,7 +56,9 @@ func TestDetectOrigin(t *testing.T) {
 			},
 		},
 	} {
-		if diff := cmp.Diff(c.want, liveness.DetectOrigin(func(name string) string { return c.env[name] })); diff != "" {
+		got := liveness.DetectOrigin(func(name string) string { return c.env[name] })
+		got.Instance = nil // the tests may run on one
+		if diff := cmp.Diff(c.want, got); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}

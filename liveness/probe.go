@@ -42,9 +42,12 @@ const (
 	// Activity is something that the holder did, such as a cloud API call.
 	// It is the default.
 	Activity Subject = "activity"
-	// Container is the job, pod or machine around the holder. A container
+	// Container is the job or pod around the holder. A container
 	// can outlive the Terraform process inside it.
 	Container Subject = "container"
+	// Machine is the computer that the holder runs on. A job or a pod
+	// can be reported as running long after its machine is gone.
+	Machine Subject = "machine"
 	// Process is the Terraform process itself.
 	Process Subject = "process"
 )
