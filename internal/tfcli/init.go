@@ -131,20 +131,24 @@ func (c *CLI) init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) 
 	if err := c.load(args.Backend.Files); err != nil {
 		return Exit{}, fmt.Errorf("reading the backend's settings: %w", err)
 	}
-	// Settings may be secrets, so they travel in the environment, not on the
-	// command line. Files go the same way, first, so that settings win.
-	extra := c.env["TF_CLI_ARGS_init"]
-	for _, file := range args.Backend.Files {
-		extra += " " + plain.Word("-backend-config="+file)
-	}
-	for _, name := range slices.Sorted(maps.Keys(args.Backend.Values)) {
-		extra += " " + plain.Word("-backend-config="+name+"="+args.Backend.Values[name])
-	}
 	cmd := command{
-		name: "init", needsVersion: true, env: map[string]string{"TF_CLI_ARGS_init": extra},
+		name: "init", needsVersion: true, env: map[string]string{"TF_CLI_ARGS_init": c.initArgs(args.Backend)},
 		secrets: c.backendSecrets(args.Backend.Values, args.Backend.Files),
 	}
 	return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
 		return tf.Init(ctx, tfexec.Upgrade(args.Upgrade), tfexec.Reconfigure(args.Reconfigure), tfexec.Get(c.ownDataDir == ""))
 	})
+}
+
+// initArgs returns TF_CLI_ARGS_init with these settings. They may be secrets, so they travel in
+// the environment, not on the command line. Files go the same way, first, so that values win.
+func (c *CLI) initArgs(settings BackendSettings) string {
+	args := c.env["TF_CLI_ARGS_init"]
+	for _, file := range settings.Files {
+		args += " " + plain.Word("-backend-config="+file)
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings.Values)) {
+		args += " " + plain.Word("-backend-config="+name+"="+settings.Values[name])
+	}
+	return args
 }

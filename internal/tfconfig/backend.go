@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 )
@@ -102,5 +103,19 @@ func newBackendBlock(block *hcl.Block) *BackendBlock {
 		}
 		b.Arguments[name] = argument
 	}
+	if native, ok := block.Body.(*hclsyntax.Body); ok {
+		for _, nested := range native.Blocks {
+			b.Arguments[nested.Type] = nestedArgument(nested)
+		}
+	}
 	return b
+}
+
+// nestedArgument makes an object of a block, such as the kubernetes backend's exec.
+func nestedArgument(block *hclsyntax.Block) Argument {
+	settings, diags := constants(&hclsyntax.Body{Blocks: hclsyntax.Blocks{block}})
+	if diags.HasErrors() {
+		return Argument{Value: cty.DynamicVal, Computed: true, Line: block.TypeRange.Start.Line}
+	}
+	return Argument{Value: settings[block.Type].Value, Line: block.TypeRange.Start.Line}
 }

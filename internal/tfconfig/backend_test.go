@@ -64,6 +64,7 @@ func TestBackendArguments(t *testing.T) {
 	got, err := ReadBackendBlock(files, true)
 	want := &BackendBlock{Type: "s3", File: files[0], Line: 2, Arguments: map[string]Argument{
 		"key": {Computed: true, Line: 3}, "use_lockfile": {Text: "true", Line: 4}, "profile": {Line: 5}, "endpoints": {Line: 6},
+		"assume_role": {Line: 7},
 	}}
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(cty.Value{})); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)

@@ -57,7 +57,9 @@ func TestSettingsNameTheStateThatACheckoutDoes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			checkWithoutCheckout(t, newCheckout(t, start(t)))
+			c := newCheckout(t, start(t))
+			checkWithoutCheckout(t, c)
+			checkWithoutInit(t, c)
 		})
 	}
 }
