@@ -24,6 +24,7 @@ const (
 // needs positive evidence, and no sign of a retry or of a request that was accepted.
 func classify(text string) createError {
 	text = urls().ReplaceAllString(text, "URL")
+	text = upsert().ReplaceAllString(text, "creating")
 	text = names().ReplaceAllString(text, "$1")
 	// Errors are wrapped outermost first. What follows a status is the server's
 	// explanation, which may well speak of a timeout or of waiting.
@@ -53,11 +54,14 @@ const statusPrefix = `(?:\b(?:status ?(?:code)?|code|error|HTTP|got)"?[:= ]+|URL
 var (
 	// These hold the user's own words, which are no evidence. A name is one word in brackets or quotes.
 	urls  = tfstate.Compile(`"?https?://[^\s"\]]*[^\s"\]:]"?`)
-	names = tfstate.Compile(` \([\w./:-]+\)|(\w )"[\w./:@-]+"`)
+	names = tfstate.Compile(` \(\d*[A-Za-z][\w./:-]*\)|(\w )"[\w./:@-]+"`)
+	// upsert is the create itself, though it sounds like a later step.
+	upsert = anyOf(`creating(/| or )updating`)
 
 	clientError = anyOf(
 		statusPrefix+`4(0[0-79]|[1-5]\d)\b`, // 408 is a timeout, and 499 a cancellation
 		`\b4\d\d (bad request|unauthorized|payment required|forbidden|not found|conflict|unprocessable|too many)`,
+		`[(\[]4(0[0-79]|[1-2]\d)[)\]]|\bClientException\b`,
 	)
 	rejected = anyOf(
 		`invalid|validat(ion|ing)|malformed|syntax error|compilation error|unsupported|not supported|unrecognized`,
@@ -72,12 +76,12 @@ var (
 
 	// accepted matches a request that succeeded, or that a server or a plugin failed after taking.
 	accepted = anyOf(
-		statusPrefix+`[25]\d\d\b`,
+		statusPrefix+`[25]\d\d\b`, `[(\[]5\d\d[)\]]`,
 		`\b(5\d\d (internal|bad gateway|service unav|gateway time)|20\d (OK|created|accepted))`,
 		`\b(after|post)[ -](creat|apply|install)|\b(was|been|successfully) created`,
 		`plugin (did not respond|error)|provider (produced|returned)`,
 		`deseriali[sz]|unmarshal|unparsed|invalid character|conversion error|\bdecod(e|ing) (the )?response`,
-		`provisioning ?(error|failed|state)|work request|(unexpected|failed) state|failed to reach`,
+		`provisioning ?(error|failed|state)|work request|\boperation (\S+ )?failed|(unexpected|failed) state|failed to reach`,
 		`\b(GET|PATCH|DELETE) URL`, `cannot (get|list|watch|patch|update) resource`,
 		// A create that is refused because of a parent says so in a wrapper. Alone, this is a read of the new object.
 		`^\w+\.NotFound`,
@@ -86,7 +90,7 @@ var (
 	// laterStep matches what providers do once the create itself has been accepted.
 	laterStep = anyOf(
 		`\b(wait(ing|er)?|poll(ing)?|read(ing)?|retriev(e|ing)|refreshing|describing|listing|query(ing)?)\b`,
-		`(^|[^/])\b(setting|updating|modifying|tagging|(to|could not|cannot) (set|update|patch))\b`,
+		`\b(setting|updating|modifying|tagging|(to|could not|cannot) (set|update|patch))\b`,
 		`(?-i:(: |\.|#)(Get|Describe|List|Tag|WaitFor)([A-Z(]|\b))`,
 	)
 	// cutOff matches a call that was given up, or that lost its answer.
