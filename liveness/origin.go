@@ -2,11 +2,12 @@ package liveness
 
 import (
 	"cmp"
-	"net/url"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/redact"
 )
 
 // An Origin says where a run executes, so that people and probes can find it.
@@ -106,14 +107,14 @@ func detectJob(getenv func(string) string) *Job {
 	default:
 		job.URL = cmp.Or(getenv("CIRCLE_BUILD_URL"), getenv("BUILD_URL"), getenv("CI_JOB_URL"))
 	}
-	job.URL = cmp.Or(webAddress(getenv("TFSAFE_ORIGIN_URL")), webAddress(job.URL))
+	job.URL = cmp.Or(redact.Link(getenv("TFSAFE_ORIGIN_URL")), redact.Link(job.URL))
 	return unlessZero(job)
 }
 
 func gitHubJob(getenv func(string) string) Job {
 	job := Job{
 		System:            GitHubActions,
-		Server:            webAddress(cmp.Or(getenv("GITHUB_SERVER_URL"), "https://github.com")),
+		Server:            redact.Link(cmp.Or(getenv("GITHUB_SERVER_URL"), "https://github.com")),
 		Project:           getenv("GITHUB_REPOSITORY"),
 		ID:                number(getenv("GITHUB_RUN_ID")),
 		Attempt:           number(getenv("GITHUB_RUN_ATTEMPT")),
@@ -131,7 +132,7 @@ func gitLabJob(getenv func(string) string) Job {
 	return Job{
 		URL:     getenv("CI_JOB_URL"),
 		System:  GitLabCI,
-		Server:  webAddress(getenv("CI_SERVER_URL")),
+		Server:  redact.Link(getenv("CI_SERVER_URL")),
 		Project: getenv("CI_PROJECT_ID"),
 		ID:      number(getenv("CI_JOB_ID")),
 		Runner:  getenv("CI_RUNNER_DESCRIPTION"),
@@ -170,16 +171,6 @@ func detectInstance(file string) *Instance {
 		return nil
 	}
 	return &Instance{ID: id}
-}
-
-// webAddress returns an http or https URL without its credentials, or else "".
-func webAddress(text string) string {
-	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return ""
-	}
-	u.User = nil
-	return u.String()
 }
 
 // number returns 0 for anything but a number, and probes treat 0 as not recorded.

@@ -41,7 +41,8 @@ func (e *ending) withholdOutput() {
 	}
 	tf := e.Error.Terraform
 	whole := tf.err().Error()
-	tf.Stderr, tf.Diagnostics = "", slices.Clone(tf.Diagnostics)
+	tf.Stderr = ""
+	tf.Diagnostics = slices.Clone(tf.Diagnostics)
 	for i := range tf.Diagnostics {
 		tf.Diagnostics[i].Detail = ""
 	}

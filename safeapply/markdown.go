@@ -25,7 +25,7 @@ type MarkdownOptions struct {
 // fit is cut, the diff first, and the text then says so. Secrets are hidden as in
 // [Plan.Diff], and it works where that does. opts may be nil.
 func (p *Plan) Markdown(ctx context.Context, opts *MarkdownOptions) (string, error) {
-	secrets, err := p.secrets(ctx)
+	err := p.learnSecrets(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -36,7 +36,7 @@ func (p *Plan) Markdown(ctx context.Context, opts *MarkdownOptions) (string, err
 			return "", err
 		}
 	}
-	return renderMarkdown(&p.manifest, diff, secrets.Address, *cmp.Or(opts, &MarkdownOptions{}))
+	return renderMarkdown(&p.manifest, diff, p.tf.KnownSecrets().Address, *cmp.Or(opts, &MarkdownOptions{}))
 }
 
 const cutNotice = "\n**Cut to fit.** Review the whole plan before approving it.\n"

@@ -6,11 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/manifest"
-	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -48,8 +46,7 @@ type Plan struct {
 	// A closure, so that printing a Plan cannot show the secrets in its bytes.
 	bytes func() []byte
 	// tf can render the plan. It is nil until a Runner has seen it.
-	tf       *tfcli.CLI
-	redactor *atomic.Pointer[redact.Redactor]
+	tf *tfcli.CLI
 	// private marks a plan that only the Run that made it may apply.
 	private bool
 }
@@ -60,7 +57,7 @@ func newPlan(m manifest.Manifest, path string, data []byte) *Plan {
 		Summary: summaryOf(m.Summary),
 		Commit:  m.Commit, Uncommitted: m.Uncommitted != "",
 
-		manifest: m, path: path, bytes: func() []byte { return data }, redactor: new(atomic.Pointer[redact.Redactor]),
+		manifest: m, path: path, bytes: func() []byte { return data },
 	}
 	for _, f := range m.Files {
 		p.Bind = append(p.Bind, f.Path)

@@ -167,7 +167,6 @@ func (rn *run) showDiff(ctx context.Context, plan *Plan) error {
 	if !rn.runner.opts.ShowDiff || !plan.Summary.HasChanges {
 		return nil
 	}
-	// This run has the variables, so it need not look for secrets in the plan.
 	diff, err := show(ctx, plan, (*tfcli.CLI).ShowText)
 	if err == nil {
 		rn.out.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})

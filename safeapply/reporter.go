@@ -102,7 +102,10 @@ func (p *reporter) print(text string) {
 
 func (p *reporter) publish(e Event) {
 	p.sent++
-	e.RunID, e.State, e.Seq, e.Phase = p.runID, p.state, p.sent, p.phase
+	e.RunID = p.runID
+	e.State = p.state
+	e.Seq = p.sent
+	e.Phase = p.phase
 	if p.events == nil && p.log == nil && !p.keepsLog {
 		return
 	}
@@ -185,7 +188,8 @@ func (p *reporter) introduce(kind EventType, format string, args ...any) {
 }
 
 func inOurWords(e Event, text string) Event {
-	e.Time, e.Message = time.Now(), "tfsafe: "+plain.Line(text)
+	e.Time = time.Now()
+	e.Message = "tfsafe: " + plain.Line(text)
 	return e
 }
 

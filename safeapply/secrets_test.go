@@ -44,6 +44,11 @@ func TestSecretsStayMaskedHoweverTerraformPrintsThem(t *testing.T) {
 	c := newSite(t).checkout(`
 variable "password" { sensitive = true }
 variable "phrase" { sensitive = true }
+variable "pin" { sensitive = true }
+variable "fallback" {
+  sensitive = true
+  default   = "hunter-default"
+}
 variable "users" {
   sensitive = true
   type      = map(object({ token = string }))
@@ -52,7 +57,7 @@ locals {
   password = nonsensitive(var.password)
 }
 resource "terraform_data" "a" {
-  input = [local.password, jsonencode(local.password), nonsensitive(var.users)["ci"].token]
+  input = [local.password, jsonencode(local.password), nonsensitive(var.users)["ci"].token, nonsensitive(var.pin), nonsensitive(var.fallback)]
   provisioner "local-exec" {
     command = "printenv SSH_PRIVATE_KEY GOOGLE_CREDENTIALS # ${local.password} ${nonsensitive(var.phrase)}"
   }
@@ -64,7 +69,7 @@ output "basic" { value = base64encode("user:${local.password}") }
 output "leaf" { value = [nonsensitive(var.users)["ci"].token] }
 output "project" { value = "my-project" }`)
 	c.Write("users.auto.tfvars", `users = { ci = { token = "hunter-leaf" } }`)
-	c.Write("given.tfvars", `phrase = "hunter in a file"`)
+	c.Write("given.tfvars", "phrase = \"hunter in a file\"\npin = \"zq7xw\"")
 	key := "-----BEGIN PRIVATE KEY-----\nMIIEvQhunterBADANBgkq\nBKcwggSjhunterAAoIBAQ\n-----END PRIVATE KEY-----\n"
 	result := c.run(safeapply.Options{
 		ShowDiff: true, VarFiles: []string{"given.tfvars"}, Vars: map[string]string{"password": `a&b"c\d<é>/%{hunter`},
@@ -76,6 +81,7 @@ output "project" { value = "my-project" }`)
 	said := c.everythingSaid(result) + contentsOf(c.site.storeDir)
 	wantText(t, said, "will be created", "(local-exec): (redacted)", "(local-exec): {", "-----END PRIVATE KEY-----")
 	wantNoText(t, said, telltale)
+	wantNoText(t, said, "zq7xw")
 	if names := slices.Collect(maps.Keys(result.Outputs)); !slices.Equal(names, []string{"project"}) {
 		t.Errorf("outputs = %q", names)
 	}
@@ -106,7 +112,55 @@ func TestATypoInABackendFileIsNotQuotedBack(t *testing.T) {
 	}
 }
 
-// The store's journal keeps the exact address, which recovery must match with state.
+// terraform_data copies its input to its output, which Terraform does not count as sensitive.
+func TestSecretsThatOnlyTheStateOrThePlanKnowsAreMasked(t *testing.T) {
+	block, env := testlab.ObjectProvider(t, "random")
+	config := block + `
+resource "random_password" "a" {
+  length  = 20
+  special = false
+}
+resource "terraform_data" "a" { input = { list = [random_password.a.result] } }
+output "copy" { value = terraform_data.a.output }
+output "open" { value = "in the open" }
+`
+	s := newSite(t)
+	c := s.localCheckout(s.backend.Block() + config)
+	opts := safeapply.Options{ShowDiff: true, Env: env}
+	first := c.run(opts)
+	if names := slices.Collect(maps.Keys(first.Outputs)); !slices.Equal(names, []string{"open"}) {
+		t.Errorf("outputs = %q", names)
+	}
+	outputs, err := c.runner(opts).Outputs(t.Context(), &safeapply.OutputsOptions{Sensitive: true})
+	must(t, err)
+	var copied struct{ List []string }
+	must(t, json.Unmarshal(outputs["copy"].Value, &copied))
+	if !outputs["copy"].Sensitive {
+		t.Error("the copy is not sensitive")
+	}
+
+	c.Write("more.tf", `
+variable "given" { sensitive = true }
+resource "terraform_data" "b" {
+  for_each = toset(terraform_data.a.output.list)
+  input    = each.key
+}
+resource "lab_object" "a" {
+  depends_on  = [terraform_data.b]
+  password    = "hunter-literal"
+  fail_before = "400 Bad Request: ${terraform_data.a.output.list[0]} hunter-literal ${nonsensitive(var.given)}"
+}`)
+	planner := opts
+	planner.Vars = map[string]string{"given": "hunter-given"}
+	plan := c.savedPlan(planner)
+	failed, err := c.runner(opts).Apply(t.Context(), plan)
+	wantText(t, fmt.Sprint(err), "400 Bad Request: (redacted) (redacted) (redacted)")
+	said := c.everythingSaid(first, plan, failed, err) + contentsOf(c.site.storeDir)
+	wantText(t, said, `terraform_data.b["(redacted)"] will be created`)
+	wantNoText(t, said, telltale)
+	wantNoText(t, said, copied.List[0])
+}
+
 func TestASecretInAnInstanceKeyIsMaskedAndTheRestOfTheAddressIsNot(t *testing.T) {
 	c := newSite(t).checkout(`
 variable "password" { sensitive = true }
@@ -120,7 +174,7 @@ resource "terraform_data" "postgres" {
 		t.Fatal("the provisioner did not fail")
 	}
 	c.Write("mended", "")
-	wantNoText(t, c.everythingSaid(failed, err, c.run(opts)), telltale)
+	wantNoText(t, c.everythingSaid(failed, err, c.run(opts))+contentsOf(c.site.storeDir), telltale)
 	if e := c.awaitEvent(safeapply.EventResourceStarted); e.Address != `terraform_data.postgres["(redacted)"]` {
 		t.Errorf("address = %s", e.Address)
 	}

@@ -6,8 +6,6 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
-	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
@@ -38,10 +36,7 @@ func (r *Runner) LoadPlan(ctx context.Context, path string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = r.installingIfAdvised(ctx, out, plan.tf, func() error {
-		_, err := plan.secrets(ctx)
-		return err
-	})
+	err = r.installingIfAdvised(ctx, out, plan.tf, func() error { return plan.learnSecrets(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -53,12 +48,10 @@ func (r *Runner) LoadPlan(ctx context.Context, path string) (*Plan, error) {
 // It needs an initialised directory, so it works on a plan from [Runner.Plan] or
 // [Runner.LoadPlan] and in [Options.Approve], but not straight from [LoadPlan].
 func (p *Plan) Diff(ctx context.Context) (string, error) {
-	secrets, err := p.secrets(ctx)
-	if err != nil {
+	if err := p.learnSecrets(ctx); err != nil {
 		return "", err
 	}
-	diff, err := show(ctx, p, (*tfcli.CLI).ShowText)
-	return plain.Text(secrets.Redact(diff)), err
+	return show(ctx, p, (*tfcli.CLI).ShowText)
 }
 
 // JSON returns the plan in full. It holds sensitive values in clear: never log
@@ -67,20 +60,12 @@ func (p *Plan) JSON(ctx context.Context) (*tfjson.Plan, error) {
 	return show(ctx, p, (*tfcli.CLI).ShowJSON)
 }
 
-// secrets returns a redactor that knows the plan's own. It costs a command only once.
-func (p *Plan) secrets(ctx context.Context) (*redact.Redactor, error) {
-	if p.tf == nil {
-		return nil, errNoDirectory
-	}
-	if known := p.redactor.Load(); known != nil {
-		return known, nil
-	}
-	contents, err := p.JSON(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p.redactor.Store(p.tf.RedactorFor(contents))
-	return p.redactor.Load(), nil
+// learnSecrets is for whoever shows a saved plan, and so may not have its variables.
+func (p *Plan) learnSecrets(ctx context.Context) error {
+	_, err := show(ctx, p, func(tf *tfcli.CLI, ctx context.Context, file string) (struct{}, error) {
+		return struct{}{}, tf.LearnPlan(ctx, file)
+	})
+	return err
 }
 
 var errNoDirectory = errors.New("a loaded plan has no directory to be shown in; load it with Runner.LoadPlan")

@@ -142,7 +142,7 @@ func cleanLine(line string) string {
 			line = unescape.Replace(line)
 		}
 	}
-	return strayColour.ReplaceAllString(plain.Text(line[:min(len(line), maxLineLength)]), "")
+	return strayColour.ReplaceAllString(plain.Strip(line[:min(len(line), maxLineLength)]), "")
 }
 
 // isolate joins the lines of an error, which starts at one of these tags. What

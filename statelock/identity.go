@@ -14,13 +14,14 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/kubeconfig"
+	"github.com/tfsafe/tfsafe/internal/redact"
 )
 
 // identify builds the identity from an allow-list of settings. Stored records
 // are keyed by it, so a location's form must never change.
 func identify(b *Backend) (State, error) {
 	location, err := locate(b)
-	return State{Backend: b.kind, Location: location, Workspace: b.workspace}, err
+	return State{Backend: b.kind, Location: location, Workspace: b.workspace}.withoutTokens(), err
 }
 
 func locate(b *Backend) (string, error) {
@@ -159,7 +160,7 @@ func otherLocation(b *Backend) (string, error) {
 	known := placeSettings[b.kind]
 	place := map[string]json.RawMessage{}
 	for name, value := range b.settings() {
-		if b.Has(name) && (slices.Contains(known, name) || known == nil && !namesSecret(name)) {
+		if b.Has(name) && (slices.Contains(known, name) || known == nil && !redact.IsSecretName(name)) {
 			place[name] = value
 		}
 	}
@@ -199,7 +200,7 @@ func publicURL(raw string) (string, error) {
 	}
 	query := u.Query()
 	for name := range query {
-		if namesSecret(name) {
+		if redact.IsSecretName(name) {
 			query.Del(name)
 		}
 	}
@@ -210,14 +211,4 @@ func publicURL(raw string) (string, error) {
 		public += "?" + digest([]byte(query.Encode()))
 	}
 	return public, nil
-}
-
-func namesSecret(name string) bool {
-	name = strings.ToLower(name)
-	for _, word := range []string{"token", "secret", "password", "signature", "credential", "api_key", "apikey", "access_key", "private_key"} {
-		if strings.Contains(name, word) {
-			return true
-		}
-	}
-	return name == "sig" || name == "auth"
 }

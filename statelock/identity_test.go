@@ -1,6 +1,8 @@
 package statelock_test
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -186,6 +188,26 @@ func TestLocalIdentityFollowsLinksBeforeTheStateExists(t *testing.T) {
 		b, err := statelock.ReadBackend(filepath.Join(root, "link"), &statelock.BackendOptions{Workspace: workspace})
 		if want := filepath.Join(root, "real", file); err != nil || b.State().Location != want {
 			t.Errorf("got %v, %v; want %s", b, err, want)
+		}
+	}
+}
+
+func TestATokenInAnHTTPPathIsMaskedAndTheKeyStays(t *testing.T) {
+	const address = "https://host.test/9f86d081884c7d659a2feaa0/app"
+	b, err := statelock.NewBackend(statelock.HTTP, map[string]string{"address": address}, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sum := sha256.Sum256([]byte("http\x00" + address))
+	key := hex.EncodeToString(sum[:16])
+	if state := b.State(); state.Key() != key || state.Location != "https://host.test/(redacted)/app#key="+key {
+		t.Errorf("%s has the key %s, want %s", state, state.Key(), key)
+	}
+	for _, location := range []string{address, b.State().Location} {
+		var stored statelock.State
+		err := json.Unmarshal([]byte(`{"backend":"http","workspace":"default","location":"`+location+`"}`), &stored)
+		if err != nil || stored != b.State() {
+			t.Errorf("%s was read as %s, %v", location, stored, err)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -15,7 +14,7 @@ func (a *app) print(document any, text func(w io.Writer)) error {
 		text(a.stdout)
 		return nil
 	}
-	encoder := json.NewEncoder(a.stdout)
+	encoder := plain.JSON(a.stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(document)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
@@ -30,7 +29,7 @@ func (a *app) streamOptions(ctx context.Context, groups ...flagGroup) (*safeappl
 	opts.Output = out
 	if a.json {
 		opts.Output = nil
-		opts.OnEvent = func(e safeapply.Event) { a.stdout.lose(json.NewEncoder(out).Encode(e)) }
+		opts.OnEvent = func(e safeapply.Event) { a.stdout.lose(plain.JSON(out).Encode(e)) }
 	}
 	return opts, nil
 }
@@ -42,7 +41,7 @@ func (a *app) printLast(last lastLine, err error) {
 		last.Error = failureOf(err)
 	}
 	a.printed = true
-	a.stdout.lose(json.NewEncoder(a.stdout).Encode(last))
+	a.stdout.lose(plain.JSON(a.stdout).Encode(last))
 }
 
 // conclude reports how an apply ended, and passes its error on.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -68,7 +67,7 @@ func (a *app) applyIn(ctx context.Context, f *runFlags, opts *safeapply.Options,
 	}
 	a.printed = true
 	if a.json {
-		return json.NewEncoder(a.stdout).Encode(lastLine{Type: "detached", RunID: run.ID()})
+		return plain.JSON(a.stdout).Encode(lastLine{Type: "detached", RunID: run.ID()})
 	}
 	_, err = fmt.Fprintln(a.stdout, run.ID())
 	return err
@@ -109,7 +108,7 @@ func (a *app) printEvents(ctx context.Context, run *safeapply.Handle, after int6
 		switch {
 		case err != nil:
 		case a.json:
-			err = json.NewEncoder(out).Encode(e)
+			err = plain.JSON(out).Encode(e)
 		case e.Message != "" && !a.shown.repeats(e):
 			a.shown.note(e)
 			_, err = fmt.Fprintln(out, plain.Text(e.Message)) // a log in the store may be anyone's

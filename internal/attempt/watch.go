@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -80,11 +81,18 @@ func (a *attempt) watch(ctx context.Context, command func(context.Context, tfcli
 	stopLockWatch := background.Start(watching, func(ctx context.Context) { seen.lock = a.watchLock(ctx, withdraw, lose) })
 	defer stopLockWatch()
 
-	err = command(ctx, tfcli.Watcher{UserAgent: liveness.UserAgent(a.id), Identified: a.identified, Message: a.hear, Warn: a.Listener.Warn})
+	encrypted := sync.OnceValue(a.Terraform.MayEncryptState)
+	hear := func(m *tfmsg.Message) { a.hear(m, encrypted) }
+	ended := sync.OnceFunc(func() {
+		seen.took = time.Since(a.spawned)
+		stopLockWatch()
+		stopHoldWatch()
+	})
+	err = command(ctx, tfcli.Watcher{
+		UserAgent: liveness.UserAgent(a.id), Identified: a.identified, Message: hear, Withheld: a.foresee, Ended: ended, Warn: a.Listener.Warn,
+	})
 	a.watchEnded = true
-	seen.took = time.Since(a.spawned)
-	stopLockWatch()
-	stopHoldWatch()
+	ended()
 	seen.withdrawn = withdrawn.Load()
 	return seen, err
 }
@@ -120,16 +128,29 @@ var journalSteps = map[tfmsg.MessageType]ledger.Step{
 	tfmsg.TypeActionErrored:  ledger.Errored,
 }
 
-func (a *attempt) hear(m *tfmsg.Message) {
+// hear journals a step with its secrets masked. Recovery needs them exact, but none may be stored of a state that OpenTofu encrypts.
+func (a *attempt) hear(m *tfmsg.Message, encrypted func() bool) {
 	a.mu.Lock()
 	a.fold.Add(m)
 	a.mu.Unlock()
 	step, isStep := journalSteps[m.Type]
 	if isStep && a.writes && !m.Stderr && (outcome.ChangesObject(m) || step == ledger.Provisioning) {
-		// Recovery matches these with state, so they are not masked.
-		a.record.Append(ledger.Entry{Time: m.Time.UTC(), Step: step, Address: m.Exact.Address, Action: string(m.Action), ID: m.Exact.ID})
+		entry := ledger.Entry{Time: m.Time.UTC(), Step: step, Address: m.Address, Action: string(m.Action), ID: m.ID}
+		if exact := ledger.Name(m.Exact); exact != (ledger.Name{Address: m.Address, ID: m.ID}) {
+			entry.Masked = true
+			if !encrypted() {
+				entry.Exact = a.record.KeepExact(exact)
+			}
+		}
+		a.record.Append(entry)
 	}
 	a.Listener.Relay(m)
+}
+
+func (a *attempt) foresee(m *tfmsg.Message) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.fold.Foresee(m)
 }
 
 func (a *attempt) lockWindow() outcome.LockWindow {

@@ -418,7 +418,11 @@ func (l *Ledger) check(name string, data []byte) (err error) {
 	case planArea:
 		_, err = useFormat.Decode(key, data)
 	case secretArea:
-		_, err = snapshotFormat.Decode(key, data)
+		if path.Base(name) == namesLeaf {
+			_, err = namesFormat.Decode(key, data)
+		} else {
+			_, err = snapshotFormat.Decode(key, data)
+		}
 	}
 	return err
 }

@@ -70,6 +70,10 @@ func (l *Ledger) Audit(ctx context.Context, entry AuditEntry) (string, error) {
 func (l *Ledger) audit(ctx context.Context, entry AuditEntry) error {
 	entry.From = proc.Who()
 	entry.State = l.state
+	if mask := l.secrecy.Redact; mask != nil {
+		entry.Reason = mask(entry.Reason)
+		entry.Detail = mask(entry.Detail)
+	}
 	loose, err := create(ctx, l, auditFormat, path.Join(auditArea, entry.ID), entry)
 	if err != nil {
 		return fmt.Errorf("recording %s in the audit trail: %w", entry.Action, err)

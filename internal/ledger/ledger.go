@@ -17,7 +17,8 @@ type Ledger struct {
 	store store.Store
 	state statelock.State
 	// former is set if earlier releases knew the state under another identity.
-	former *Ledger
+	former  *Ledger
+	secrecy Secrecy
 	*shared
 }
 
@@ -50,7 +51,7 @@ func Of(s store.Store, b *statelock.Backend) *Ledger {
 // WithStore returns the same ledger, reached through s, which is its store with other timeouts or retries.
 func (l *Ledger) WithStore(s store.Store) *Ledger {
 	other := *l
-	other.store = s
+	other.store = l.secrecy.wrap(s)
 	if l.former != nil {
 		other.former = l.former.WithStore(s)
 	}

@@ -40,6 +40,7 @@ type Recorder struct {
 	attempt Attempt
 
 	journal partWriter[Entry]
+	names   nameWriter
 
 	// intended is true once part 0 of the journal may be stored.
 	intended bool
@@ -61,6 +62,7 @@ func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Reco
 	r := &Recorder{
 		ledger: l, background: background, attempt: a, version: version, stored: &a,
 		journal:   partWriter[Entry]{format: journalFormat, prefix: path.Join(journalArea, a.ID), next: 1},
+		names:     nameWriter{numbers: map[Name]int{}},
 		recordDue: make(chan struct{}, 1), journalDue: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	l.heartbeat.start(a.ID)
@@ -106,6 +108,9 @@ func (r *Recorder) Append(e Entry) {
 	r.journal.add(e)
 	signal(r.journalDue)
 }
+
+// KeepExact keeps what an entry has masked, and returns the number for [Entry.Exact].
+func (r *Recorder) KeepExact(name Name) int { return r.names.add(name) }
 
 // Stop ends the background writes. Follow it with [Recorder.FlushJournal] and [Recorder.Save] or
 // [Recorder.Close], or else with [Recorder.Discard].
@@ -158,7 +163,16 @@ func (r *Recorder) Discard(ctx context.Context) error {
 
 // FlushJournal writes the entries that are still only in memory.
 func (r *Recorder) FlushJournal(ctx context.Context) error {
-	return r.journal.flush(ctx, r.ledger)
+	return r.flushJournal(ctx, r.ledger)
+}
+
+// flushJournal writes the journal even if the names cannot be written, since a runner may be denied secrets/.
+func (r *Recorder) flushJournal(ctx context.Context, l *Ledger) error {
+	err := r.journal.flush(ctx, l)
+	if err == nil {
+		_ = r.names.flush(ctx, l, r.Attempt().ID) // the next flush tries again
+	}
+	return err
 }
 
 // keepRecord writes the record when it changes, and at least every heartbeat.
@@ -204,7 +218,7 @@ func (r *Recorder) keepJournal(ctx context.Context) {
 		if r.journal.isIdle() {
 			continue
 		}
-		_ = r.journal.flush(ctx, r.background) // the store reports an outage
+		_ = r.flushJournal(ctx, r.background) // the store reports an outage
 		if !pause(r.stop, max(journalInterval, writes.Reserve().Delay())-journalDelay, nil) {
 			return
 		}

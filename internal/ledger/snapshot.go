@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 var snapshotFormat = record.Format[Snapshot]{Kind: "state-version", Version: 1}
@@ -45,21 +46,25 @@ func (l *Ledger) SaveSnapshot(ctx context.Context, s Snapshot) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	l.noteSecret(ctx, saved.name, saved.version)
+	return l.keyOf(saved.name), nil
+}
+
+// noteSecret tells the sweep of a record. Without this note it is still found by listing, and read before it is deleted.
+func (l *Ledger) noteSecret(ctx context.Context, name string, version store.Version) {
 	l.MarkUntidy()
-	// The copy is safe. Without this note it is still found by listing, and read before it is deleted.
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
 	_ = l.updateIndex(ctx, func(x *index) error {
-		x.Snapshots[saved.name] = cmp.Or(saved.version, x.Snapshots[saved.name])
+		x.Snapshots[name] = cmp.Or(version, x.Snapshots[name])
 		x.NextSweep = time.Time{}
 		return nil
 	})
-	return l.keyOf(saved.name), nil
 }
 
 // Snapshots returns the state documents that an attempt saved, in no set order.
 func (l *Ledger) Snapshots(ctx context.Context, attemptID string) ([]Snapshot, error) {
-	return snapshotFormat.All(ctx, l.store, l.key(secretArea, attemptID))
+	return snapshotFormat.All(ctx, l.store, l.key(secretArea, attemptID), l.keyOf(namesName(attemptID)))
 }
 
 // DeleteSnapshots deletes the state documents that an attempt saved.
@@ -77,6 +82,9 @@ func (l *Ledger) DeleteSnapshots(ctx context.Context, attemptID string) error {
 
 func (l *Ledger) deleteSnapshots(ctx context.Context, x *index, names []string) error {
 	return forEach(ctx, names, func(ctx context.Context, _ int, name string) error {
+		if path.Base(name) == namesLeaf {
+			return namesFormat.DeleteFrom(ctx, l.store, l.keyOf(name), x.Snapshots[name])
+		}
 		return snapshotFormat.DeleteFrom(ctx, l.store, l.keyOf(name), x.Snapshots[name])
 	})
 }

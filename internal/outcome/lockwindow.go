@@ -9,6 +9,9 @@ import (
 // LockWindow returns what the stream shows about the lock so far.
 func (f *Fold) LockWindow() LockWindow { return f.window }
 
+// Foresee is told early of a message that [Fold.Add] gets late, since what it shows of the lock cannot wait.
+func (f *Fold) Foresee(m *tfmsg.Message) { f.window.add(m) }
+
 // A LockWindow is what the stream shows of Terraform holding the lock. Nothing
 // announces that, but some messages are only printed while it does.
 type LockWindow struct {

@@ -1,7 +1,9 @@
-// Package plain keeps text from locks, logs and users harmless on a terminal.
+// Package plain keeps text from locks, logs and users harmless on a terminal and in a CI job's log.
 package plain
 
 import (
+	"encoding/json"
+	"io"
 	"regexp"
 	"strings"
 	"unicode"
@@ -9,8 +11,41 @@ import (
 
 var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))`)
 
-// Text removes colours and other control characters, except newlines and tabs.
+var (
+	// Runners obey ##[name], ##vso[name] and ##teamcity[name] anywhere in a line.
+	bracketCommand = regexp.MustCompile(`##(\w*\[)`)
+	// GitHub's obeys ::name:: at the start of one. The addresses ::1 and ::/0 name no command.
+	colonCommand = regexp.MustCompile(`(?m)^([\t\p{Z}]*)::([^\d/]|$)`)
+)
+
+// Text is [Strip] for text that will be printed. It also puts a space into
+// whatever a CI runner would take for a command.
 func Text(s string) string {
+	s = Strip(s)
+	if strings.Contains(s, "##") {
+		s = bracketCommand.ReplaceAllString(s, "## $1")
+	}
+	if strings.Contains(s, "::") {
+		s = colonCommand.ReplaceAllString(s, "$1: :$2")
+	}
+	return s
+}
+
+// JSON returns an encoder that hides a CI runner's commands, and leaves each value the same.
+func JSON(w io.Writer) *json.Encoder { return json.NewEncoder(jsonWriter{w}) }
+
+// A jsonWriter is given one whole value at a time.
+type jsonWriter struct{ io.Writer }
+
+func (w jsonWriter) Write(value []byte) (int, error) {
+	if _, err := w.Writer.Write(bracketCommand.ReplaceAll(value, []byte(`#\u0023$1`))); err != nil {
+		return 0, err
+	}
+	return len(value), nil
+}
+
+// Strip removes colours and other control characters, except newlines and tabs.
+func Strip(s string) string {
 	if strings.Contains(s, "\x1b") {
 		s = escapeSequence.ReplaceAllString(s, "")
 	}

@@ -1,6 +1,9 @@
 package plain
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"os/exec"
 	"testing"
 	"time"
@@ -16,6 +19,29 @@ func TestLine(t *testing.T) {
 		if got := Line(text); got != want {
 			t.Errorf("Line(%q) = %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestACIRunnersCommandsAreNeutralised(t *testing.T) {
+	for text, want := range map[string]string{
+		"by ##[error]me":                       "by ## [error]me",
+		"##vso[task.complete] ##teamcity[a]":   "## vso[task.complete] ## teamcity[a]",
+		"####[group]":                          "#### [group]",
+		"#\x00#\x1b[0m[error]":                 "## [error]",
+		"::error::a\n \u00a0::add-mask::b\n::": ": :error::a\n \u00a0: :add-mask::b\n: :",
+		"::/0\n::1\narn:aws:s3:::b ## title":   "::/0\n::1\narn:aws:s3:::b ## title",
+	} {
+		if got := Text(text); got != want || Text(got) != got {
+			t.Errorf("Text(%q) = %q, want %q", text, got, want)
+		}
+	}
+
+	const text = "a ###[error] ##vso[b]"
+	var document bytes.Buffer
+	var value string
+	err := errors.Join(JSON(&document).Encode(text), json.Unmarshal(document.Bytes(), &value))
+	if err != nil || value != text || bracketCommand.Match(document.Bytes()) {
+		t.Errorf("%s reads as %q, %v", &document, value, err)
 	}
 }
 

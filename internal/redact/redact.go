@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
@@ -17,6 +20,11 @@ const mask = "(redacted)"
 // them. Terraform and its providers must hide the rest. It is safe for
 // concurrent use.
 type Redactor struct {
+	// shared, which may be nil, knows more secrets.
+	shared *Redactor
+
+	mu    sync.RWMutex
+	known map[string]bool
 	// Patterns are found by their first two bytes. The bit set says which pairs
 	// have any, so that most of a text costs one test a byte.
 	patterns map[uint16][]pattern
@@ -32,13 +40,30 @@ type pattern struct {
 	wraps bool
 	// isTail is true for what such a line leaves to the start of the next.
 	isTail bool
+	// isWord is true if no letter or digit may touch the secret.
+	isWord bool
 }
 
 // New returns a redactor for these secrets.
-func New(secrets []string) *Redactor {
-	r := &Redactor{patterns: map[uint16][]pattern{}}
+func New(secrets []string) *Redactor { return (*Redactor)(nil).With(secrets) }
+
+// With returns a redactor for these secrets, and for all that r knows or comes to know. r may be nil.
+func (r *Redactor) With(secrets []string) *Redactor {
+	more := &Redactor{shared: r, known: map[string]bool{}, patterns: map[uint16][]pattern{}}
+	more.Learn(secrets)
+	return more
+}
+
+// Learn adds secrets.
+func (r *Redactor) Learn(secrets []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	seen := map[pattern]bool{}
 	for _, secret := range secrets {
+		if r.known[secret] {
+			continue
+		}
+		r.known[secret] = true
 		for _, p := range patternsFor(secret) {
 			if whole := p.before + p.secret + p.after; len(whole) > 1 && !seen[p] {
 				seen[p] = true
@@ -48,7 +73,6 @@ func New(secrets []string) *Redactor {
 			}
 		}
 	}
-	return r
 }
 
 // Redact masks the secrets in text, which may be one line of many.
@@ -79,16 +103,8 @@ func (r *Redactor) Reveals(value json.RawMessage) bool {
 // redact gives secrets that overlap one mask, so that nothing of either is left.
 func (r *Redactor) redact(text string, mayBeWrapped bool) string {
 	var found []span
-	for at := 0; at+1 < len(text); at++ {
-		pair := pairAt(text, at)
-		if r.starts[pair/64]&(1<<(pair%64)) == 0 {
-			continue
-		}
-		for _, p := range r.patterns[pair] {
-			if secret, ok := p.match(text, at, mayBeWrapped); ok {
-				found = append(found, secret)
-			}
-		}
+	for each := r; each != nil; each = each.shared {
+		found = append(found, each.find(text, mayBeWrapped)...)
 	}
 	if found == nil {
 		return text
@@ -108,6 +124,23 @@ func (r *Redactor) redact(text string, mayBeWrapped bool) string {
 
 type span struct{ start, end int }
 
+func (r *Redactor) find(text string, mayBeWrapped bool) (found []span) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for at := 0; at+1 < len(text); at++ {
+		pair := pairAt(text, at)
+		if r.starts[pair/64]&(1<<(pair%64)) == 0 {
+			continue
+		}
+		for _, p := range r.patterns[pair] {
+			if secret, ok := p.match(text, at, mayBeWrapped); ok {
+				found = append(found, secret)
+			}
+		}
+	}
+	return found
+}
+
 func (p pattern) match(text string, at int, mayBeWrapped bool) (span, bool) {
 	start, missing := follow(text, at, p.before)
 	if missing != "" {
@@ -119,7 +152,19 @@ func (p pattern) match(text string, at int, mayBeWrapped bool) (span, bool) {
 	} else if mayBeWrapped && p.wraps && isSpace(missing[0]) && end-start >= minSecretLength && endsLine(text[end:]) {
 		missing = ""
 	}
-	return span{start, end}, missing == "" && (!p.isTail || mayBeWrapped && startsLine(text[:start]))
+	if missing != "" || p.isWord && !standsAlone(text[:start], text[end:]) {
+		return span{}, false
+	}
+	return span{start, end}, !p.isTail || mayBeWrapped && startsLine(text[:start])
+}
+
+// standsAlone reports whether what is between two texts is a word of its own. The
+// letter of an escape such as \n is no part of a word.
+func standsAlone(before, after string) bool {
+	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	last, size := utf8.DecodeLastRuneInString(before)
+	next, _ := utf8.DecodeRuneInString(after)
+	return !inWord(next) && (!inWord(last) || strings.HasSuffix(before[:len(before)-size], `\`))
 }
 
 // follow reads want from text[at:] for as long as they agree. It returns where

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -79,6 +80,57 @@ func TestLinesWrappingAndOverlaps(t *testing.T) {
 		"the correct battery staple is short":              "",
 		"abcdefghijkl":                                     "█",
 	})
+}
+
+func TestAShortDeclaredSecretIsMaskedAsAWholeWord(t *testing.T) {
+	var secrets []string
+	for _, value := range []string{"ab&12", "4711", "true", "false", "1", "a", "abc", "", "long-one"} {
+		secrets = append(secrets, Declared(value))
+	}
+	wantRedacted(t, New(secrets), map[string]string{
+		`"ab&12" "x\nab\u002612" db-4711 ?p=ab%2612 YWImMTI=`: `"█" "x\n█" db-█ ?p=█ █`,
+		"cab&12 ab&123 i-047110 é4711":                        "",
+		"1 to add, a = true, abc = false":                     "",
+		"along-ones":                                          "a█s",
+	})
+}
+
+func TestARedactorKnowsWhatTheOneItSharesLearnsLater(t *testing.T) {
+	shared := New(nil)
+	r := shared.With([]string{"abcdefgh"})
+	shared.Learn([]string{"efghijkl"})
+	wantRedacted(t, r, map[string]string{"abcdefghijkl": "█"})
+	wantRedacted(t, shared, map[string]string{"abcdefgh": ""})
+}
+
+func TestLink(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://me:hunter@ci.test/job/5/?t=hunter&token=123456&hunter": "https://ci.test/job/5/",
+		"https://ci.test/results?buildId=7&sig=hunter#access=hunter":    "https://ci.test/results?buildId=7",
+		"https://ci.test/builds/7#0190-a1":                              "https://ci.test/builds/7#0190-a1",
+		"javascript:alert(1)":                                           "",
+	} {
+		if got := Link(text); got != want {
+			t.Errorf("Link(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestTokensInAPath(t *testing.T) {
+	for path, want := range map[string]string{
+		"/api/v4/projects/12345678/terraform/state/prod-eu-west-1a": "",
+		"/Team%2FmyApp/k8s_secrets.tfstate/":                        "",
+		"/9f86d081884c7d659a2feaa0/prod":                            "/█/prod",
+		"/s/glpat-xYzQwErTyUiOpAsDfGhJ":                             "/s/█",
+		"/3f2504e0-4f89-41d3-9a0c-0305e82c3301":                     "/█",
+		"/token/hunter/state/token-hunter":                          "/token/█/state/█",
+	} {
+		address := "https://ci.test" + path
+		want = "https://ci.test" + strings.ReplaceAll(cmp.Or(want, path), "█", mask)
+		if got, inError := Path(address), New(InPath(address+"?a=b")).Redact(address); got != want || inError != want {
+			t.Errorf("%s gives %s and %s", path, got, inError)
+		}
+	}
 }
 
 func TestAddressMasksOnlyInstanceKeys(t *testing.T) {

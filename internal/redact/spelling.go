@@ -17,6 +17,8 @@ import (
 const (
 	// Masking shorter values wherever they appear would garble ordinary words.
 	minSecretLength = 6
+	// Values that are shorter still are everywhere, even as whole words, and can be guessed anyway.
+	minWordLength = 4
 	// A value from jsonencode, in an instance key, in a quoted address, is quoted three times.
 	maxQuotings = 3
 	// Each word of a secret that may be wrapped costs a pattern. Longer ones are documents.
@@ -27,6 +29,15 @@ const (
 // may be short or an ordinary word. No argument or variable can hold the separator.
 func Between(before, secret, after string) string { return before + "\x00" + secret + "\x00" + after }
 
+// Declared describes a value that its owner declared sensitive. If it is too
+// short to be masked wherever it appears, it is still masked as a whole word.
+func Declared(secret string) string {
+	if len(secret) >= minSecretLength {
+		return secret
+	}
+	return "\x00" + secret
+}
+
 // patternsFor returns the ways in which Terraform may print a secret.
 func patternsFor(secret string) (patterns []pattern) {
 	if parts := strings.Split(secret, "\x00"); len(parts) == 3 {
@@ -36,6 +47,9 @@ func patternsFor(secret string) (patterns []pattern) {
 			}
 		}
 		return patterns
+	}
+	if word, isWord := strings.CutPrefix(secret, "\x00"); isWord {
+		return wordPatterns(strings.TrimSpace(word))
 	}
 	if len(secret) < minSecretLength {
 		return nil
@@ -52,6 +66,16 @@ func patternsFor(secret string) (patterns []pattern) {
 				patterns = append(patterns, pattern{secret: spelling[i:], wraps: true, isTail: true})
 			}
 		}
+	}
+	return patterns
+}
+
+func wordPatterns(word string) (patterns []pattern) {
+	if len(word) < minWordLength || slices.Contains([]string{"true", "false", "null"}, word) {
+		return nil
+	}
+	for _, spelling := range append(quotings(word), url.QueryEscape(word), base64.StdEncoding.EncodeToString([]byte(word))) {
+		patterns = append(patterns, pattern{secret: spelling, isWord: true})
 	}
 	return patterns
 }

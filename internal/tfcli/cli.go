@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
+	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/tfcli/process"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
@@ -58,6 +59,9 @@ type CLI struct {
 	ownDataDir string
 	cache      *cache
 	once       *readOnce
+	// learnt knows the secrets in the states and plans that have been read. learntPlan is the latest such plan's digest.
+	learnt     *redact.Redactor
+	learntPlan *atomic.Value
 }
 
 // cache is what is known of the binary. It lasts only as long as the CLI, since
@@ -85,6 +89,8 @@ func New(config Config) (*CLI, error) {
 	}
 	c := &CLI{dir: dir, workspace: config.Workspace, env: environment(config), killAfter: config.KillAfter, cache: &cache{}}
 	c.variables = Variables{Files: slices.Clone(config.Variables.Files), Values: maps.Clone(config.Variables.Values)}
+	c.learnt = redact.New(nil)
+	c.learntPlan = new(atomic.Value)
 	c.once = &readOnce{contents: maps.Clone(config.Contents)}
 	if err := c.load(c.variables.Files); err != nil {
 		return nil, fmt.Errorf("reading variables: %w", err)

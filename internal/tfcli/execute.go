@@ -60,6 +60,8 @@ type command struct {
 	userAgent      string
 	// secrets are those that only this command is given.
 	secrets []string
+	// censor is set for a plan and an apply.
+	censor  *censor
 	process process.Spec
 
 	// mayLog lets Terraform write its own log, if the environment asks for one.

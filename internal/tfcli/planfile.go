@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // PriorState returns the state that a saved plan was made from, or nil for a
@@ -21,6 +23,21 @@ func PriorState(plan []byte) []byte {
 	}
 	state, _ := fs.ReadFile(archive, "tfstate")
 	return state
+}
+
+// mayDeclareSecrets reports whether the configuration in a saved plan may mark anything as sensitive.
+func mayDeclareSecrets(plan []byte) bool {
+	archive, err := zip.NewReader(bytes.NewReader(plan), int64(len(plan)))
+	if err != nil {
+		return true
+	}
+	return slices.ContainsFunc(archive.File, func(file *zip.File) bool {
+		if !strings.HasPrefix(file.Name, "tfconfig/") {
+			return false
+		}
+		source, err := fs.ReadFile(archive, file.Name)
+		return err != nil || bytes.Contains(source, []byte("sensitive"))
+	})
 }
 
 // IsRemotePlan reports whether plan is only a pointer to a run in HCP Terraform.

@@ -46,7 +46,16 @@ func (c *CLI) ShowText(ctx context.Context, planFile string) (string, error) {
 		text, err = tf.ShowPlanFileRaw(ctx, planFile)
 		return err
 	})
-	return c.KnownSecrets().Clean(text), err
+	if err != nil {
+		return "", err
+	}
+	// The plan's own secrets cost a command. Where one is in a change, the text says "(sensitive value)".
+	if !c.learnPriorState(planFile) || strings.Contains(text, "sensitive") {
+		if err := c.LearnPlan(ctx, planFile); err != nil {
+			return "", err
+		}
+	}
+	return c.KnownSecrets().Clean(text), nil
 }
 
 // ShowJSON returns a saved plan in full, sensitive values included.
@@ -63,6 +72,9 @@ func (c *CLI) ShowJSON(ctx context.Context, planFile string) (plan *tfjson.Plan,
 		plan, err = tf.ShowPlanFile(ctx, planFile, tfexec.JSONNumber(true))
 		return err
 	})
+	if err == nil {
+		c.learnt.Learn(planSecrets(plan))
+	}
 	return plan, err
 }
 
@@ -88,6 +100,7 @@ func (c *CLI) StatePull(ctx context.Context) ([]byte, error) {
 	if err != nil || start < 0 {
 		return nil, err
 	}
+	c.learnt.Learn(stateSecrets(data[start+1:]))
 	return data[start+1:], nil
 }
 

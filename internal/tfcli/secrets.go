@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -19,6 +18,7 @@ var (
 		`(ACCESS|API|PRIVATE|SECRET|ENCRYPTION|CUSTOMER)_KEY(_PEM)?)$|^TF_TOKEN_`)
 	// These hold either credentials or the name of a file that does.
 	credentialsVariable = regexp.MustCompile(`(?i)(^|_)(CREDENTIALS|KEYFILE_JSON)$`)
+	httpAddress         = regexp.MustCompile(`(?i)^(TF_HTTP_)?((un)?lock_)?address$`)
 	fileName            = regexp.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
 )
 
@@ -33,7 +33,7 @@ var addressSettings = []string{"address", "lock_address", "unlock_address", "con
 
 // Redactor returns a redactor for the credentials in the environment and the
 // backend, the values of sensitive variables from v and from wherever else
-// Terraform takes them, and any extra secrets.
+// Terraform takes them, the secrets in every state and plan that the CLI has read, and any extra ones.
 func (c *CLI) Redactor(v Variables, extra ...string) *redact.Redactor {
 	secrets := slices.Concat(extra, c.variableSecrets(v))
 	for name, value := range c.env {
@@ -51,7 +51,7 @@ func (c *CLI) Redactor(v Variables, extra ...string) *redact.Redactor {
 			secrets = append(secrets, c.namedSecrets(name, backend.Setting(name))...)
 		}
 	}
-	return redact.New(secrets)
+	return c.learnt.With(secrets)
 }
 
 // KnownSecrets is [CLI.Redactor] for the CLI's own variables.
@@ -96,6 +96,8 @@ func (c *CLI) namedSecrets(name, value string) []string {
 			secrets = append(secrets, password)
 		}
 		return append(secrets, value)
+	case httpAddress.MatchString(name):
+		return append(secrets, redact.InPath(value)...)
 	case name == "conn_str", name == "PG_CONN_STR":
 		return append(secrets, redact.InConnection(value)...)
 	}
@@ -103,27 +105,30 @@ func (c *CLI) namedSecrets(name, value string) []string {
 }
 
 // variableSecrets returns every value offered for a sensitive variable, even
-// one that another overrides.
+// a default or one that another overrides.
 func (c *CLI) variableSecrets(v Variables) (secrets []string) {
-	declared := sync.OnceValue(func() map[string]tfconfig.Variable {
-		module, err := tfconfig.Read(c.dir)
-		if err != nil {
-			return nil // Terraform cannot read it either
-		}
-		return module.Variables
-	})
+	module, err := tfconfig.Read(c.dir)
+	if err != nil {
+		module = &tfconfig.Module{} // Terraform cannot read it either
+	}
+	declared := module.Variables
 	add := func(name string, value cty.Value) {
 		redact.WalkLeaves(name, value, func(_, text string) {
 			secrets = append(secrets, redact.Embedded(text)...)
-			if declared()[name].Secret {
-				secrets = append(secrets, text)
+			if declared[name].Secret {
+				secrets = append(secrets, redact.Declared(text))
 			}
 		})
+	}
+	for name, value := range module.Defaults {
+		if declared[name].Secret {
+			add(name, value)
+		}
 	}
 	for _, assignment := range c.assignments(v) {
 		name, text, _ := strings.Cut(assignment, "=")
 		add(name, cty.StringVal(text))
-		if value, ok := parseValue(text, declared()[name]); ok && declared()[name].Expression {
+		if value, ok := parseValue(text, declared[name]); ok && declared[name].Expression {
 			add(name, value)
 		}
 	}

@@ -24,7 +24,11 @@ type Watcher struct {
 	Identified func(proc.Member)
 	// Message is called for each line of output, one call at a time.
 	Message func(*tfmsg.Message)
-	Warn    func(format string, args ...any)
+	// Withheld, if set, is told at once of a message that may still hold secrets. Message gets it
+	// later, after Ended, if set, is told that Terraform has gone.
+	Withheld func(*tfmsg.Message)
+	Ended    func()
+	Warn     func(format string, args ...any)
 	// UserAgent is added to the providers' requests.
 	UserAgent string
 }
@@ -72,6 +76,7 @@ func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) 
 
 	var hasChanges bool
 	cmd := command{name: "plan", needsVersion: true, process: process.Spec{Command: "plan", Token: args.Out}}
+	cmd.censor = &censor{cli: c, planFile: args.Out}
 	cmd.shortcut = &shortcut{flags: flags, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) (err error) {
 		hasChanges, err = tf.Plan(ctx, options...)
 		return err
@@ -134,6 +139,7 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 func (c *CLI) apply(ctx context.Context, plan string, env map[string]string, w Watcher, options ...tfexec.ApplyOption) (Exit, error) {
 	options = append(options, tfexec.DirOrPlan(plan), tfexec.Lock(true))
 	cmd := command{name: "apply", env: env, needsVersion: true, process: process.Spec{Command: "apply", Token: plan}}
+	cmd.censor = c.beforeApply(ctx, plan)
 	cmd.shortcut = &shortcut{flags: []string{"-json"}, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
 		return tf.Apply(ctx, options...)
 	}}
@@ -163,10 +169,14 @@ func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call call) (Ex
 
 	var mu sync.Mutex
 	var ready, stopping atomic.Bool
-	hear := func(line []byte, onStderr bool) {
+	parse := func(line []byte, onStderr bool) *tfmsg.Message {
 		m := tfmsg.Parse(c.restoreNames(line), redactor)
 		m.Command = cmd.name
 		m.Stderr = onStderr
+		return &m
+	}
+	hear := func(line []byte, onStderr bool) {
+		m := parse(line, onStderr)
 		if m.Type == tfmsg.TypeVersion {
 			ready.Store(true)
 		}
@@ -175,7 +185,15 @@ func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call call) (Ex
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		w.Message(&m)
+		censored := cmd.censor != nil && !onStderr
+		if censored && cmd.censor.learnsAt(m) {
+			m = parse(line, onStderr)
+		}
+		if !censored || !cmd.censor.withholds(m, line) {
+			w.Message(m)
+		} else if w.Withheld != nil {
+			w.Withheld(m)
+		}
 	}
 	cmd.stdout = func(line []byte) { hear(line, false) }
 	cmd.stderr = func(line []byte) { hear(line, true) }
@@ -185,5 +203,17 @@ func (c *CLI) stream(ctx context.Context, cmd command, w Watcher, call call) (Ex
 	cmd.process.Warn = w.Warn
 	cmd.userAgent = w.UserAgent
 	cmd.mayLog = true
-	return c.run(ctx, cmd, call)
+	exit, err := c.run(ctx, cmd, call)
+
+	mu.Lock()
+	defer mu.Unlock()
+	if cmd.censor != nil && cmd.censor.withheld != nil {
+		if w.Ended != nil {
+			w.Ended()
+		}
+		for _, line := range cmd.censor.release(ctx) {
+			w.Message(parse(line, false))
+		}
+	}
+	return exit, err
 }

@@ -94,6 +94,7 @@ variable "tags" { type = map(string) }
 variable "password" { ephemeral = true }`})
 	got, err := Read(dir)
 	want := &Module{DeclaresBackend: true, Variables: map[string]Variable{"name": {}, "tags": {Expression: true}, "password": {Secret: true}}}
+	want.Defaults = map[string]cty.Value{}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}

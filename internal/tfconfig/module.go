@@ -24,6 +24,8 @@ type Module struct {
 	// NeedsInstall is true if it uses modules or providers that init must install.
 	NeedsInstall bool
 	Variables    map[string]Variable
+	// Defaults has the default of each variable that has one.
+	Defaults map[string]cty.Value
 }
 
 // A Variable is a declared input variable.
@@ -79,7 +81,7 @@ func Read(dir string) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Module{Empty: len(paths) == 0, Variables: map[string]Variable{}}
+	m := &Module{Empty: len(paths) == 0, Variables: map[string]Variable{}, Defaults: map[string]cty.Value{}}
 	for _, path := range paths {
 		if file, _ := Parse(path); file != nil {
 			m.add(file.Body)
@@ -128,15 +130,19 @@ func (m *Module) addSettings(body hcl.Body) {
 
 func (m *Module) addVariable(name string, body hcl.Body) {
 	content, _, _ := body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{
-		{Name: "type"}, {Name: "sensitive"}, {Name: "ephemeral"},
+		{Name: "type"}, {Name: "sensitive"}, {Name: "ephemeral"}, {Name: "default"},
 	}})
 	v := m.Variables[name]
 	for _, attribute := range content.Attributes {
-		if attribute.Name == "type" {
+		value, diags := attribute.Expr.Value(nil)
+		switch attribute.Name {
+		case "type":
 			declared, _, _ := typeexpr.TypeConstraintWithDefaults(attribute.Expr)
 			v.Expression = !declared.IsPrimitiveType()
-		} else if value, diags := attribute.Expr.Value(nil); diags.HasErrors() || !value.RawEquals(cty.False) {
-			v.Secret = true
+		case "default":
+			m.Defaults[name] = value
+		default:
+			v.Secret = v.Secret || diags.HasErrors() || !value.RawEquals(cty.False)
 		}
 	}
 	m.Variables[name] = v

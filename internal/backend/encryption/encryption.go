@@ -68,3 +68,19 @@ func Azure(b *statelock.Backend) (Settings, error) {
 	}
 	return Settings{CustomerKey: key}, nil
 }
+
+// HasOwnKey reports whether a state is under a key that its backend names, so that
+// access to its bucket is not enough to read it. A key that cannot be read counts.
+func HasOwnKey(b *statelock.Backend) bool {
+	var settings Settings
+	var err error
+	switch b.State().Backend {
+	case statelock.S3:
+		settings, err = S3(b)
+	case statelock.GCS:
+		settings, err = GCS(b)
+	case statelock.Azure:
+		settings, err = Azure(b)
+	}
+	return err != nil || settings.ManagedKey != "" || settings.CustomerKey != nil
+}

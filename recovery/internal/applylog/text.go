@@ -69,7 +69,7 @@ var (
 
 // readText reads a line of plain output. at is its time, if something around it says.
 func (p *parser) readText(line string, at time.Time) error {
-	line = plain.Text(line)
+	line = plain.Strip(line)
 	if strings.Contains(line, "[0m") {
 		line = strayColour.ReplaceAllString(line, "")
 	}
