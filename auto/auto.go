@@ -41,7 +41,7 @@ func Open(ctx context.Context, dir string, given *Config) (*Runner, error) {
 // A Wiring is the result of [Config.Connect]: the options, with their store and probes opened.
 type Wiring struct {
 	// Options are for [safeapply.New], or for package recovery. Their Store is nil
-	// if none was named, so that a run can warn when the default will not last.
+	// if none was named: each state's records are then beside it.
 	Options safeapply.Options
 	// Trail is the cloud's audit log, for package recovery. It is nil unless the CloudTrail probe is on.
 	Trail liveness.Trail
@@ -49,8 +49,8 @@ type Wiring struct {
 	closeStore func()
 }
 
-// Store returns the configured store, or else the default one, for packages changelock and
-// locktimeout. As in a run, its calls have deadlines and are retried through a short outage.
+// Store returns the store that was named, or else the one for local states, for packages changelock
+// and locktimeout. As in a run, its calls have deadlines and are retried through a short outage.
 func (w *Wiring) Store() (s store.Store, err error) {
 	s = w.Options.Store
 	if s == nil {
@@ -75,6 +75,9 @@ func (c *Config) Connect(ctx context.Context) (*Wiring, error) {
 	w := &Wiring{Options: c.Options}
 	if w.Options.Inspector == nil {
 		w.Options.Inspector = inspectors.Open
+	}
+	if w.Options.StoreBeside == nil {
+		w.Options.StoreBeside = stores.Beside
 	}
 	if w.Options.Supervisor.Data == nil {
 		w.Options.Supervisor.Data = c.forSupervisor()

@@ -101,9 +101,9 @@ func (h *History) Record(ctx context.Context, state statelock.State, s Sample) e
 	return err
 }
 
-// Import adds the history of state in another store to this one. Repeating it changes nothing.
-func (h *History) Import(ctx context.Context, from store.Store, state statelock.State) error {
-	other, version, err := historyFormat.Get(ctx, from, key(state))
+// Import adds to the history of state that of source, which is kept in from. Repeating it changes nothing.
+func (h *History) Import(ctx context.Context, state statelock.State, from store.Store, source statelock.State) error {
+	other, version, err := historyFormat.Get(ctx, from, key(source))
 	if err != nil || version == store.Absent {
 		return err
 	}

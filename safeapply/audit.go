@@ -36,7 +36,7 @@ type AuditEntry struct {
 
 // Audit returns the state's audit trail, oldest first. tfsafe never changes or removes an entry.
 func (r *Runner) Audit(ctx context.Context) ([]AuditEntry, error) {
-	stored, err := reading(ctx, r, func(c *call) ([]ledger.AuditEntry, error) { return c.session.Ledger.AuditTrail(ctx) })
+	stored, err := using(ctx, r, toReadRecords, func(c *call) ([]ledger.AuditEntry, error) { return c.session.Ledger.AuditTrail(ctx) })
 	if err != nil {
 		return nil, err
 	}

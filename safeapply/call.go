@@ -7,10 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
-	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/lockcheck"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
@@ -29,22 +30,45 @@ type call struct {
 	journals ledger.JournalReader
 }
 
+// A need is what a call needs of the state's records.
+type need int
+
+const (
+	noRecords need = iota
+	// recordsIfAny is for a call that can go on without them.
+	recordsIfAny
+	toReadRecords
+	toWriteRecords
+)
+
 // open opens the state that the directory is initialised for. It never waits behind a run.
-func (r *Runner) open(ctx context.Context, out *reporter) (*call, error) {
+func (r *Runner) open(ctx context.Context, out *reporter, needs need) (*call, error) {
 	tf, backend, err := r.identify()
 	if err != nil {
 		return nil, err
 	}
 	out.setState(backend.State())
 	s, err := session.Open(ctx, session.Config{
-		Terraform: tf, Backend: backend, Store: r.opts.Store, StoreTimeout: bridge.To(r).StoreTimeout,
+		Terraform: tf, Backend: backend, Stores: r.stores(), WithoutRecords: needs == noRecords,
 		Inspector: r.opts.Inspector, Probes: r.opts.Probes, ProbeTimeout: r.opts.ProbeTimeout,
 		Timeouts: r.opts.Timeouts, ChangeLocks: r.opts.ChangeLocks, Warn: out.Warn,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &call{runner: r, out: out, session: s}, nil
+	c := &call{runner: r, out: out, session: s}
+	switch needs {
+	case noRecords, recordsIfAny:
+	case toReadRecords:
+		err = s.NoStore
+	case toWriteRecords:
+		err = c.claim(ctx)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // identify reads which state the runner uses. tf is nil if there is no checkout.
@@ -63,9 +87,9 @@ func (r *Runner) identify() (tf *tfcli.CLI, backend *statelock.Backend, err erro
 	return tf, backend, err
 }
 
-// reading makes a call that runs no Terraform command. With settings of its own
+// using makes a call that runs no Terraform command. With settings of its own
 // it may have to initialise the backend, which waits only for another init.
-func reading[T any](ctx context.Context, r *Runner, read func(*call) (T, error)) (T, error) {
+func using[T any](ctx context.Context, r *Runner, needs need, use func(*call) (T, error)) (T, error) {
 	var none T
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
@@ -74,16 +98,19 @@ func reading[T any](ctx context.Context, r *Runner, read func(*call) (T, error))
 			return none, err
 		}
 	}
-	c, err := r.open(ctx, out)
+	c, err := r.open(ctx, out, needs)
 	if err != nil {
 		return none, err
 	}
 	defer c.session.Close()
-	return read(c)
+	if needs == toWriteRecords {
+		defer c.session.Tidy(ctx, time.Time{})
+	}
+	return use(c)
 }
 
 // openFor is [Runner.open] for a call that will run these Terraform commands.
-func (r *Runner) openFor(ctx context.Context, out *reporter, commands ...string) (*call, error) {
+func (r *Runner) openFor(ctx context.Context, out *reporter, needs need, commands ...string) (*call, error) {
 	if r.opts.Backend != "" {
 		return nil, ErrNoCheckout
 	}
@@ -99,7 +126,7 @@ func (r *Runner) openFor(ctx context.Context, out *reporter, commands ...string)
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return nil, err
 	}
-	return r.open(ctx, out)
+	return r.open(ctx, out, needs)
 }
 
 // Session implements [bridge.Call].
@@ -134,9 +161,18 @@ func (c *call) newJob(ctx context.Context, runID, change string) (*attempt.Job, 
 }
 
 // takeTurn waits until the job is first in the state's queue, and has the directory for that state.
+// Every write begins with it, so it also checks that the backend's lock keeps others out.
 func takeTurn(ctx context.Context, job *attempt.Job) (leave func(), err error) {
 	s := job.Session
-	return job.Waiter.Turn(ctx, s.Terraform.StateClaim(s.State), job.Change, job.Origin)
+	leave, err = job.Waiter.Turn(ctx, s.Terraform.StateClaim(s.State), job.Change, job.Origin)
+	if err != nil {
+		return nil, err
+	}
+	if err := lockcheck.Ensure(ctx, s.Store, s.State, s.Inspector, s.Backend); err != nil {
+		leave()
+		return nil, err
+	}
+	return leave, nil
 }
 
 // introduce says how the call is set up.
@@ -146,12 +182,8 @@ func (c *call) introduce(ctx context.Context) {
 	if usual, err := s.Usual(ctx); err == nil && r.opts.LockTimeout == 0 {
 		c.out.introduce(EventNotice, "%s", usual.Reason)
 	}
-	switch {
-	case r.defaultStore && r.getenv("CI") != "":
-		c.out.introduce(EventWarning, "The default store will not outlive this CI runner, so other jobs see none of its history, "+
-			"queue or holds. Use a shared store.")
-	case r.defaultStore && s.State.Backend != statelock.Local:
-		c.out.introduce(EventNotice, "%s", privateStoreNote)
+	if s.NoStore != nil {
+		c.out.introduce(EventWarning, "This goes unrecorded, and an apply would be refused: %v.", s.NoStore)
 	}
 	if s.Inspector == nil {
 		c.out.introduce(EventNotice, "Carrying on without reading the lock (%v). Terraform will do any waiting.", s.NoInspector)

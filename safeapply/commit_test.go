@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/git"
 	"github.com/tfsafe/tfsafe/internal/manifest"
 )
 
@@ -17,7 +18,7 @@ func TestAPlanIsOfItsCommitOnlyIfNothingIsUncommitted(t *testing.T) {
 	}
 	t.Parallel()
 	top := t.TempDir()
-	git := func(args ...string) string {
+	run := func(args ...string) string {
 		t.Helper()
 		cmd := exec.Command("git", append([]string{"-C", top, "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
 		cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1"}
@@ -35,7 +36,7 @@ func TestAPlanIsOfItsCommitOnlyIfNothingIsUncommitted(t *testing.T) {
 	}
 	want := func(dir, expected, refusal string) {
 		t.Helper()
-		err := (&Policy{ExpectCommit: expected}).check(&manifest.Manifest{Revision: manifest.RevisionOf(t.Context(), filepath.Join(top, dir), "")})
+		err := (&Policy{ExpectCommit: expected}).check(&manifest.Manifest{Source: git.Describe(t.Context(), filepath.Join(top, dir), "")})
 		if refusal == "" && err != nil || refusal != "" && (!errors.Is(err, ErrUnexpectedCommit) || !strings.Contains(err.Error(), refusal)) {
 			t.Errorf("expecting %q in %s: got %v, want %q", expected, dir, err, refusal)
 		}
@@ -44,11 +45,11 @@ func TestAPlanIsOfItsCommitOnlyIfNothingIsUncommitted(t *testing.T) {
 		write(name, "")
 	}
 	want("app", "1234567", "records no commit")
-	git("init")
+	run("init")
 	want("app", "1234567", "records no commit")
-	git("add", ".")
-	git("commit", "-m", "first")
-	head := git("rev-parse", "HEAD")
+	run("add", ".")
+	run("commit", "-m", "first")
+	head := run("rev-parse", "HEAD")
 
 	write("app/pr.tfplan", "")
 	write("app/.terraform/modules/m/main.tf", "")
@@ -63,7 +64,7 @@ func TestAPlanIsOfItsCommitOnlyIfNothingIsUncommitted(t *testing.T) {
 	want("new", head, "as in new/")
 	write("modules/a b/script.sh", "edited")
 	want("app", head, "as in modules/a b/script.sh")
-	git("checkout", ".")
+	run("checkout", ".")
 	write("app/extra.tf", "")
 	want("app", head, "as in app/extra.tf")
 }

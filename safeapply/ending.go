@@ -80,6 +80,7 @@ var sentinels = map[string]error{
 	"unsafe_args":        ErrUnsafeArgs,
 	"no_checkout":        ErrNoCheckout,
 	"no_workspace":       ErrNoWorkspace,
+	"no_store":           ErrNoStore,
 	"no_supervisor":      ErrNoSupervisor,
 	"backend_changed":    ErrBackendChanged,
 	"remote_execution":   ErrRemoteExecution,
@@ -116,9 +117,10 @@ type failure struct {
 
 type (
 	refusalFailure struct {
-		Reason Refusal `json:"reason"`
-		Status *Status `json:"status,omitempty"`
-		Detail string  `json:"detail"`
+		Reason       Refusal `json:"reason"`
+		Status       *Status `json:"status,omitempty"`
+		Detail       string  `json:"detail"`
+		RollbackFrom string  `json:"rollback_from,omitempty"`
 	}
 	lockFailure struct {
 		Kind   statelock.Failure `json:"kind"`
@@ -152,10 +154,10 @@ func failureFrom(err error) *failure {
 	f := &failure{Message: err.Error(), Category: CategoryOf(err), Sentinels: sentinelsIn(err)}
 	f.PlanUsed, _ = errors.AsType[*PlanUsedError](err)
 	if e, ok := errors.AsType[*PlanError](err); ok {
-		f.Plan = &refusalFailure{Reason: e.Reason, Detail: e.detail.Error()}
+		f.Plan = &refusalFailure{Reason: e.Reason, Detail: e.detail.Error(), RollbackFrom: e.RollbackFrom}
 	}
 	if e, ok := errors.AsType[*UnlockError](err); ok {
-		f.Unlock = &refusalFailure{e.Reason, e.Status, e.detail.Error()}
+		f.Unlock = &refusalFailure{Reason: e.Reason, Status: e.Status, Detail: e.detail.Error()}
 	}
 	if e, ok := errors.AsType[*LockError](err); ok {
 		f.Lock = &lockFailure{e.Kind, e.Lock, e.Status, e.detail}
@@ -205,7 +207,7 @@ func (f *failure) err() error {
 		causes = append(causes, f.PlanUsed)
 	}
 	if e := f.Plan; e != nil {
-		causes = append(causes, &PlanError{Reason: e.Reason, detail: &relayedError{message: e.Detail, causes: causes}})
+		causes = append(causes, &PlanError{Reason: e.Reason, RollbackFrom: e.RollbackFrom, detail: &relayedError{message: e.Detail, causes: causes}})
 	}
 	if e := f.Unlock; e != nil {
 		causes = append(causes, &UnlockError{Reason: e.Reason, Status: e.Status, detail: errors.New(e.Detail)})

@@ -18,7 +18,7 @@ var (
 	ErrBinary = tfcli.ErrBinary
 	// ErrUnsafeArgs means that TF_CLI_ARGS* holds a flag, such as -lock=false, that defeats a promise.
 	ErrUnsafeArgs = tfcli.ErrUnsafeArgs
-	// ErrNoWorkspace means that a call that only reads would have had to create its workspace.
+	// ErrNoWorkspace means that the workspace does not exist. See [PlanOptions.CreateWorkspace].
 	ErrNoWorkspace = session.ErrNoWorkspace
 	// ErrBackendChanged means that the backend block was edited since the directory was initialised.
 	ErrBackendChanged = tfcli.ErrBackendChanged
@@ -92,7 +92,9 @@ func (e *HoldError) Error() string {
 	var holds []string
 	for _, hold := range e.Holds {
 		holds = append(holds, hold.String())
-		if hold.Cause != HoldManual {
+		if hold.Cause == HoldStateLost {
+			next = "Restore the state, starting with a recovery report, or accept it as it is by lifting hold " + plain.Line(hold.ID)
+		} else if hold.Cause != HoldManual {
 			next = "Work may be missing from state; start with a recovery report"
 		} else if next == "" {
 			next = "Ask its owner, or lift hold " + plain.Line(hold.ID)

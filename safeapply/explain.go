@@ -6,6 +6,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/plain"
@@ -18,6 +19,9 @@ import (
 func (c *call) explain(ctx context.Context, err error) error {
 	if held, ok := errors.AsType[*holder.HeldError](err); ok {
 		return &HoldError{Holds: holdsOf(held.Holds)}
+	}
+	if refused, ok := errors.AsType[*deployed.RefusedError](err); ok {
+		return &PlanError{Reason: Refusal(refused.Reason), RollbackFrom: refused.RollbackFrom, detail: errors.New(refused.Error())}
 	}
 	if gaveUp, ok := errors.AsType[*wait.GaveUpError](err); ok {
 		return c.explainWait(ctx, gaveUp)
@@ -34,6 +38,8 @@ func (c *call) explain(ctx context.Context, err error) error {
 		return refusePlan(ErrOtherState, "%w, while this waited for %s; try again where it belongs", err, c.session.State)
 	case errors.Is(err, attempt.ErrPlanUsed):
 		return refusePlan(ErrPlanUsed, "%w; plan again", err)
+	case errors.Is(err, attempt.ErrPlanStale):
+		return refusePlan(ErrPlanStale, "%w; plan again", err)
 	case errors.Is(err, changelock.ErrSuperseded):
 		return refusePlan(ErrPlanStale, "%w", err)
 	}

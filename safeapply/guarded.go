@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
@@ -56,7 +57,7 @@ func (r *Runner) Guard(ctx context.Context, req GuardRequest, write func(ctx con
 	}
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // it changes nothing about the write
-	c, err := r.openFor(ctx, out, tfcli.EditCommands...)
+	c, err := r.openFor(ctx, out, toReadRecords, tfcli.EditCommands...)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +76,9 @@ func (r *Runner) Guard(ctx context.Context, req GuardRequest, write func(ctx con
 // Edit implements [bridge.Call].
 func (c *call) Edit(ctx context.Context, e attempt.Edit) (attempt.EditReport, error) {
 	report, err := c.edit(ctx, e)
+	if report.RunID != "" && !report.RecordLeftOpen {
+		c.session.Tidy(ctx, time.Time{})
+	}
 	if err != nil {
 		return attempt.EditReport{}, c.explain(ctx, err)
 	}
@@ -95,6 +99,9 @@ func (c *call) Edit(ctx context.Context, e attempt.Edit) (attempt.EditReport, er
 }
 
 func (c *call) edit(ctx context.Context, e attempt.Edit) (none attempt.EditReport, err error) {
+	if err := c.claim(ctx); err != nil {
+		return none, err
+	}
 	job, err := c.newJob(ctx, record.NewID(), c.runner.opts.Change)
 	if err != nil {
 		return none, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -24,7 +25,7 @@ var (
 )
 
 // A Handle follows one run, which may be on any machine that shares the store.
-// It holds nothing open between calls, and is safe for concurrent use. The end
+// It needs no closing, and is safe for concurrent use. The end
 // of a context only ends that call, and never the run.
 type Handle struct {
 	id, store string
@@ -85,8 +86,10 @@ func (h *Handle) awaitRecord(ctx context.Context) error {
 }
 
 func (r *Runner) handle(ctx context.Context, id string) (*Handle, error) {
-	return reading(ctx, r, func(c *call) (*Handle, error) {
-		return &Handle{id: id, store: c.session.StoreName, state: c.session.State, call: c, log: localLog(c.session, id), silence: silence}, nil
+	return using(ctx, r, toReadRecords, func(c *call) (*Handle, error) {
+		h := &Handle{id: id, store: c.session.StoreName, state: c.session.State, call: c, log: localLog(c.session, id), silence: silence}
+		runtime.AddCleanup(h, func(closeStore func()) { closeStore() }, c.session.KeepStore())
+		return h, nil
 	})
 }
 

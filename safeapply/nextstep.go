@@ -16,7 +16,7 @@ type Step struct {
 	// LockID is for [Runner.Unlock], with [StepUnlock] and [StepAttest].
 	LockID string `json:"lock_id,omitempty"`
 	// Unrecorded is true if the holder may have changed something, and no run
-	// record says what. An unlock should then set [UnlockRequest.Hold].
+	// record says what. An unlock then places a hold.
 	Unrecorded bool `json:"unrecorded,omitempty"`
 	// Hold is the one that matters most, if there is any: an incident's before a person's.
 	Hold *Hold `json:"hold,omitempty"`
@@ -49,6 +49,8 @@ const (
 	StepAskOwner StepKind = "ask_owner"
 	// StepQueue is for runs that are ahead in the queue.
 	StepQueue StepKind = "queue"
+	// StepFindRecords is for a state whose holds are unknown.
+	StepFindRecords StepKind = "find_records"
 	// StepApply means that nothing is in the way.
 	StepApply StepKind = "apply"
 )
@@ -70,6 +72,8 @@ func (s *Status) Next() Step {
 		step.Kind = StepRecover
 	case step.Hold != nil:
 		step.Kind = StepAskOwner
+	case s.HoldsUnknown:
+		step.Kind = StepFindRecords
 	case len(s.Unlocked) > 0:
 		step.Kind = StepWait
 	case len(s.Queue) > 0:
@@ -113,7 +117,12 @@ func (s Step) String() string {
 		return "find out who wrote this lock, since Terraform makes no such ID."
 	case StepRecover:
 		return "do not apply, since work may be missing from state. Start with a recovery report."
+	case StepFindRecords:
+		return "do what the note says, and ask again. Until then, nothing shows that an apply is safe."
 	case StepAskOwner:
+		if s.Hold.Until.IsZero() {
+			return plain.Line("ask " + s.Hold.By + ".")
+		}
 		return plain.Line("ask " + s.Hold.By + ", or wait until " + s.Hold.Until.UTC().Format(time.RFC3339) + ".")
 	case StepQueue:
 		return "wait for the runs in the queue. The first may be waiting for approval."

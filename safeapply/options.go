@@ -45,9 +45,13 @@ type Options struct {
 	// Parallelism limits concurrent operations. The default is Terraform's.
 	Parallelism int
 
-	// Store keeps history, run records, holds, the queue and the audit trail.
-	// The default is [store.Default], which only this machine sees.
+	// Store keeps history, run records, holds, the queue and the audit trail. The default
+	// is StoreBeside or, for a local state, [store.Default]. Without any, a runner
+	// can plan and read, and refuses to write with [ErrNoStore].
 	Store store.Store
+	// StoreBeside opens the store beside a remote state, which also says if its records are
+	// elsewhere. Package auto sets it. One that is an [io.Closer] is closed after each call.
+	StoreBeside func(context.Context, *statelock.Backend) (store.Store, error)
 
 	// Output receives readable lines, and OnEvent typed events, as they happen.
 	// Each is called from a goroutine of its own, one call at a time. One that

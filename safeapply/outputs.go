@@ -51,7 +51,7 @@ func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state stateloc
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return state, published, err
 	}
-	c, err := r.open(ctx, out)
+	c, err := r.open(ctx, out, noRecords)
 	if err != nil {
 		return state, published, err
 	}

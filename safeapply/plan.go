@@ -35,8 +35,11 @@ type Plan struct {
 	// Bind and After are as in [PlanOptions].
 	Bind  []string   `json:"bind,omitempty"`
 	After []Upstream `json:"after,omitempty"`
-	// Refused is set if the plan broke the policy when it was made: see [PlanOptions.CheckPolicy].
+	// Refused is set if the plan broke the policy when it was made. It can then never be applied.
 	Refused Refusal `json:"refused,omitempty"`
+
+	// StateLost is set by [Runner.Plan] if the state is no longer the one that was deployed. It is the hold that an apply would meet.
+	StateLost *Hold `json:"state_lost,omitempty"`
 
 	// OutputErr is as in [Result].
 	OutputErr error `json:"-"`
@@ -49,6 +52,8 @@ type Plan struct {
 	tf *tfcli.CLI
 	// private marks a plan that only the Run that made it may apply.
 	private bool
+	// justPlanned marks a plan in the hands of the Run that made it.
+	justPlanned bool
 }
 
 func newPlan(m manifest.Manifest, path string, data []byte) *Plan {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/git"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/outcome"
@@ -46,7 +47,7 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 		text += fmt.Sprintf(" Saved to %s, with digest %s.", opts.Out, plan.Digest)
 	}
 	rn.out.announce(Event{Type: EventPlanned, Summary: &plan.Summary}, text)
-	if refused := plan.manifest.Refused; refused != nil {
+	if refused := plan.manifest.Refused; refused != nil && (opts.CheckPolicy || toApply) {
 		return plan, refusePlan(Refusal(refused.Reason), "%s", refused.Message)
 	}
 	return plan, nil
@@ -55,7 +56,7 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 // makeBoundPlan makes a plan, and records what it rests on. path is where it will be kept, if anywhere.
 func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string, toApply bool) (*Plan, error) {
 	dir := rn.session.Terraform.Dir()
-	checkedOut := manifest.RevisionOf(ctx, dir, opts.Commit)
+	checkedOut := git.Describe(ctx, dir, opts.Commit)
 	upstreams, err := rn.readUpstreams(ctx, opts.After, toApply)
 	if err != nil {
 		return nil, err
@@ -64,7 +65,8 @@ func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string
 	if err != nil {
 		return nil, err
 	}
-	m.Revision = checkedOut
+	m.Source = checkedOut
+	m.Mode = modeOf(rn.session.Terraform, opts)
 	key := manifest.KeyOf(data)
 	// A plan can build these files, as archive_file does, so they are read after it.
 	m.Files, err = manifest.BindFiles(ctx, dir, opts.Bind, path, key)
@@ -75,12 +77,9 @@ func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string
 	if err != nil {
 		return nil, err
 	}
-	if opts.CheckPolicy {
-		m.Refused = rn.runner.opts.Policy.judgeNew(&m)
-	}
 	plan := newPlan(m, path, data)
 	plan.tf = rn.session.Terraform
-	return plan, nil
+	return plan, rn.runner.opts.Policy.attachTo(ctx, plan)
 }
 
 func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m manifest.Manifest, data []byte, err error) {

@@ -9,6 +9,9 @@ type PlanOptions struct {
 	Targets, Replace []string
 	// Destroy and RefreshOnly are Terraform's planning modes.
 	Destroy, RefreshOnly bool
+	// CreateWorkspace lets the plan create its workspace. A missing one is otherwise
+	// [ErrNoWorkspace], since a mistyped name would build everything again.
+	CreateWorkspace bool
 
 	// Bind names files and folders that the apply reads and the plan does not
 	// hold, such as a zip of code. They are relative to the runner's directory. The
@@ -17,12 +20,11 @@ type PlanOptions struct {
 	// After names the root modules whose outputs this one reads. The plan, even an
 	// empty one, is refused once any of their outputs has changed.
 	After []Upstream
-	// Commit is the revision that is being planned, for [Policy.ExpectCommit]. By
-	// default git is asked, if the directory is in a checkout.
+	// Commit is the revision that is being planned, for [Policy.ExpectCommit] and the record
+	// of what is deployed. By default git is asked, if the directory is in a checkout.
 	Commit string
-	// CheckPolicy checks [Options.Policy] now, as well as at the apply. A plan that
-	// breaks it is saved and returned with the [PlanError], so that it can be
-	// shown, but it can never be applied.
+	// CheckPolicy returns a [PlanError] with a plan that breaks [Options.Policy]. With
+	// or without it, such a plan is saved, so that it can be shown, and can never be applied.
 	CheckPolicy bool
 }
 

@@ -2,18 +2,20 @@ package safeapply
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/git"
 	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
-// A Policy limits which plans are applied. The zero value allows all.
+// A Policy limits which plans are applied. The zero value allows all. A plan
+// carries the policy that it was made under, and its apply must meet both.
 //
 // It reads the plan's manifest, so it guards against mistakes, not against
 // someone who can rewrite both files.
@@ -31,6 +33,10 @@ type Policy struct {
 	// moved out of protection. An address covers its instances and what is
 	// inside it, and * stands for any text. An action block that is listed may not be invoked.
 	Protected []string
+	// Expected are those of Protected that this root module must have, in its state or its
+	// configuration. A plan that destroys is refused while one is in neither, since it may
+	// be mistyped. If it is nil, every exact address counts.
+	Expected []string
 	// RefuseRecreate refuses to create again what was deleted outside Terraform.
 	RefuseRecreate bool
 }
@@ -46,7 +52,7 @@ func (p *Policy) validate() error {
 }
 
 func (p *Policy) check(m *manifest.Manifest) error {
-	if err := cmp.Or(p.checkAge(m), checkCommit(m.Revision, p.ExpectCommit)); err != nil {
+	if err := cmp.Or(p.checkAge(m), checkCommit(m.Source, p.ExpectCommit)); err != nil {
 		return err
 	}
 	expected := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(p.ExpectDigest)), "sha256:")
@@ -64,18 +70,35 @@ func (p *Policy) check(m *manifest.Manifest) error {
 	return checkActions(changesOf(m.Summary.Changes), p.Protected)
 }
 
-// judgeNew checks a plan that has just been made. Its age and its digest can only be judged later.
-func (p Policy) judgeNew(m *manifest.Manifest) *manifest.Refusal {
-	p.MaxAge, p.ExpectDigest = 0, ""
-	if refused, ok := errors.AsType[*PlanError](p.check(m)); ok {
-		return &manifest.Refusal{Reason: string(refused.Reason), Message: refused.detail.Error()}
+// attachTo makes a new plan carry the policy. Its age and its digest can only be judged later.
+func (p Policy) attachTo(ctx context.Context, plan *Plan) error {
+	maxAge := p.MaxAge
+	p.MaxAge = 0
+	p.ExpectDigest = ""
+	err := p.judge(ctx, plan)
+	plan.manifest.MaxAge = maxAge
+	refused, ok := errors.AsType[*PlanError](err)
+	if !ok {
+		return err
 	}
+	plan.manifest.Refused = &manifest.Refusal{Reason: string(refused.Reason), Message: refused.detail.Error()}
+	plan.Refused = refused.Reason
 	return nil
 }
 
+func (p *Policy) judge(ctx context.Context, plan *Plan) error {
+	if err := p.check(&plan.manifest); err != nil {
+		return err
+	}
+	return p.checkExpected(ctx, plan)
+}
+
 func (p *Policy) checkAge(m *manifest.Manifest) error {
-	if age := time.Since(m.Created); p.MaxAge > 0 && age > p.MaxAge {
-		return refusePlan(ErrPlanTooOld, "it is %s old, and the limit is %s; plan again", plain.Duration(age), plain.Duration(p.MaxAge))
+	age := time.Since(m.Created)
+	for _, limit := range []time.Duration{p.MaxAge, m.MaxAge} {
+		if limit > 0 && age > limit {
+			return refusePlan(ErrPlanTooOld, "it is %s old, and the limit is %s; plan again", plain.Duration(age), plain.Duration(limit))
+		}
 	}
 	return nil
 }
@@ -101,13 +124,11 @@ func checkActions(changes []ResourceChange, patterns []string) error {
 	return nil
 }
 
-var commitID = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-
-func checkCommit(r manifest.Revision, expected string) error {
-	want := strings.ToLower(strings.TrimSpace(expected))
+func checkCommit(r git.Source, expected string) error {
+	want, isID := git.ParseID(expected)
 	switch {
 	case expected == "":
-	case !commitID.MatchString(want):
+	case !isID:
 		return refusePlan(ErrUnexpectedCommit, "the expected commit %.80q is not a commit's ID; give at least its first 7 hex digits", expected)
 	case r.Commit == "":
 		return refusePlan(ErrUnexpectedCommit, "it records no commit, and %s is expected; plan again in a checkout where `git status` works", want)

@@ -2,6 +2,8 @@ package safeapply
 
 import (
 	"fmt"
+
+	"github.com/tfsafe/tfsafe/internal/deployed"
 )
 
 // A Refusal is why a plan was not applied, or a lock not removed. Its text is a
@@ -34,6 +36,16 @@ const (
 	ErrUnreadable Refusal = "unreadable_output"
 )
 
+// Why a plan would undo what is deployed. See [Options.RollbackFrom].
+const (
+	// ErrOlderCommit means that its commit is older than the deployed one.
+	ErrOlderCommit = Refusal(deployed.OlderCommit)
+	// ErrUndoesLastApply means that its commit lacks the deployed one, and it deletes what that created.
+	ErrUndoesLastApply = Refusal(deployed.UndoesLastApply)
+	// ErrOtherRoot means that it comes from another root module, and destroys every resource.
+	ErrOtherRoot = Refusal(deployed.OtherRoot)
+)
+
 // Why [Policy] or [Options.Approve] refuses a plan.
 const (
 	ErrPlanTooOld       Refusal = "plan_too_old"
@@ -59,7 +71,9 @@ const (
 // A PlanError means that a plan was refused before anything changed.
 type PlanError struct {
 	Reason Refusal
-	detail error
+	// RollbackFrom, if set, is the [Options.RollbackFrom] that would excuse it.
+	RollbackFrom string
+	detail       error
 }
 
 func refusePlan(reason Refusal, format string, args ...any) *PlanError {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/outcome"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 )
 
@@ -29,6 +31,7 @@ const maxPlans = 3
 // plan goes stale, it plans and asks again, up to three plans in all. Its
 // result is as for [Runner.Apply]. opts may be nil.
 func (r *Runner) Run(ctx context.Context, opts *PlanOptions) (*Result, error) {
+	opts = cmp.Or(opts, &PlanOptions{})
 	return r.track(ctx, r.opts.Change, []string{"plan", "apply"}, func(ctx context.Context, rn *run) (*Result, error) {
 		if err := rn.checkAllowed(ctx, rn.job.Change, nil); err != nil {
 			return nil, err
@@ -39,10 +42,12 @@ func (r *Runner) Run(ctx context.Context, opts *PlanOptions) (*Result, error) {
 			return nil, err
 		}
 		defer leave()
-		rn.announceNewWorkspace(ctx)
+		if err := rn.checkWorkspace(ctx, opts); err != nil {
+			return nil, err
+		}
 
 		for plans := 1; ; plans++ {
-			result, err := rn.planAndApply(ctx, cmp.Or(opts, &PlanOptions{}))
+			result, err := rn.planAndApply(ctx, opts)
 			err = rn.explain(ctx, err)
 			if !errors.Is(err, ErrPlanStale) {
 				return result, err
@@ -63,6 +68,7 @@ func (rn *run) planAndApply(ctx context.Context, opts *PlanOptions) (*Result, er
 		return nil, err
 	}
 	plan.private = plan.Path == ""
+	plan.justPlanned = true
 	rn.notePlan(plan)
 	if err := rn.approve(ctx, plan, rn.job.Change); err != nil {
 		return nil, err
@@ -70,27 +76,29 @@ func (rn *run) planAndApply(ctx context.Context, opts *PlanOptions) (*Result, er
 	if !plan.manifest.Summary.HasChanges {
 		return rn.applyNothing(ctx, plan)
 	}
-	return rn.apply(ctx, plan, true)
+	return rn.apply(ctx, plan)
 }
 
-// Plan waits for the lock and saves a plan. Holds and change locks never block
-// it, and [Options.Policy] is checked only with [PlanOptions.CheckPolicy]. opts may be nil.
+// Plan waits for the lock and saves a plan. Holds and change locks never block it. opts may be nil.
 func (r *Runner) Plan(ctx context.Context, opts *PlanOptions) (*Plan, error) {
-	return r.planOnly(ctx, r.opts.Change, cmp.Or(opts, &PlanOptions{}), true)
+	return r.planOnly(ctx, r.opts.Change, cmp.Or(opts, &PlanOptions{}))
 }
 
 // Drift returns the resources that were changed or deleted outside Terraform.
-// It takes the lock as any plan does, and writes no state.
+// It takes the lock as any plan does, and writes no state. If the state is lost, it returns a [HoldError].
 func (r *Runner) Drift(ctx context.Context) ([]ResourceChange, error) {
 	// A check for drift must not take a pull request's change lock, so it names no change.
-	plan, err := r.planOnly(ctx, "", &PlanOptions{RefreshOnly: true}, false)
+	plan, err := r.planOnly(ctx, "", &PlanOptions{RefreshOnly: true})
 	if err != nil {
 		return nil, err
+	}
+	if plan.StateLost != nil {
+		return nil, &HoldError{Holds: []Hold{*plan.StateLost}}
 	}
 	return plan.Summary.Drifted, nil
 }
 
-func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions, mayCreateWorkspace bool) (*Plan, error) {
+func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions) (*Plan, error) {
 	var plan *Plan // which can come with an error
 	result, err := r.track(ctx, change, []string{"plan"}, func(ctx context.Context, rn *run) (*Result, error) {
 		rn.out.enter(PhaseWaiting)
@@ -99,14 +107,15 @@ func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions,
 			return nil, err
 		}
 		defer release()
-		if mayCreateWorkspace {
-			rn.announceNewWorkspace(ctx)
-		} else if err := rn.session.CheckWorkspace(ctx); err != nil {
+		if err := rn.checkWorkspace(ctx, opts); err != nil {
 			return nil, err
 		}
 		plan, err = rn.plan(ctx, opts, false)
 		if plan != nil {
 			rn.notePlan(plan)
+		}
+		if err == nil {
+			err = rn.noteLoss(ctx, plan)
 		}
 		if err != nil {
 			return nil, err
@@ -119,12 +128,21 @@ func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions,
 	return plan, err
 }
 
-// announceNewWorkspace says if a plan is about to create its workspace, since that may be a typing error.
-func (rn *run) announceNewWorkspace(ctx context.Context) {
-	usual, _ := rn.session.Usual(ctx) // the job has read it already
-	if usual.Samples == 0 && errors.Is(rn.session.CheckWorkspace(ctx), ErrNoWorkspace) {
-		rn.out.Warn("The workspace %q does not exist, so this creates it, with an empty state.", rn.session.State.Workspace)
+// checkWorkspace refuses a missing workspace, which a plan would create.
+func (rn *run) checkWorkspace(ctx context.Context, opts *PlanOptions) error {
+	if opts.CreateWorkspace {
+		return nil
 	}
+	err := rn.session.CheckWorkspace(ctx)
+	if !errors.Is(err, ErrNoWorkspace) {
+		return err
+	}
+	// One that had resources was not mistyped, but lost.
+	record, _ := rn.session.Deployed(ctx)
+	if loss := record.Lost(deployed.State{}); loss != nil {
+		return &HoldError{Holds: []Hold{holdOf(session.HoldFor(loss))}}
+	}
+	return err
 }
 
 // Apply checks a plan, asks for approval, waits for earlier runs on the state, and applies it.
@@ -151,7 +169,7 @@ func (r *Runner) applyLoaded(ctx context.Context, plan *Plan) (*Result, error) {
 			return nil, err
 		}
 		defer leave()
-		return rn.apply(ctx, plan, false)
+		return rn.apply(ctx, plan)
 	})
 }
 
@@ -168,7 +186,7 @@ func (c *call) admit(ctx context.Context, plan *Plan, change string) error {
 }
 
 // apply waits for the lock and applies a private copy of an approved plan.
-func (rn *run) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result, error) {
+func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 	rn.out.enter(PhaseWaiting)
 	file, cleanUp, err := privatePlanFile(plan.bytes())
 	if err != nil {
@@ -177,9 +195,7 @@ func (rn *run) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result
 	defer cleanUp()
 	m := &plan.manifest
 	order := attempt.Order{
-		PlanID: m.ID, Private: plan.private, JustPlanned: justPlanned, Generation: m.Generation,
-		HasChanges: m.Summary.HasChanges, Changes: m.Summary.Changes, Touched: m.Summary.Touched(),
-		Base:    attempt.RevisionOf(tfcli.PriorState(plan.bytes())),
+		PlanID: m.ID, Private: plan.private, Release: rn.releaseOf(plan), Generation: m.Generation, Touched: m.Summary.Touched(),
 		Args:    tfcli.ApplyArgs{Plan: file, Parallelism: rn.runner.opts.Parallelism},
 		Recheck: func(ctx context.Context) error { return rn.checkAfterWait(ctx, plan) },
 	}
@@ -187,7 +203,7 @@ func (rn *run) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result
 	rn.out.hushInitAdvice.Store(true)
 	report, err := rn.job.Apply(ctx, order)
 	rn.out.hushInitAdvice.Store(false)
-	if err == nil && report.Kind == outcome.NeverStarted && report.Refusal == outcome.NotInstalled {
+	if err != nil && tfcli.AdvisesInit(err) || err == nil && report.Kind == outcome.NeverStarted && report.Refusal == outcome.NotInstalled {
 		if err = rn.install(ctx); err == nil {
 			report, err = rn.job.Apply(ctx, order)
 		}
@@ -216,6 +232,9 @@ func (rn *run) apply(ctx context.Context, plan *Plan, justPlanned bool) (*Result
 
 // applyNothing finishes a run whose plan is empty. For its change, that counts as applied.
 func (rn *run) applyNothing(ctx context.Context, plan *Plan) (*Result, error) {
+	if err := rn.job.ApplyNothing(ctx, rn.releaseOf(plan)); err != nil {
+		return nil, err
+	}
 	if change := rn.job.Change; change != "" {
 		locks, target := rn.session.ChangeLocks, rn.session.Target()
 		if _, err := locks.Acquire(ctx, change, target, plan.manifest.Generation, plan.manifest.Summary.Touched()...); err != nil {

@@ -14,11 +14,12 @@ import (
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/ledger/retry"
+	"github.com/tfsafe/tfsafe/internal/memstore"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
-	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Runner plans and applies in one directory. It is cheap to create, holds
@@ -27,11 +28,10 @@ import (
 // read never wait for them, and nor do runners with another backend or workspace.
 type Runner struct {
 	link
-	opts         Options
-	terraform    *tfcli.CLI
-	settings     atomic.Pointer[tfcli.BackendSettings]
-	origin       liveness.Origin
-	defaultStore bool
+	opts      Options
+	terraform *tfcli.CLI
+	settings  atomic.Pointer[tfcli.BackendSettings]
+	origin    liveness.Origin
 	// environ is what a supervisor starts with, and handover is set only inside one.
 	environ  []string
 	handover *handover
@@ -56,16 +56,10 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 	o.MaxWait = cmp.Or(o.MaxWait, 12*time.Hour)
 	o.OutputTimeout = cmp.Or(o.OutputTimeout, 10*time.Second)
 	o.Env, o.Labels, o.Vars, o.VarFiles = maps.Clone(o.Env), maps.Clone(o.Labels), maps.Clone(o.Vars), slices.Clone(o.VarFiles)
-	r = &Runner{defaultStore: o.Store == nil, environ: os.Environ()}
-	r.link = bridge.NewLink(&bridge.Runner{Open: r.openAcrossBridge, StoreTimeout: retry.Patience})
-	if r.defaultStore {
-		o.Store, err = store.Default()
-		if err != nil {
-			return nil, err
-		}
-	}
-	_, timeoutsErr := locktimeout.New(o.Store, &o.Timeouts)
-	_, rulesErr := changelock.New(o.Store, &o.ChangeLocks)
+	r = &Runner{environ: os.Environ()}
+	r.link = bridge.NewLink(&bridge.Runner{Open: r.openAcrossBridge, Records: r.useRecords, StoreTimeout: retry.Patience})
+	_, timeoutsErr := locktimeout.New(memstore.New(), &o.Timeouts)
+	_, rulesErr := changelock.New(memstore.New(), &o.ChangeLocks)
 	if err := cmp.Or(o.Policy.validate(), o.checkLabels(), timeoutsErr, rulesErr); err != nil {
 		return nil, err
 	}
@@ -95,15 +89,20 @@ func (r *Runner) getenv(name string) string {
 
 // State returns the identity of the state that the runner uses.
 func (r *Runner) State(ctx context.Context) (statelock.State, error) {
-	return reading(ctx, r, func(c *call) (statelock.State, error) { return c.session.State, nil })
+	return using(ctx, r, noRecords, func(c *call) (statelock.State, error) { return c.session.State, nil })
 }
 
 func (r *Runner) openAcrossBridge(ctx context.Context) (bridge.Call, error) {
 	out := r.newReporter()
-	c, err := r.openFor(ctx, out)
+	c, err := r.openFor(ctx, out, toReadRecords)
 	if err != nil {
 		_ = out.drain(ctx) // the error matters more
 		return nil, err
 	}
 	return c, nil
+}
+
+func (r *Runner) useRecords(ctx context.Context, use func(*session.Session) error) error {
+	_, err := using(ctx, r, toReadRecords, func(c *call) (struct{}, error) { return struct{}{}, use(c.session) })
+	return err
 }

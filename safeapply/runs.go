@@ -39,8 +39,9 @@ type RunInfo struct {
 	Change     string            `json:"change,omitempty"`
 	JobURL     string            `json:"job_url,omitempty"`
 	Supervised bool              `json:"supervised"`
-	// PlanID and Summary are set once it has a plan.
+	// PlanID, Commit and Summary are set once it has a plan.
 	PlanID      string   `json:"plan_id,omitempty"`
+	Commit      string   `json:"commit,omitempty"`
 	Summary     *Summary `json:"summary,omitempty"`
 	CancelledBy string   `json:"cancelled_by,omitempty"`
 
@@ -61,7 +62,7 @@ type RunInfo struct {
 // Runs returns the state's runs, newest first: those that are open, and the last
 // 100 applies and 100 plans. It sees every machine that shares the store.
 func (r *Runner) Runs(ctx context.Context) ([]RunInfo, error) {
-	return reading(ctx, r, func(c *call) ([]RunInfo, error) {
+	return using(ctx, r, toReadRecords, func(c *call) ([]RunInfo, error) {
 		calls, err := c.session.Ledger.Runs(ctx)
 		if err != nil {
 			return nil, err
@@ -107,7 +108,9 @@ func (c *call) describe(ctx context.Context, rec ledger.Run, gone bool) (RunInfo
 	}
 	var plan *Plan
 	if json.Unmarshal(rec.Plan, &plan) == nil && plan != nil {
-		info.PlanID, info.Summary = plan.ID, &plan.Summary
+		info.PlanID = plan.ID
+		info.Commit = plan.Commit
+		info.Summary = &plan.Summary
 	}
 	if end == nil {
 		info.Phase, info.LastHeartbeat, info.Silent = Phase(rec.Phase), rec.Beat, time.Since(rec.Beat) > silence

@@ -79,7 +79,7 @@ func (r *Runner) checkSupervisor() error {
 func (r *Runner) approveHere(ctx context.Context, plan *Plan) error {
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
-	c, err := r.openFor(ctx, out, "apply")
+	c, err := r.openFor(ctx, out, toWriteRecords, "apply")
 	if err != nil {
 		return err
 	}
@@ -98,9 +98,9 @@ type order struct {
 	// Files are those that the caller has read, and nobody can read again.
 	Files tfcli.Contents
 	// StoreDir is set if the store is a directory that the caller chose.
-	StoreDir     string
-	HasInspector bool
-	Probes       int
+	StoreDir                     string
+	HasInspector, HasStoreBeside bool
+	Probes                       int
 	// Without Plan, the supervisor makes one.
 	Plan     *orderedPlan
 	Planning *PlanOptions
@@ -115,8 +115,8 @@ type orderedPlan struct {
 // portableOptions hides from JSON the options that are not data.
 type portableOptions struct {
 	Options
-	Store, Output, OnEvent, Inspector, Probes, Approve struct{} `json:",omitzero"`
-	ChangeLocks                                        portableRules
+	Store, StoreBeside, Output, OnEvent, Inspector, Probes, Approve struct{} `json:",omitzero"`
+	ChangeLocks                                                     portableRules
 }
 
 type portableRules struct {
@@ -168,15 +168,18 @@ func (r *Runner) handOver(ctx context.Context, o order) (*Handle, error) {
 // encode completes an order with the runner's own settings.
 func (r *Runner) encode(o order) (json.RawMessage, error) {
 	opts, settings := r.opts, r.backendSettings()
-	o.Dir, o.HasInspector, o.Probes = r.terraform.Dir(), opts.Inspector != nil, len(opts.Probes)
-	if dir, isDir := opts.Store.(*store.Dir); isDir && !r.defaultStore {
+	o.Dir = r.terraform.Dir()
+	o.HasInspector, o.HasStoreBeside = opts.Inspector != nil, opts.StoreBeside != nil
+	o.Probes = len(opts.Probes)
+	if dir, isDir := opts.Store.(*store.Dir); isDir {
 		o.StoreDir = dir.Path()
 	}
 	opts.Binary, opts.Origin = r.terraform.Binary(), new(r.detachedOrigin())
 	opts.BackendConfig, opts.BackendConfigFiles = settings.Values, settings.Files
 	o.Options.ChangeLocks.Options, o.Options.ChangeLocks.Options.Authorize = opts.ChangeLocks, nil
 	opts.ChangeLocks = changelock.Options{}
-	opts.Store, opts.Output, opts.OnEvent, opts.Inspector, opts.Probes, opts.Approve = nil, nil, nil, nil, nil, nil
+	opts.Store, opts.StoreBeside, opts.Inspector, opts.Probes = nil, nil, nil, nil
+	opts.Output, opts.OnEvent, opts.Approve = nil, nil, nil
 	o.Options.Options = opts
 
 	files, err := r.terraform.Contents(settings)

@@ -52,6 +52,10 @@ type Status struct {
 	// Holds and Queue are oldest first. The Status of an [Event] leaves them empty.
 	Holds []Hold       `json:"holds"`
 	Queue []QueueEntry `json:"queue"`
+	// HoldsUnknown is true if the state's records, or the state itself, could not be read. Notes say why.
+	HoldsUnknown bool `json:"holds_unknown,omitempty"`
+	// Deployed is nil if no apply is on record.
+	Deployed *Deployed `json:"deployed,omitempty"`
 	// Notes say what limited this answer.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -103,7 +107,7 @@ func (s *Status) String() string {
 // few seconds. On http, and on a backend without an inspector, the only way to
 // read a lock is to try it: a free lock is then held for a moment.
 func (r *Runner) Status(ctx context.Context) (*Status, error) {
-	return reading(ctx, r, func(c *call) (*Status, error) {
+	return using(ctx, r, recordsIfAny, func(c *call) (*Status, error) {
 		_, f, err := c.judgeCurrent(ctx)
 		if err != nil {
 			return nil, err
@@ -116,8 +120,10 @@ func (r *Runner) Status(ctx context.Context) (*Status, error) {
 		if c.session.NoInspector != nil {
 			status.note("The lock was read by trying to take it (%v).", c.session.NoInspector)
 		}
-		status.Notes = append(status.Notes, c.doubtsAboutStore(ctx)...)
-		return status, nil
+		if doubt := c.doubtAboutStore(ctx); doubt != "" {
+			status.note("%s", doubt)
+		}
+		return status, c.addDeployed(ctx, status)
 	})
 }
 
@@ -145,6 +151,10 @@ func (c *call) statusOf(ctx context.Context, f *holder.Finding) *Status {
 		Verdict: f.Verdict, Evidence: f.Evidence, Typical: usual.Typical, Longest: usual.Longest,
 		Holds: []Hold{}, Queue: []QueueEntry{},
 	}
+	if c.session.NoStore != nil {
+		status.HoldsUnknown = true
+		status.note("Holds are unknown: %v.", c.session.NoStore)
+	}
 	if usualErr != nil {
 		status.note("How long applies take is not known: %v.", usualErr)
 	}
@@ -154,7 +164,7 @@ func (c *call) statusOf(ctx context.Context, f *holder.Finding) *Status {
 	if f.Verdict == liveness.Alive && f.Lock.Operation == statelock.OperationApply && !f.Lock.Created.IsZero() {
 		status.Remaining, _ = usual.Remaining(time.Since(f.Lock.Created))
 	}
-	if status.OtherStore != "" {
+	if status.OtherStore != "" && !status.HoldsUnknown {
 		status.note("The lock says that its run is recorded in %s, but this looked in %s. If that store is yours, ask again with it.",
 			status.OtherStore, status.Store)
 	}
@@ -197,19 +207,36 @@ func (s *Status) note(format string, args ...any) {
 	s.Notes = append(s.Notes, plain.Line(fmt.Sprintf(format, args...)))
 }
 
-const privateStoreNote = "No store was named, so this is the default one, which only this user on this machine sees. Runs elsewhere ignore its holds and queue."
+// addDeployed adds the last apply, and the hold for a lost state.
+func (c *call) addDeployed(ctx context.Context, status *Status) error {
+	record, err := c.session.Deployed(ctx)
+	if err != nil {
+		return err
+	}
+	status.Deployed = deployedOf(record)
+	if status.Locked || len(status.Unlocked) > 0 {
+		return nil // a state that is being written can look empty
+	}
+	lost, err := c.withLoss(ctx, nil, record)
+	if err != nil {
+		status.HoldsUnknown = true
+		status.note("Whether the state is still there is unknown: %v.", err)
+	}
+	for _, hold := range lost {
+		if !slices.ContainsFunc(status.Holds, func(h Hold) bool { return h.ID == hold.ID }) {
+			status.Holds = append(status.Holds, holdOf(hold))
+		}
+	}
+	return ctx.Err()
+}
 
-// doubtsAboutStore says why this may not be the store that the state's runs use.
-func (c *call) doubtsAboutStore(ctx context.Context) (doubts []string) {
-	if c.runner.defaultStore && c.session.State.Backend != statelock.Local {
-		doubts = append(doubts, privateStoreNote)
+// doubtAboutStore says why this may not be the state or the store that is meant, or returns "".
+func (c *call) doubtAboutStore(ctx context.Context) string {
+	if usual, _ := c.session.Usual(ctx); usual.Samples > 0 || c.session.NoStore != nil {
+		return ""
 	}
-	if usual, _ := c.session.Usual(ctx); usual.Samples > 0 {
-		return doubts
+	if used, err := c.session.Ledger.HasAttempts(ctx); err != nil || used {
+		return ""
 	}
-	if used, err := c.session.Ledger.HasAttempts(ctx); err == nil && !used {
-		doubts = append(doubts, plain.Line(fmt.Sprintf("%s has no record of any run on %s. Check the store, the directory and the workspace.",
-			c.session.StoreName, c.session.State)))
-	}
-	return doubts
+	return fmt.Sprintf("%s has no record of any run on %s. Check the store, the directory and the workspace.", c.session.StoreName, c.session.State)
 }

@@ -33,7 +33,7 @@ var canSupervise atomic.Bool
 // it sees the run through and exits; the program's init functions have run again by then.
 //
 // Only data reaches a supervisor: the environment as it was at [New], and the
-// options but for Store, Inspector, Probes and the callbacks. A [store.Dir]
+// options but for Store, StoreBeside, Inspector, Probes and the callbacks. A [store.Dir]
 // counts as data. connect, which may be nil, must put the others back. If it
 // opens another store, or leaves out the inspector or a probe, the run is refused.
 func Supervise(connect func(ctx context.Context, dir string, opts *Options) error) {
@@ -110,8 +110,8 @@ func (o *order) runner(ctx context.Context, connect func(context.Context, string
 			return nil, fmt.Errorf("%w: setting it up: %w", ErrNoSupervisor, err)
 		}
 	}
-	if o.HasInspector && opts.Inspector == nil || len(opts.Probes) < o.Probes {
-		return nil, fmt.Errorf("%w: it lacks the caller's inspector or probes; set them in the function given to Supervise", ErrNoSupervisor)
+	if o.HasInspector && opts.Inspector == nil || o.HasStoreBeside && opts.StoreBeside == nil || len(opts.Probes) < o.Probes {
+		return nil, fmt.Errorf("%w: it lacks the caller's inspector, StoreBeside or probes; set them in the function given to Supervise", ErrNoSupervisor)
 	}
 	return newRunner(o.Dir, &opts, o.Files)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // track makes a run of some steps, which start these Terraform commands. The steps' context also
@@ -37,7 +38,8 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 		}
 		r.handover.end(endingOf(result, err, out.count()))
 	}()
-	c, err := r.openFor(ctx, out, commands...)
+	toApply := slices.Contains(commands, "apply")
+	c, err := r.openFor(ctx, out, needOf(toApply, change), commands...)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +49,7 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 		return nil, err
 	}
 	c.introduce(ctx)
-	tracker, err := c.list(ctx, change, slices.Contains(commands, "apply"))
+	tracker, err := c.list(ctx, change, toApply)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +82,16 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 		c.session.Tidy(ctx, time.Time{})
 	}
 	return result, err
+}
+
+func needOf(toApply bool, change string) need {
+	switch {
+	case toApply:
+		return toWriteRecords
+	case change != "":
+		return toReadRecords // its change lock is there
+	}
+	return recordsIfAny
 }
 
 // newRunReporter returns a reporter whose events say which run they belong to.
@@ -158,7 +170,7 @@ func (rn *run) recordEnd(ctx context.Context, result *Result, failure error) {
 	if err == nil {
 		err = rn.tracker.Close(lasting, rn.session.Ledger, data)
 	}
-	if err != nil {
+	if err != nil && !wraps[*store.DeniedError](err) { // then it was never listed
 		rn.out.Warn("Could not record the end of run %s, so other machines may take it to be still going: %v", rn.job.RunID, err)
 	}
 }

@@ -16,8 +16,9 @@ type UnlockRequest struct {
 	// Attestation says how By knows that the holder has ended. It is needed if
 	// the verdict is Unknown, and never overrides Alive.
 	Attestation string
-	// Hold stops applies first, whoever the holder was, until recovery lifts it.
-	Hold bool
+	// By default, applies are put on hold first if the holder may have written. Hold does so whoever
+	// it was. NoHold leaves that out for a holder with no run record, whose work By vouches for.
+	Hold, NoHold bool
 	// StoreUnreachable lets an attestation count although the lock names another
 	// store, which may know that the holder is alive. It is audited.
 	StoreUnreachable bool
@@ -39,12 +40,14 @@ type UnlockResult struct {
 // writes the decision and its evidence to the audit trail.
 func (r *Runner) Unlock(ctx context.Context, req UnlockRequest) (*UnlockResult, error) {
 	id := strings.TrimSpace(req.LockID)
-	removal := holder.Removal{By: strings.TrimSpace(req.By), Attestation: strings.TrimSpace(req.Attestation), Hold: req.Hold,
-		StoreUnreachable: req.StoreUnreachable}
+	removal := holder.Removal{By: strings.TrimSpace(req.By), Attestation: strings.TrimSpace(req.Attestation), StoreUnreachable: req.StoreUnreachable}
 	if id == "" || removal.By == "" {
 		return nil, errors.New("an unlock needs the lock's ID and the name of whoever decides it")
 	}
-	return reading(ctx, r, func(c *call) (*UnlockResult, error) {
+	if req.Hold && req.NoHold {
+		return nil, errors.New("an unlock cannot both place a hold and place none")
+	}
+	return using(ctx, r, toWriteRecords, func(c *call) (*UnlockResult, error) {
 		judge, f, err := c.judgeCurrent(ctx)
 		if err != nil {
 			return nil, err
@@ -59,12 +62,10 @@ func (r *Runner) Unlock(ctx context.Context, req UnlockRequest) (*UnlockResult, 
 		case f.Lock.ID != id:
 			return nil, refuseUnlock(ErrOtherLock, status, "%q is not the lock that is held: %s. Check the status again", id, status)
 		}
+		removal.Hold = req.Hold || !req.NoHold && f.Attempt == nil && holder.MayWrite(f.Lock)
 		removed, err := judge.Unlock(ctx, f, removal)
 		if err != nil {
 			return nil, c.explainRemoval(ctx, f, err)
-		}
-		if len(removed.Holds) == 0 && len(f.Suspects) == 0 && holder.MayWrite(f.Lock) {
-			c.out.Warn("The holder left no run record, and its work may be missing from state. Check its log in a recovery report.")
 		}
 		return &UnlockResult{Removed: removed.ByUs, Status: status, Holds: holdsOf(removed.Holds)}, nil
 	})

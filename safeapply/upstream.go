@@ -152,6 +152,6 @@ func (c *call) upstreamRunner(u Upstream) (*Runner, error) {
 	}
 	return New(dir, &Options{
 		Binary: tf.Binary(), Workspace: u.Workspace, Env: env, CleanEnv: opts.CleanEnv,
-		Store: opts.Store, LockTimeout: opts.LockTimeout, MaxWait: opts.MaxWait,
+		LockTimeout: opts.LockTimeout, MaxWait: opts.MaxWait,
 	})
 }

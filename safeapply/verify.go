@@ -171,7 +171,7 @@ func (c *call) checkAllowed(ctx context.Context, change string, excused []string
 // approve asks the policy, and then the caller.
 func (c *call) approve(ctx context.Context, plan *Plan, change string) error {
 	opts := &c.runner.opts
-	if err := opts.Policy.check(&plan.manifest); err != nil {
+	if err := opts.Policy.judge(ctx, plan); err != nil {
 		return err
 	}
 	// A lock by resource can be checked only once there is a plan. Do so before anyone is asked to approve it.
@@ -182,6 +182,10 @@ func (c *call) approve(ctx context.Context, plan *Plan, change string) error {
 	}
 	if opts.Approve == nil || !plan.manifest.Summary.HasChanges {
 		return nil
+	}
+	// The apply checks this itself. Nobody should be asked about a plan that it would refuse.
+	if err := c.releaseOf(plan).Check(ctx, c.session); err != nil {
+		return err
 	}
 	c.out.flush(ctx, min(c.out.timeout, briefFlush)) // so that a prompt comes after the plan's output
 	err := opts.Approve(ctx, plan)

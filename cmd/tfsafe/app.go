@@ -11,6 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/auto"
+	"github.com/tfsafe/tfsafe/internal/bridge"
+	"github.com/tfsafe/tfsafe/internal/ledger/retry"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -97,20 +100,31 @@ func (a *app) openStore(ctx context.Context) (store.Store, error) {
 	return wiring.Store()
 }
 
-// state identifies the state for a command that runs no Terraform of its own, and so may have none.
-func (a *app) state(ctx context.Context) (statelock.State, error) {
+// records calls use with the state's session, for a command that runs no Terraform of its own, and so may have none.
+func (a *app) records(ctx context.Context, use func(*session.Session) error) error {
 	runner, err := a.runner(ctx)
 	if err == nil {
-		return runner.State(ctx)
+		return bridge.To(runner).Records(ctx, use)
 	}
 	if !errors.Is(err, safeapply.ErrBinary) || a.flags.Changed("backend-config") {
-		return statelock.State{}, err
+		return err
 	}
-	backend, err := statelock.ReadBackend(a.dir, &statelock.BackendOptions{Workspace: a.loaded.Options.Workspace})
+	opts := &a.wiring.Options
+	backend, err := statelock.ReadBackend(a.dir, &statelock.BackendOptions{Workspace: opts.Workspace})
 	if err != nil {
-		return statelock.State{}, err
+		return err
 	}
-	return backend.State(), nil
+	s, err := session.Open(ctx, session.Config{
+		Backend: backend, Stores: session.Stores{Named: opts.Store, Beside: opts.StoreBeside, Timeout: retry.Patience}, Warn: func(string, ...any) {},
+	})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if s.NoStore != nil {
+		return s.NoStore
+	}
+	return use(s)
 }
 
 // options returns what the flags, variables and files ask for. Progress goes to stderr.

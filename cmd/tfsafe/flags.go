@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/auto"
+	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -103,6 +104,7 @@ func (f *planFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.Replace, "replace", nil, "replace this `address` (repeatable)")
 	flags.BoolVar(&f.Destroy, "destroy", false, "plan to destroy everything")
 	flags.BoolVar(&f.RefreshOnly, "refresh-only", false, "plan only to record what changed outside Terraform")
+	flags.BoolVar(&f.CreateWorkspace, "create-workspace", false, "create the workspace if it does not exist")
 	flags.BoolVar(&f.summary, "summary", false, "skip the full diff")
 }
 
@@ -112,4 +114,15 @@ func (f *planFlags) apply(w *auto.Wiring) error {
 	}
 	w.Options.ShowDiff = !f.summary
 	return nil
+}
+
+// advise adds the flags that help with a missing workspace.
+func (f *planFlags) advise(err error) error {
+	switch {
+	case !errors.Is(err, safeapply.ErrNoWorkspace):
+		return err
+	case len(f.After) > 0:
+		return advice.With(err, "`tfsafe plan --after DIR:WORKSPACE`, or `--create-workspace`")
+	}
+	return advice.With(err, "`--create-workspace`, if it is meant to be new")
 }

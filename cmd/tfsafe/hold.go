@@ -3,12 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -33,22 +32,22 @@ func (a *app) runnerForHolds(ctx context.Context) (*safeapply.Runner, holdPlace,
 	if err != nil {
 		return nil, holdPlace{}, err
 	}
-	records, err := a.openStore(ctx)
-	if err != nil {
-		return nil, holdPlace{}, err
-	}
-	state, err := runner.State(ctx)
-	return runner, holdPlace{state, fmt.Sprint(records)}, err
+	var place holdPlace
+	err = a.records(ctx, func(s *session.Session) error {
+		place = holdPlace{s.State, s.StoreName}
+		return nil
+	})
+	return runner, place, err
 }
 
 func newHoldSetCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "set --by NAME --reason TEXT", Short: "Stop applies for a while; plans still run", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "set --by NAME --reason TEXT", Short: "Stop applies; plans still run", Args: cobra.NoArgs}
 	addStateSettings(cmd.Flags())
 	var req safeapply.HoldRequest
-	length := duration{value: 24 * time.Hour}
+	var length duration
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`")
 	cmd.Flags().StringVar(&req.Reason, "reason", "", "`why`, for whoever runs into the hold")
-	cmd.Flags().Var(&length, "for", "how long the hold lasts")
+	cmd.Flags().Var(&length, "for", "how long the hold lasts (default: until it is lifted)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmp.Or(require(map[string]string{"--by": req.By, "--reason": req.Reason}), aboveZero("--for", length)); err != nil {
 			return err
@@ -76,13 +75,13 @@ func newHoldSetCommand(a *app) *cobra.Command {
 func newHoldLiftCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "lift [ID] --by NAME --reason TEXT", Args: cobra.MaximumNArgs(1),
-		Short: "Lift one hold, or all, without checking the state; after an incident, prefer `recover verify`",
+		Short: "Lift one hold, or those that you set, without checking the state; after an incident, prefer `recover verify`",
 	}
 	addStateSettings(cmd.Flags())
 	var req safeapply.LiftRequest
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`")
 	cmd.Flags().StringVar(&req.Reason, "reason", "", "`why` applies are safe again")
-	cmd.Flags().BoolVar(&req.ManualOnly, "manual", false, "lift only holds that people set, and leave an incident's")
+	cmd.Flags().BoolVar(&req.ManualOnly, "manual", false, "lift the holds that anyone set by hand")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		required := map[string]string{"--by": req.By, "--reason": req.Reason}
 		if len(args) > 0 {
@@ -107,7 +106,7 @@ func newHoldLiftCommand(a *app) *cobra.Command {
 			if len(lifted) == 0 && req.ManualOnly {
 				line(w, "No hold that a person set was in force.")
 			} else if len(lifted) == 0 {
-				line(w, "No hold was in force.")
+				line(w, "No hold that %s set was in force.", clip(req.By))
 			}
 			for _, hold := range lifted {
 				line(w, "Lifted %s: %s.", hold.ID, hold)

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"errors"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -39,9 +37,7 @@ func newPlanCommand(a *app) *cobra.Command {
 			flags.After = append(flags.After, parseUpstream(text))
 		}
 		plan, err := runner.Plan(cmd.Context(), &flags.PlanOptions)
-		if len(flags.After) > 0 && errors.Is(err, safeapply.ErrNoWorkspace) {
-			err = advice.With(err, "`tfsafe plan --after DIR:WORKSPACE`")
-		}
+		err = flags.advise(err)
 		if plan != nil {
 			a.stdout.lose(plan.OutputErr)
 		}

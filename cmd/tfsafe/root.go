@@ -43,6 +43,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newHoldCommand(a),
 		newRecoverCommand(a),
 		newAuditCommand(a),
+		newStoreCommand(a),
 		newChangeCommand(a),
 		newDoctorCommand(a),
 		newVersionCommand(a),

@@ -26,7 +26,10 @@ func newRunCommand(a *app) *cobra.Command {
 		}
 		ctx := cmd.Context()
 		return a.applyIn(ctx, &where, opts,
-			func(r *safeapply.Runner) (*safeapply.Result, error) { return r.Run(ctx, &plan.PlanOptions) },
+			func(r *safeapply.Runner) (*safeapply.Result, error) {
+				result, err := r.Run(ctx, &plan.PlanOptions)
+				return result, plan.advise(err)
+			},
 			func(r *safeapply.Runner) (*safeapply.Handle, error) { return r.StartRun(ctx, &plan.PlanOptions) })
 	}
 	return cmd

@@ -62,7 +62,7 @@ func probesOff(status *safeapply.Status, config *auto.Config) []probeOff {
 	// Its run record may be in another store. Without one, CloudTrail can go only by name.
 	stranger := status.Locked && status.Run == nil
 	needsUser := stranger && config.Probes.CloudTrailUser == ""
-	if stranger && config.Store == "" {
+	if stranger && (status.HoldsUnknown || status.OtherStore != "") {
 		off = append(off, probeOff{"heartbeat", "--store HOLDERS_STORE"})
 	}
 	if needsUser {
@@ -106,6 +106,9 @@ func (r statusReport) write(w io.Writer) {
 		field(w, "Progress", r.Progress.String())
 	}
 	field(w, "Job", r.JobURL)
+	if d := r.Deployed; d != nil {
+		field(w, "Deployed", fmt.Sprintf("%s at %s, by run %s", cmp.Or(d.Commit, "no commit"), d.Time.Format(time.RFC3339), d.RunID))
+	}
 	field(w, "History", r.history())
 	for _, hold := range r.Holds {
 		field(w, "Hold", hold.ID+": "+hold.String())
@@ -123,6 +126,8 @@ func (r statusReport) headline() string {
 	switch {
 	case !r.Locked && r.Hold != nil:
 		return "ON HOLD: the state is not locked, but applies are stopped."
+	case !r.Locked && r.HoldsUnknown:
+		return "UNKNOWN: the state is not locked, but its holds are unknown."
 	case len(r.Unlocked) > 0:
 		return "BUSY: no lock was found, but an apply is under way."
 	case !r.Locked:
@@ -175,9 +180,6 @@ func (r statusReport) history() string {
 func (a *app) advise(step safeapply.Step) string {
 	// The unlock judges the holder again, so it needs the same probes.
 	unlock := "tfsafe unlock " + plain.Word(step.LockID) + ` --by "$USER"` + a.repeat(func(flag string) bool { return flag != "json" })
-	if step.Unrecorded {
-		unlock += " --hold"
-	}
 	switch step.Kind {
 	case safeapply.StepUnlock:
 		return unlock

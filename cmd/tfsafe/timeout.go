@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/locktimeout"
 )
 
@@ -24,22 +27,16 @@ func newTimeoutCommand(a *app) *cobra.Command {
 			return err
 		}
 		ctx := cmd.Context()
-		state, err := a.state(ctx)
-		if err != nil {
+		var r locktimeout.Recommendation
+		err := a.records(ctx, func(s *session.Session) (err error) {
+			if past.given {
+				err = recordDuration(ctx, s, past.value)
+			}
+			if err == nil {
+				r, err = s.Usual(ctx)
+			}
 			return err
-		}
-		records, err := a.openStore(ctx)
-		if err != nil {
-			return err
-		}
-		history, err := locktimeout.New(records, nil)
-		if err == nil && past.given {
-			err = history.Record(ctx, state, locktimeout.Sample{Duration: past.value})
-		}
-		if err != nil {
-			return err
-		}
-		r, err := history.Recommend(ctx, state)
+		})
 		if err != nil {
 			return err
 		}
@@ -47,4 +44,11 @@ func newTimeoutCommand(a *app) *cobra.Command {
 		return a.print(document, func(w io.Writer) { line(w, "%s", r.Reason) })
 	}
 	return cmd
+}
+
+func recordDuration(ctx context.Context, s *session.Session, took time.Duration) error {
+	if _, err := s.Claim(ctx); err != nil {
+		return err
+	}
+	return s.History.Record(ctx, s.State, locktimeout.Sample{Duration: took})
 }

@@ -16,6 +16,8 @@ func newUnlockCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVar(&req.By, "by", "", "your `name`, for the audit trail")
 	cmd.Flags().StringVar(&req.Attestation, "attest", "", "`how` you know that a holder of unknown state has ended; nothing overrides alive")
 	cmd.Flags().BoolVar(&req.Hold, "hold", false, "stop applies first, whoever the holder was, until a recovery is verified")
+	cmd.Flags().BoolVar(&req.NoHold, "no-hold", false, "place no hold for a holder that left no run record, since you know that its work is in state")
+	cmd.MarkFlagsMutuallyExclusive("hold", "no-hold")
 	cmd.Flags().BoolVar(&req.StoreUnreachable, "store-unreachable", false, "let --attest count although the lock names another store; this is audited")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req.LockID = args[0]

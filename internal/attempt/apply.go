@@ -1,17 +1,24 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/background"
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/locktimeout"
+	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -23,14 +30,9 @@ type Order struct {
 	PlanID string
 	// Private is true if no other run can have the plan, so that its use needs no record.
 	Private bool
-	// JustPlanned is true if its plan has just waited for other writers.
-	JustPlanned bool
-	HasChanges  bool
-	Changes     []outcome.Change
+	Release
 	// Touched are the addresses that a change lock by resource covers.
-	Touched []string
-	// Base is the state that the plan was made from, or nil if it is encrypted.
-	Base       *ledger.Revision
+	Touched    []string
 	Generation changelock.Generation
 	Args       tfcli.ApplyArgs
 	// Recheck, which may be nil, checks what time can undo, after each wait.
@@ -48,6 +50,9 @@ func (j *Job) Apply(ctx context.Context, order Order) (Report, error) {
 				return Report{}, nil, err
 			}
 		}
+		if err := j.setAsideErroredState(ctx); err != nil {
+			return Report{}, nil, err
+		}
 		return j.write(ctx, &apply{Order: order, terraform: j.Terraform}, nil, lockTimeout)
 	})
 }
@@ -59,12 +64,18 @@ type apply struct {
 
 	usedPlan          bool
 	returnChangeLocks func(context.Context) error
-	exit              tfcli.Exit
+	// deployment is set once the record of what is deployed may name this run.
+	deployment *deployment
+	exit       tfcli.Exit
+	// after is the state once Terraform had ended, if it could be read.
+	after *tfstate.File
 }
 
 func (p *apply) describe(rec *ledger.Attempt) {
 	rec.PlanID = p.PlanID
-	rec.Base = p.Base
+	if p.Base != nil {
+		rec.Base = &ledger.Revision{Lineage: p.Base.Lineage, Serial: p.Base.Serial}
+	}
 }
 
 func (p *apply) prepare(ctx context.Context, a *attempt, check func() error) (err error) {
@@ -81,6 +92,11 @@ func (p *apply) prepare(ctx context.Context, a *attempt, check func() error) (er
 		return err
 	}
 
+	d, err := p.check(ctx, a.Session)
+	if err != nil {
+		return err
+	}
+
 	if !p.Private {
 		p.usedPlan = true // even if the reply is lost
 		err = a.Session.Ledger.UsePlan(ctx, p.PlanID, a.id)
@@ -88,8 +104,16 @@ func (p *apply) prepare(ctx context.Context, a *attempt, check func() error) (er
 	if errors.Is(err, store.ErrConflict) {
 		return ErrPlanUsed
 	}
-	if err != nil || len(p.Changes) == 0 {
+	if err != nil {
 		return err
+	}
+	p.deployment = &d
+	return background.Together(func() error { return d.start(ctx, a.Session, a.RunID) }, func() error { return p.journal(ctx, a) })
+}
+
+func (p *apply) journal(ctx context.Context, a *attempt) error {
+	if len(p.Changes) == 0 {
+		return nil
 	}
 	now := time.Now().UTC()
 	planned := make([]ledger.Entry, len(p.Changes))
@@ -104,6 +128,9 @@ func (p *apply) undo(ctx context.Context, a *attempt) {
 		a.Session.Persist(ctx, "mark the plan as unused", func(ctx context.Context) error {
 			return a.Session.Ledger.ReturnPlan(ctx, p.PlanID, a.id)
 		})
+	}
+	if p.deployment != nil {
+		a.recordDeployed(ctx, func(r deployed.Record) deployed.Record { return r.Withdrawn(a.RunID, p.deployment.previous) })
 	}
 	if p.returnChangeLocks != nil {
 		a.Session.Persist(ctx, "give back the change lock", p.returnChangeLocks)
@@ -130,11 +157,59 @@ func (p *apply) judge(ctx context.Context, a *attempt, seen observed) outcome.Wr
 		facts.Unlocked = true
 		a.Listener.Warn("Terraform reported that its unlock failed, but it had the lock until its state was saved, and the lock is gone now.")
 	}
-	return a.fold.Apply(facts)
+	write := a.fold.Apply(facts)
+	if write.Kind == outcome.NeverStarted || len(write.Holds) > 0 {
+		return write
+	}
+	if after, err := a.Session.ReadState(ctx); err == nil {
+		p.after = &after
+	}
+	if write.Kind.Complete() && seen.lock.id == "" && losesLockSilently(a.Session.State.Backend) {
+		return p.requireSaved(write)
+	}
+	return write
+}
+
+// losesLockSilently reports whether Terraform says nothing when it finds its lock gone.
+func losesLockSilently(backend statelock.BackendType) bool {
+	return backend == statelock.Postgres || backend == statelock.HTTP
+}
+
+// requireSaved doubts a success unless the state has what it created. Nobody saw its lock, so another writer may have come between.
+func (p *apply) requireSaved(write outcome.Write) outcome.Write {
+	// Keys may be masked, so instances are counted by resource.
+	lacking := map[string]int{}
+	for _, change := range p.Changes {
+		if change.Action == tfmsg.Create {
+			lacking[tfstate.Address(change.Address).InConfiguration()]++
+		}
+	}
+	for _, entry := range cmp.Or(p.after, &tfstate.File{}).Entries {
+		lacking[tfstate.Address(entry.Address).InConfiguration()]--
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Values(lacking)), func(n int) bool { return n > 0 }) {
+		p.after = nil
+		write.Kind = outcome.Unknown
+		write.Doubt = "Its lock was never seen, and what it created was not found in the state afterwards."
+		write.Holds = []outcome.Hold{{Cause: ledger.Unfinished, Reason: "created resources that were not found in the state afterwards"}}
+	}
+	return write
+}
+
+// settle brings the record of what is deployed up to date.
+func (p *apply) settle(ctx context.Context, a *attempt, report Report) {
+	var after *deployed.State
+	if p.after != nil {
+		after = new(deployed.StateOf(*p.after))
+	}
+	a.recordDeployed(ctx, func(r deployed.Record) deployed.Record {
+		return r.Finished(p.deployment.Deployment, report.Kind.Complete(), after)
+	})
 }
 
 func (p *apply) finish(ctx context.Context, a *attempt, report Report) {
 	s := a.Session
+	p.settle(ctx, a, report)
 	s.Persist(ctx, "record how long the apply took", func(ctx context.Context) error {
 		return s.History.Record(ctx, s.State, locktimeout.Sample{Duration: report.LockHeld, LowerBound: !report.Kind.Complete()})
 	})

@@ -10,10 +10,12 @@ import (
 	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/memstore"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // An attempt is one try at a Terraform command: its record, and what Terraform has said so far.
@@ -61,6 +63,11 @@ func (j *Job) open(ctx context.Context, rec ledger.Attempt) (*attempt, error) {
 	recorder, err := j.Session.Ledger.Open(lasting, rec, j.Session.LedgerWithoutRetries(func(err error) {
 		j.Listener.Warn("The store is failing. Terraform carries on, and the writes are retried: %v", err)
 	}))
+	if _, denied := errors.AsType[*store.DeniedError](err); denied && rec.Operation == statelock.OperationPlan {
+		// A plan changes nothing, so credentials that may only read the records are enough.
+		unseen := ledger.New(memstore.New(), j.Session.State)
+		recorder, err = unseen.Open(lasting, rec, unseen)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("refusing to start without a run record; check the store: %w", err), ctx.Err())
 	}

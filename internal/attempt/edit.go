@@ -1,12 +1,14 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/outcome"
@@ -26,6 +28,8 @@ type Edit struct {
 	IsRecovery bool
 	// Migration is set if the state is one end of a migration.
 	Migration MigrationEnd
+	// Deletes is true if it deletes the state's workspace.
+	Deletes bool
 	// Do is called at most once.
 	Do func(context.Context, *tfcli.Editor) error
 }
@@ -56,7 +60,9 @@ type edit struct {
 	state     statelock.State
 
 	// before is the state as it was, or nil.
-	before                []byte
+	before []byte
+	// summary is what the record of what is deployed needs of it, or nil if it could not be read.
+	summary               *deployed.State
 	stateCopy, decisionID string
 	exit                  tfcli.EditExit
 }
@@ -83,6 +89,7 @@ func (e *edit) prepare(ctx context.Context, a *attempt, check func() error) (err
 			decision.Detail += "; despite hold " + strings.Join(e.Excused, ", ")
 		}
 	}
+	e.summary = e.summarize(ctx, a)
 	// An attempt with neither a process nor a journal is taken never to have started.
 	if err := a.record.Intend(ctx, []ledger.Entry{}); err != nil {
 		return err
@@ -92,6 +99,14 @@ func (e *edit) prepare(ctx context.Context, a *attempt, check func() error) (err
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
 	return nil
+}
+
+func (e *edit) summarize(ctx context.Context, a *attempt) *deployed.State {
+	if file, err := tfstate.Parse(e.before); e.before != nil && err == nil {
+		return new(deployed.StateOf(file))
+	}
+	summary, _ := a.Session.Summary(ctx) // a state that cannot be read may be what the edit mends
+	return summary
 }
 
 func (e *edit) describeCopy() string {
@@ -112,16 +127,12 @@ func (e *edit) copyState(ctx context.Context, a *attempt) (err error) {
 	if err != nil || e.before == nil {
 		return err
 	}
-	a.record.Update(func(rec *ledger.Attempt) { rec.Base = RevisionOf(e.before) })
+	a.record.Update(func(rec *ledger.Attempt) { rec.Base = revisionOf(e.before) })
 	e.stateCopy, err = a.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: a.id, Data: e.before})
 	return err
 }
 
-// RevisionOf returns the lineage and serial of a state document, or nil without one.
-func RevisionOf(state []byte) *ledger.Revision {
-	if state == nil {
-		return nil
-	}
+func revisionOf(state []byte) *ledger.Revision {
 	header := tfstate.ReadHeader(state)
 	return &ledger.Revision{Lineage: header.Lineage, Serial: header.Serial}
 }
@@ -152,15 +163,28 @@ func (e *edit) judge(ctx context.Context, a *attempt, seen observed) outcome.Wri
 
 func (e *edit) undo(ctx context.Context, a *attempt) {
 	if e.decisionID != "" {
-		e.finish(ctx, a, Report{Write: outcome.Write{Kind: outcome.Failed}})
+		e.auditResult(ctx, a, outcome.Failed)
 	}
 }
 
-// finish leaves out the edit's error, which may quote a secret.
 func (e *edit) finish(ctx context.Context, a *attempt, report Report) {
+	e.auditResult(ctx, a, report.Kind)
+	s := a.Session
+	switch {
+	case len(report.Holds) > 0: // the state is in doubt, and recovery will record it
+	case e.Deletes && report.Kind.Complete():
+		s.Persist(ctx, "forget what was deployed", func(ctx context.Context) error { return deployed.Clear(ctx, s.Store, s.State.Key()) })
+	default:
+		after, _ := s.Summary(ctx) // the record copes with not knowing
+		a.recordDeployed(ctx, func(r deployed.Record) deployed.Record { return r.Wrote(*cmp.Or(e.summary, &r.State), after) })
+	}
+}
+
+// auditResult leaves out the edit's error, which may quote a secret.
+func (e *edit) auditResult(ctx context.Context, a *attempt, kind outcome.Kind) {
 	result := ledger.AuditEntry{
 		Action: e.Decision.Action + "_result", By: e.Decision.By, Decision: e.decisionID,
-		Result: ledger.Result(report.Kind), Detail: string(report.Kind),
+		Result: ledger.Result(kind), Detail: string(kind),
 	}
 	a.Session.Persist(ctx, "record the result in the audit trail", func(ctx context.Context) error {
 		_, err := a.Session.Ledger.Audit(ctx, result)

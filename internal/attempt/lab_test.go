@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
@@ -49,14 +50,14 @@ func newLab(t *testing.T) *lab {
 	backend, err := statelock.NewBackend(statelock.S3, settings, nil, &statelock.BackendOptions{Getenv: func(string) string { return "" }})
 	must(t, err)
 	l.session, err = session.Open(t.Context(), session.Config{
-		Backend: backend, StoreTimeout: 30 * time.Second, Warn: l.Warn,
+		Backend: backend, Puller: l.terraform, Warn: l.Warn,
 		Inspector: func(context.Context, *statelock.Backend) (statelock.Inspector, error) { return l.backend, nil },
-		Store: &testlab.TappedStore{Store: dir, Tap: func(context.Context, string, string) error {
+		Stores: session.Stores{Timeout: 30 * time.Second, Named: &testlab.TappedStore{Store: dir, Tap: func(context.Context, string, string) error {
 			if l.storeDown.Load() {
 				return errors.New("the store is down")
 			}
 			return nil
-		}},
+		}}},
 	})
 	must(t, err)
 	l.session.LocalDir = dir.Path()
@@ -70,7 +71,7 @@ func (l *lab) job() *attempt.Job {
 
 func (l *lab) apply() (attempt.Report, error) {
 	changes := []outcome.Change{{Address: faketf.Address, Action: tfmsg.Create}}
-	return l.job().Apply(l.t.Context(), attempt.Order{PlanID: "plan", HasChanges: true, Changes: changes})
+	return l.job().Apply(l.t.Context(), attempt.Order{PlanID: "plan", Release: attempt.Release{Plan: deployed.Plan{HasChanges: true, Changes: changes}}})
 }
 
 func (l *lab) edit() (attempt.Report, error) {

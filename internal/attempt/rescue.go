@@ -29,32 +29,11 @@ type unsavedState struct {
 	data []byte
 }
 
-func (j *Job) erroredPath() string { return filepath.Join(j.Terraform.Dir(), "errored.tfstate") }
-
-// setAsideErroredState copies an earlier errored.tfstate, which a failing apply
-// would overwrite. It returns nil if there is none.
-func (j *Job) setAsideErroredState() (fs.FileInfo, error) {
-	info, err := os.Stat(j.erroredPath())
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, nil //nolint:nilerr // then there is nothing to lose
-	}
-	data, err := os.ReadFile(j.erroredPath())
-	var path string
-	if err == nil {
-		path, err = j.keepCopy(data)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s may be the only copy of a state, and could not be copied; move it somewhere safe: %w", j.erroredPath(), err)
-	}
-	j.Listener.Warn("%s is left from an earlier apply, whose work may be missing from state. A copy is at %s.", j.erroredPath(), path)
-	return info, nil
-}
-
 func (a *attempt) unsavedState(earlier fs.FileInfo) unsavedState {
 	unsaved := unsavedState{failed: a.fold.ReportsUnsavedState(), data: a.fold.DumpedState()}
 	path := a.erroredPath()
-	info, err := os.Stat(path)
-	if unsaved.data != nil || err != nil || !info.Mode().IsRegular() || earlier != nil && info.ModTime().Equal(earlier.ModTime()) {
+	info := a.erroredFile()
+	if unsaved.data != nil || info == nil || earlier != nil && info.ModTime().Equal(earlier.ModTime()) {
 		return unsaved
 	}
 	_ = os.Chmod(path, 0o600)    // Terraform leaves it readable by all
@@ -89,20 +68,25 @@ func (a *attempt) rescue(ctx context.Context, data []byte) Rescue {
 	return Rescue{Path: path, Report: report}
 }
 
-// keepCopy writes a state to a private file outside the checkout. Since it may
-// be the only copy, the temporary directory serves if all else fails.
-func (j *Job) keepCopy(data []byte) (string, error) {
+// copyPaths returns the private places outside the checkout for a copy of a state.
+// Since it may be the only copy, the temporary directory serves if all else fails.
+func (j *Job) copyPaths(data []byte) (paths []string) {
 	name := "errored-" + tfcli.Digest(data)[:16] + ".tfstate"
-	var err error
 	if j.Session.LocalDir != "" {
-		path := filepath.Join(j.Session.LocalDir, "secrets", "rescued", name)
-		if err = durable.WriteFile(path, data); err == nil {
+		paths = append(paths, filepath.Join(j.Session.LocalDir, "secrets", "rescued", name))
+	}
+	return append(paths, filepath.Join(os.TempDir(), "tfsafe-"+name))
+}
+
+// keepCopy writes a state to the first such place that takes it.
+func (j *Job) keepCopy(data []byte) (string, error) {
+	var errs []error
+	for _, path := range j.copyPaths(data) {
+		err := durable.WriteFile(path, data)
+		if err == nil {
 			return path, nil
 		}
+		errs = append(errs, err)
 	}
-	path := filepath.Join(os.TempDir(), "tfsafe-"+name)
-	if tempErr := durable.WriteFile(path, data); tempErr != nil {
-		return "", errors.Join(err, tempErr)
-	}
-	return path, nil
+	return "", errors.Join(errs...)
 }

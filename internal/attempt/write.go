@@ -51,10 +51,7 @@ type Report struct {
 //
 // Each kind of change pins its state: an apply through its plan, and an edit through [tfcli.Editor].
 func (j *Job) write(ctx context.Context, c change, excused []string, lockTimeout time.Duration) (Report, *lostRace, error) {
-	earlier, err := j.setAsideErroredState()
-	if err != nil {
-		return Report{}, nil, err
-	}
+	earlier := j.erroredFile()
 
 	// The record comes before the check. Of two writers that race, at least one then sees the other.
 	// From here on, a crash leaves the record open, and that blocks other writers.

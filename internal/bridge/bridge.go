@@ -15,6 +15,8 @@ import (
 type Runner struct {
 	// Open initialises the directory if need be, and opens its state.
 	Open func(context.Context) (Call, error)
+	// Records calls use with the state's session, and runs no Terraform if it can help it.
+	Records func(ctx context.Context, use func(*session.Session) error) error
 
 	// Overhear, if set, gets every message of every plan and apply, one at a time.
 	// Terraform's output waits for it, and it must not change the message.

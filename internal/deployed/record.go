@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"reflect"
 	"time"
 
@@ -98,4 +99,14 @@ func Update(ctx context.Context, s store.Store, stateKey string, change func(Rec
 // Clear removes a state's record, once its workspace is deleted.
 func Clear(ctx context.Context, s store.Store, stateKey string) error {
 	return format.Delete(ctx, s, Key(stateKey))
+}
+
+// MergeEncoded is [Merge] for records as they are stored.
+func MergeEncoded(a, b []byte) ([]byte, error) {
+	first, firstErr := format.Decode("deployed", a)
+	second, secondErr := format.Decode("deployed", b)
+	if err := errors.Join(firstErr, secondErr); err != nil {
+		return nil, err
+	}
+	return format.Encode(Merge(second, first))
 }

@@ -46,6 +46,8 @@ type Choice struct {
 	Store store.Store
 	// Beside means that Store is [Stores.Beside].
 	Beside bool
+	// IsHome means that a write would change nothing about the choice.
+	IsHome bool
 	// Unclaimed, if not nil, is why nothing stops another run from using a different store. Say it once.
 	Unclaimed error
 }
@@ -73,7 +75,7 @@ func Choose(ctx context.Context, s Stores, intent Intent) (Choice, error) {
 	case home.Exists() && !home.Beside:
 		return Choice{}, &ElsewhereError{Home: home}
 	}
-	return Choice{Store: s.Beside, Beside: true}, nil
+	return Choice{Store: s.Beside, Beside: true, IsHome: home.Exists()}, nil
 }
 
 func (s Stores) claimBeside(ctx context.Context) (Home, error) {
@@ -112,8 +114,8 @@ func (s Stores) chooseNamed(ctx context.Context, intent Intent) (Choice, error) 
 	}
 
 	switch {
-	case isLocal(s.State):
-		return Choice{Store: s.Named}, nil
+	case IsLocal(s.State):
+		return Choice{Store: s.Named, IsHome: s.NamedIsDir || id != ""}, nil
 	case isUnusable(ctx, homeErr):
 		return Choice{Store: s.Named, Unclaimed: homeErr}, nil
 	case homeErr != nil:
@@ -123,7 +125,7 @@ func (s Stores) chooseNamed(ctx context.Context, intent Intent) (Choice, error) 
 	case !home.Exists() && s.NamedIsDir:
 		return Choice{Store: s.Named, Unclaimed: ErrDirectory}, nil
 	}
-	return Choice{Store: s.Named}, nil
+	return Choice{Store: s.Named, IsHome: home.Exists()}, nil
 }
 
 // SetHome makes s.Named the state's home, even if it is a directory, or with
@@ -161,8 +163,8 @@ func isUnusable(ctx context.Context, err error) bool {
 	return err != nil && !unreadable && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil
 }
 
-// isLocal reports whether only this machine can reach a state, so that it needs no home.
-func isLocal(state statelock.State) bool {
+// IsLocal reports whether only this machine can reach a state, so that it needs no home.
+func IsLocal(state statelock.State) bool {
 	return state.Backend == statelock.Local || state.Backend == "inmem"
 }
 

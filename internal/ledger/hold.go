@@ -115,7 +115,7 @@ func (l *Ledger) expireHolds(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.remove(ctx, expired...)
+	return l.Remove(ctx, expired...)
 }
 
 // HoldFor returns a hold because of an attempt. The same attempt and cause give the same ID, so placing it twice
@@ -145,7 +145,7 @@ func (l *Ledger) Lift(ctx context.Context, blocks []Hold, by, reason string) err
 		}
 	}
 	l.MarkUntidy() // for what the incident kept
-	return l.remove(ctx, blocks...)
+	return l.Remove(ctx, blocks...)
 }
 
 // Withdraw audits and removes a hold that an attempt placed on itself, and leaves the attempt as it is.
@@ -153,7 +153,7 @@ func (l *Ledger) Withdraw(ctx context.Context, hold Hold, reason string) error {
 	if _, err := l.Audit(ctx, AuditEntry{Action: "hold_lift", By: hold.By, Reason: reason, Detail: hold.describe()}); err != nil {
 		return err
 	}
-	return l.remove(ctx, hold)
+	return l.Remove(ctx, hold)
 }
 
 // settle clears [Attempt.MayHaveUnsavedWork]. The record may yet have to prove a lock's holder dead, so it stays
@@ -169,7 +169,8 @@ func (l *Ledger) settle(ctx context.Context, attemptID string) error {
 	return err
 }
 
-func (l *Ledger) remove(ctx context.Context, lifted ...Hold) error {
+// Remove removes holds, and audits nothing.
+func (l *Ledger) Remove(ctx context.Context, lifted ...Hold) error {
 	for _, each := range l.Identities() {
 		_, err := holdsFormat.Update(ctx, l.store, each.key("holds"), func(stored *holds) error {
 			before := len(stored.Ended)

@@ -63,7 +63,7 @@ func Merge(ctx context.Context, from, to *Ledger, combine Combine) error {
 	if err := to.mergeArchived(ctx, source.records, present); err != nil {
 		return err
 	}
-	if err := history.Import(ctx, from.store, to.state); err != nil {
+	if err := history.Import(ctx, to.state, from.store, from.state); err != nil {
 		return err
 	}
 	if err := to.mergeLoose(ctx, source.records, combine); err != nil {
@@ -138,11 +138,29 @@ func (e export) isOfIncident(name string) bool {
 		slices.ContainsFunc(e.holds, func(h Hold) bool { return h.RunID == id })
 }
 
+// MovedHoldID is the hold that is left in a store that a state's records were moved from. It is never merged.
+const MovedHoldID = "store-moved"
+
+// SharesStoreWith reports whether both ledgers are in one store, which may have several names.
+func (l *Ledger) SharesStoreWith(ctx context.Context, other *Ledger) (bool, error) {
+	key := l.key("check", record.NewID())
+	version, err := l.store.Put(ctx, key, []byte("0"), store.Absent)
+	if err != nil {
+		return false, err
+	}
+	_, _, err = other.store.Get(ctx, key)
+	shared := err == nil
+	if errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return shared, errors.Join(err, l.store.Delete(ctx, key, version))
+}
+
 func (l *Ledger) mergeHolds(ctx context.Context, incoming []Hold) error {
 	_, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
 		before := len(stored.Holds)
 		for _, hold := range incoming {
-			if !hold.isAmong(stored.Holds) && !slices.Contains(stored.Ended, hold.placement()) {
+			if hold.ID != MovedHoldID && !hold.isAmong(stored.Holds) && !slices.Contains(stored.Ended, hold.placement()) {
 				stored.Holds = append(stored.Holds, hold)
 			}
 		}
@@ -256,9 +274,9 @@ type receipt struct {
 	Time   time.Time `json:"time"`
 }
 
-// CarryOver is [Merge] from a store on this machine that the state no longer uses. It leaves a receipt
-// there, and makes no request to the destination unless there are records that no receipt covers.
-func CarryOver(ctx context.Context, from, to *Ledger, combine Combine) (carried bool, err error) {
+// CarryOver is [Merge] from a store on this machine that the state no longer uses. If that is final, it leaves a
+// receipt there. It makes no request to the destination unless there are records that no receipt covers.
+func CarryOver(ctx context.Context, from, to *Ledger, combine Combine, final bool) (carried bool, err error) {
 	digest, err := from.digest(ctx)
 	if err != nil || digest == "" {
 		return false, err
@@ -269,6 +287,9 @@ func CarryOver(ctx context.Context, from, to *Ledger, combine Combine) (carried 
 	}
 	if err := Merge(ctx, from, to, combine); err != nil {
 		return false, err
+	}
+	if !final {
+		return true, nil
 	}
 	// Without a receipt the next call merges again, which is only slower. The old directory may be read-only.
 	_, _ = receiptFormat.Put(ctx, from.store, from.key("carried"), receipt{Digest: digest, Time: time.Now().UTC()}, version)

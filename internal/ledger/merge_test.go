@@ -193,7 +193,7 @@ func TestRecordsAreCarriedOverOnce(t *testing.T) {
 	carry := func(from *Ledger, want bool) {
 		t.Helper()
 		counted.Requests.Store(0)
-		if carried, err := CarryOver(ctx, from, to, nil); err != nil || carried != want || !want && counted.Requests.Load() > 0 {
+		if carried, err := CarryOver(ctx, from, to, nil, true); err != nil || carried != want || !want && counted.Requests.Load() > 0 {
 			t.Fatalf("carried = %v, with %d requests; %v", carried, counted.Requests.Load(), err)
 		}
 	}

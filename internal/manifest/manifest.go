@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/durable"
+	"github.com/tfsafe/tfsafe/internal/git"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -36,10 +37,21 @@ type Manifest struct {
 	Generation   changelock.Generation `json:"generation"`
 	Created      time.Time             `json:"created"`
 	Summary      Summary               `json:"summary"`
-	Revision
+	git.Source
+	Mode
 	Files    []File     `json:"files,omitempty"`
 	Upstream []Upstream `json:"upstream,omitempty"`
-	Refused  *Refusal   `json:"refused,omitempty"`
+	// Refused and MaxAge are the policy that it was made under. All else in a policy can be judged at once.
+	Refused *Refusal      `json:"refused,omitempty"`
+	MaxAge  time.Duration `json:"max_age_ns,omitempty"`
+}
+
+// A Mode is how a plan was made.
+type Mode struct {
+	// Targeted is true of a plan that was limited to some resources, or that excludes some.
+	Targeted    bool `json:"targeted,omitempty"`
+	Destroy     bool `json:"destroy,omitempty"`
+	RefreshOnly bool `json:"refresh_only,omitempty"`
 }
 
 // A Refusal is why a plan broke the policy when it was made.
@@ -54,7 +66,7 @@ type sealed struct {
 	Checksum string          `json:"checksum"`
 }
 
-var format = record.Format[sealed]{Kind: "plan-manifest", Version: 2}
+var format = record.Format[sealed]{Kind: "plan-manifest", Version: 3}
 
 // Write saves the manifest of the plan at planPath.
 func Write(planPath string, m Manifest) error {

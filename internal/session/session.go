@@ -6,17 +6,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
 	"github.com/tfsafe/tfsafe/internal/holder"
-	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/home"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
-	"github.com/tfsafe/tfsafe/internal/ledger/retry"
-	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/locktimeout"
@@ -29,9 +26,11 @@ type Config struct {
 	// Terraform is nil if there is no checkout.
 	Terraform *tfcli.CLI
 	Backend   *statelock.Backend
-	Store     store.Store
-	// StoreTimeout is how long an outage of the store is ridden out.
-	StoreTimeout time.Duration
+	Stores    Stores
+	// WithoutRecords opens no store, for a call that needs none.
+	WithoutRecords bool
+	// Puller stands in for Terraform, in tests.
+	Puller Puller
 	// Inspector may be nil, for the built-in ones.
 	Inspector    statelock.OpenFunc
 	Probes       []liveness.Probe
@@ -57,35 +56,36 @@ type Session struct {
 	Queue        *queue.Queue
 	History      *locktimeout.History
 	ChangeLocks  *changelock.Locks
+	// Beside is true if the store is beside the state, and so has its encryption.
+	Beside bool
+	// NoStore, if set, is why the state's records cannot be reached. Store is then empty, and proves nothing.
+	NoStore error
 
-	// given is the store without retries.
-	given store.Store
-	usual atomic.Pointer[locktimeout.Recommendation]
+	stores home.Stores
+	choice home.Choice
+	// given is Store without retries, and beside is the same of the store beside the state.
+	given, beside store.Store
+	puller        Puller
+	usual         atomic.Pointer[locktimeout.Recommendation]
 }
 
-// Open identifies the state and builds its inspector. Close the session after use.
+// Open identifies the state, finds its store and builds its inspector. Close the session after use.
 func Open(ctx context.Context, config Config) (_ *Session, err error) {
-	state := config.Backend.State()
-	records := retry.New(config.Store, config.StoreTimeout, func(err error) {
-		config.Warn("The store is failing, and is tried again for %s: %v", plain.Duration(config.StoreTimeout), err)
-	})
 	s := &Session{
-		Judge: holder.Judge{
-			State: state, Ledger: ledger.Of(records, config.Backend), StoreName: records.String(), LocalDir: localDir(config.Store),
-			Probes: config.Probes, ProbeTimeout: config.ProbeTimeout, Warn: config.Warn,
-		},
-		Backend: config.Backend, Store: records, StoreTimeout: config.StoreTimeout, given: config.Store,
+		Judge:   holder.Judge{State: config.Backend.State(), Probes: config.Probes, ProbeTimeout: config.ProbeTimeout, Warn: config.Warn},
+		Backend: config.Backend, StoreTimeout: config.Stores.Timeout, puller: config.Puller,
 	}
-	s.Queue = queue.Of(s.Ledger)
 	if config.Terraform != nil {
 		s.Terraform = config.Terraform.InWorkspace(config.Backend.Workspace())
+		s.puller = s.Terraform
 	}
-	s.History, err = locktimeout.New(records, &config.Timeouts)
-	if err != nil {
-		return nil, err
-	}
-	s.ChangeLocks, err = changelock.New(records, &config.ChangeLocks)
-	if err != nil {
+	s.useStore(ctx, config)
+	s.Queue = queue.Of(s.Ledger)
+	var timeoutsErr, rulesErr error
+	s.History, timeoutsErr = locktimeout.New(s.Store, &config.Timeouts)
+	s.ChangeLocks, rulesErr = changelock.New(s.Store, &config.ChangeLocks)
+	if err := cmp.Or(ctx.Err(), timeoutsErr, rulesErr); err != nil {
+		s.Close()
 		return nil, err
 	}
 	s.Inspector, s.NoInspector = openInspector(ctx, config)
@@ -110,19 +110,9 @@ func openInspector(ctx context.Context, config Config) (statelock.Inspector, err
 	return nil, why
 }
 
-// localDir returns the store itself if it is a directory, and otherwise the default store's, if there is one.
-func localDir(s store.Store) string {
-	if dir, isDir := s.(*store.Dir); isDir {
-		return dir.Path()
-	}
-	if dir, err := store.Default(); err == nil {
-		return dir.Path()
-	}
-	return ""
-}
-
-// Close closes the inspector.
+// Close closes the inspector, and the store beside the state.
 func (s *Session) Close() {
+	s.KeepStore()()
 	if closer, ok := s.Inspector.(io.Closer); ok {
 		_ = closer.Close()
 	}
@@ -143,12 +133,6 @@ func (s *Session) Usual(ctx context.Context) (locktimeout.Recommendation, error)
 // Target is the state, as change locks know it.
 func (s *Session) Target() changelock.Target { return changelock.TargetOf(s.Backend) }
 
-// LedgerWithoutRetries returns a ledger whose calls get one try each, for background
-// work that repeats anyway. onOutage is told when an outage begins.
-func (s *Session) LedgerWithoutRetries(onOutage func(error)) *ledger.Ledger {
-	return s.Ledger.WithStore(retry.New(s.given, 0, onOutage))
-}
-
 // Persist makes a write that should happen even though ctx has ended, and warns if it does not.
 func (s *Session) Persist(ctx context.Context, what string, write func(context.Context) error) bool {
 	err := write(context.WithoutCancel(ctx))
@@ -156,16 +140,6 @@ func (s *Session) Persist(ctx context.Context, what string, write func(context.C
 		s.Warn("Could not %s: %v", what, err)
 	}
 	return err == nil
-}
-
-// SharedStoreName returns the store's name if other machines can reach it, and otherwise "".
-func (s *Session) SharedStoreName() string {
-	_, isDir := s.given.(*store.Dir)
-	_, isNamed := s.given.(fmt.Stringer)
-	if isDir || !isNamed {
-		return ""
-	}
-	return s.StoreName
 }
 
 // Redact masks the secrets that the session knows of. There must be a checkout.

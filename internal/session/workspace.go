@@ -18,6 +18,11 @@ func (s *Session) CheckWorkspace(ctx context.Context) error {
 	if s.Terraform == nil || s.State.Workspace == statelock.DefaultWorkspace {
 		return nil
 	}
+	if reader, ok := s.Inspector.(statelock.StateReader); ok {
+		if state, err := reader.ReadState(ctx); err == nil && state != nil {
+			return nil // which spares a command
+		}
+	}
 	if exists, err := s.Terraform.HasWorkspace(ctx, s.State.Workspace); err == nil && !exists {
 		return fmt.Errorf("%w as %q in the %s backend; check the name with `terraform workspace list`",
 			ErrNoWorkspace, s.State.Workspace, s.State.Backend)

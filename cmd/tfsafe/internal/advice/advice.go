@@ -9,6 +9,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/home"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -76,6 +77,15 @@ var steps = []struct {
 func flagsFor(err error) string {
 	if e, ok := errors.AsType[*auto.SettingError](err); ok && e.Suggested != "" {
 		return "`--" + strings.ReplaceAll(e.Suggested, "_", "-") + "`"
+	}
+	if e, ok := errors.AsType[*safeapply.PlanError](err); ok && e.RollbackFrom != "" {
+		return "`--rollback-from " + argument(e.RollbackFrom) + "`, or `TFSAFE_ROLLBACK_FROM`"
+	}
+	if errors.As(err, new(*home.ElsewhereError)) {
+		return "`--store STORE`, or `tfsafe store move TO --by NAME`"
+	}
+	if errors.Is(err, home.ErrNoPlace) || errors.Is(err, home.ErrNeedsNamedStore) {
+		return "`--store STORE`, or `TFSAFE_STORE`"
 	}
 	if errors.Is(err, statelock.ErrNoConfiguration) {
 		return "`--dir DIR`, or `--backend TYPE`"

@@ -15,7 +15,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
-	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // A command is one that goes through tfsafe.
@@ -67,7 +66,6 @@ func (s *command) open(ctx context.Context) error {
 		Dir: s.line.dir, Binary: s.binary, Env: given.Env, KillAfter: s.options.KillAfter,
 		Variables: tfcli.Variables{Files: given.VarFiles, Values: given.Vars},
 	})
-	s.warnOfPrivateStore()
 	return err
 }
 
@@ -107,18 +105,6 @@ func (s *command) readCommonFlags(options *safeapply.Options) error {
 	}
 	options.Vars, options.VarFiles = variables.Values, variables.Files
 	return nil
-}
-
-func (s *command) warnOfPrivateStore() {
-	if s.options.Store != nil {
-		return
-	}
-	backend, err := statelock.ReadBackend(s.line.dir, nil)
-	if errors.Is(err, statelock.ErrNotInitialized) || err == nil && backend.Type() != statelock.Local {
-		dir, _ := filepath.Abs(s.line.dir) // it was just read
-		s.view.warn("This state is remote, but its store is this user's private one, so your team's holds and queue are not seen. "+
-			"No .tfsafe.hcl that applies to %s names a store, and Terragrunt can run outside your repository. Set TFSAFE_STORE.", dir)
-	}
 }
 
 // runner returns a runner whose plans and applies the view hears.

@@ -24,7 +24,7 @@ func (s *command) edit(ctx context.Context) error {
 		return err
 	}
 	attached := s.attached()
-	if strings.HasSuffix(s.line.command, " delete") {
+	if s.line.deletesWorkspace() {
 		if len(s.line.operands) != 1 {
 			return errors.New("name one workspace, after all the flags")
 		}
@@ -46,6 +46,8 @@ func (s *command) edit(ctx context.Context) error {
 	})
 	return verdictOn(report.Err, err)
 }
+
+func (l *commandLine) deletesWorkspace() bool { return strings.HasSuffix(l.command, " delete") }
 
 func (s *command) selectedWorkspace() (string, error) {
 	selected, err := tfconfig.SelectedWorkspace(tfconfig.DataDir(s.line.dir, os.Getenv))
@@ -87,7 +89,7 @@ func (s *command) guard(ctx context.Context, call bridge.Call, end attempt.Migra
 	report, err := call.Edit(ctx, attempt.Edit{
 		Decision:  ledger.AuditEntry{Action: "write", By: strings.TrimSpace(os.Getenv("TFSAFE_BY")), Detail: what},
 		Excused:   strings.Fields(strings.ReplaceAll(os.Getenv("TFSAFE_DESPITE_HOLD"), ",", " ")),
-		Migration: end, Do: do,
+		Migration: end, Deletes: s.line.deletesWorkspace(), Do: do,
 	})
 	if report.StateCopy != "" {
 		s.view.send(toStderr, "tfsafe: The state as it was is in the store, at "+report.StateCopy+".")

@@ -12,7 +12,9 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/bridge"
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/scratch"
+	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -195,8 +197,39 @@ func (g *migrationGuard) runInit(ctx context.Context, editors []*tfcli.Editor) e
 	attached := g.attached()
 	attached.InitOf = g.terraform.Dir()
 	attached.Others = editors[1:]
+	before := g.readDestinations(ctx)
 	g.view.flush(ctx)
-	return editors[0].RunAttached(ctx, attached)
+	if err := editors[0].RunAttached(ctx, attached); err != nil {
+		return err
+	}
+	for i, after := range g.readDestinations(ctx) {
+		// The user may have declined the copy.
+		if after != nil && after.Resources > 0 && (before[i] == nil || *before[i] != *after) {
+			g.recordCopy(ctx, g.calls[i].Session(), *after)
+		}
+	}
+	return nil
+}
+
+// readDestinations has nil for a state that cannot be read.
+func (g *migrationGuard) readDestinations(ctx context.Context) []*deployed.State {
+	states := make([]*deployed.State, g.destinations)
+	for i := range states {
+		states[i], _ = g.calls[i].Session().Summary(ctx)
+	}
+	return states
+}
+
+func (g *migrationGuard) recordCopy(ctx context.Context, destination *session.Session, now deployed.State) {
+	workspace := destination.State.Workspace
+	if g.migration.destination.kind == statelock.HTTP {
+		workspace = g.migration.selected // it has room for only that one
+	}
+	for _, call := range g.calls[g.destinations:] {
+		if source := call.Session(); source.State.Workspace == workspace {
+			destination.Persist(ctx, "record the migration", func(ctx context.Context) error { return destination.MigratedFrom(ctx, source, now) })
+		}
+	}
 }
 
 func (g *migrationGuard) close(ctx context.Context) {

@@ -36,6 +36,7 @@ func (s *command) readRequest() (*safeapply.PlanOptions, error) {
 	line := s.line
 	request := &safeapply.PlanOptions{
 		Destroy: line.command == "destroy" || line.switched("destroy", false), RefreshOnly: line.switched("refresh-only", false),
+		CreateWorkspace: true, // as Terraform does
 	}
 	for _, f := range line.flags {
 		if err := s.readFlag(f, request); err != nil {

@@ -1,0 +1,82 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/deployed"
+	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/statelock"
+)
+
+// A Puller has Terraform read a state.
+type Puller interface {
+	Pull(context.Context, statelock.State) ([]byte, error)
+}
+
+const readTimeout = time.Minute
+
+// ReadState returns the state as it is now, which is the zero File if there is none. It takes
+// no lock. The inspector reads it if it can, since that spares a command.
+func (s *Session) ReadState(ctx context.Context) (tfstate.File, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	err := fmt.Errorf("the %s backend's state cannot be read without a checkout", s.State.Backend)
+	if reader, ok := s.Inspector.(statelock.StateReader); ok {
+		var file tfstate.File
+		file, err = parse(reader.ReadState(ctx))
+		if err == nil {
+			return file, nil
+		}
+	}
+	if s.puller == nil {
+		return tfstate.File{}, err
+	}
+	return parse(s.puller.Pull(ctx, s.State)) // OpenTofu may have encrypted it
+}
+
+func parse(data []byte, err error) (tfstate.File, error) {
+	if err != nil {
+		return tfstate.File{}, err
+	}
+	return tfstate.Parse(data)
+}
+
+// Summary is [Session.ReadState] for the record of what is deployed. It returns nil with an error.
+func (s *Session) Summary(ctx context.Context) (*deployed.State, error) {
+	file, err := s.ReadState(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the state: %w", err)
+	}
+	return new(deployed.StateOf(file)), nil
+}
+
+// Deployed reads the record of what is deployed.
+func (s *Session) Deployed(ctx context.Context) (deployed.Record, error) {
+	return deployed.Read(ctx, s.Store, s.State.Key())
+}
+
+// UpdateDeployed stores what change makes of that record.
+func (s *Session) UpdateDeployed(ctx context.Context, change func(deployed.Record) deployed.Record) error {
+	return deployed.Update(ctx, s.Store, s.State.Key(), change)
+}
+
+// FindLoss returns how the state was lost, or nil if it was not. seen, which may be nil, is a
+// reading that the caller has. It may be older than record, so it can only show that all is well.
+func (s *Session) FindLoss(ctx context.Context, record deployed.Record, seen *deployed.State) (*deployed.Loss, error) {
+	if record.State.Resources == 0 || seen != nil && record.Lost(*seen) == nil {
+		return nil, nil
+	}
+	live, err := s.Summary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return record.Lost(*live), nil
+}
+
+// HoldFor returns the hold that a loss calls for.
+func HoldFor(loss *deployed.Loss) ledger.Hold {
+	return ledger.Hold{ID: loss.ID, Cause: ledger.StateLost, By: "tfsafe", Reason: loss.Reason(), Since: time.Now().UTC()}
+}
