@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -45,6 +46,7 @@ const (
 // adviser returns a function that gives an object's next step, and a sentence about it.
 func adviser(ev *evidence.Evidence, v *inventory.Inventory) func(*inventory.Object) (Step, string) {
 	pushable, _ := pushableState(ev) // Push says why not
+	pushable = cmp.Or(ev.Restorable(), pushable)
 	return func(o *inventory.Object) (Step, string) { return adviceOn(o, v, pushable) }
 }
 
@@ -54,7 +56,7 @@ func adviceOn(o *inventory.Object, v *inventory.Inventory, pushable *evidence.Co
 	case o.Settled():
 		return StepNone, ""
 	case pushable != nil && o.InState != slices.Contains(o.Versions, pushable):
-		return StepPush, "The unsaved state has this change, and can still be pushed."
+		return StepPush, "A version that can still be pushed has this change."
 	case o.LeavesNothing():
 		return StepForget, "Its type lives only in state, and it was never saved, so nothing of it is left. The next apply makes it anew."
 	case o.NeedsTaint():

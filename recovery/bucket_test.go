@@ -1,12 +1,15 @@
 package recovery_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
@@ -20,6 +23,7 @@ type bucket struct {
 	mu       sync.Mutex
 	versions []statelock.StateVersion
 	failure  error
+	traffic  meter
 	// onWrite, if set, runs before each write lands.
 	onWrite func()
 }
@@ -43,10 +47,21 @@ func (b *bucket) intercept(method string, body []byte) int {
 func (b *bucket) put(data []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.versions = append(b.versions, statelock.StateVersion{ID: fmt.Sprint("v", len(b.versions)+1), Modified: time.Now().UTC(), Data: data})
+	download := func(context.Context) (io.ReadCloser, error) {
+		return io.NopCloser(io.TeeReader(bytes.NewReader(data), &b.traffic)), nil
+	}
+	b.versions = append(b.versions, statelock.StateVersion{ID: fmt.Sprint("v", len(b.versions)+1), Modified: time.Now().UTC(), Download: download})
 }
 
-func (b *bucket) Versions(_ context.Context, from, _ time.Time) ([]statelock.StateVersion, error) {
+// A meter counts bytes.
+type meter struct{ atomic.Int64 }
+
+func (m *meter) Write(data []byte) (int, error) {
+	m.Add(int64(len(data)))
+	return len(data), nil
+}
+
+func (b *bucket) ListVersions(_ context.Context, from, _ time.Time) ([]statelock.StateVersion, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	first, _ := slices.BinarySearchFunc(b.versions, from, func(v statelock.StateVersion, t time.Time) int { return v.Modified.Compare(t) })
@@ -60,7 +75,7 @@ func (b *bucket) options() recovery.Options {
 		inspector, err := statelock.Open(ctx, backend)
 		return struct {
 			statelock.Inspector
-			statelock.VersionLister
+			statelock.VersionBrowser
 		}{inspector, b}, err
 	}
 	return opts
@@ -80,7 +95,10 @@ func applying(stack *testlab.Stack, names ...string) func() {
 	for _, name := range names {
 		args = append(args, "-target=terraform_data."+name)
 	}
-	return func() { stack.Terraform(args...) }
+	return func() {
+		stack.Env = append(stack.Env, "TF_STATE_PERSIST_INTERVAL="+saveEach)
+		stack.Terraform(args...)
+	}
 }
 
 // entries returns each entry of a state document, by resource name, without package recovery.

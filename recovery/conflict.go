@@ -107,10 +107,10 @@ func (all choices) side(at string) (side merge.Side) {
 }
 
 // refuseUnused catches a mistyped address, or one whose entry someone expects to be left alone.
-func (all choices) refuseUnused(chosen []string) error {
+func (all choices) refuseUnused(chosen []string, redact func(string) string) error {
 	for _, c := range all {
 		if !slices.ContainsFunc(chosen, c.matches) {
-			return ErrWhichObject.because("%s is in no conflict, so there is no side to choose. Leave it out", c.pattern)
+			return ErrWhichObject.because("%s is in no conflict, so there is no side to choose. Leave it out", redact(c.pattern))
 		}
 	}
 	return nil

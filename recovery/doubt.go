@@ -10,6 +10,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 )
@@ -40,28 +41,46 @@ const (
 	DoubtSilentRun = evidence.DoubtSilentRun
 	// DoubtUnread is evidence that exists, and could not be read.
 	DoubtUnread = evidence.DoubtUnread
+	// DoubtMadeTwice is an address at which two writers each made an object, with no ID to tell them apart.
+	DoubtMadeTwice = evidence.DoubtMadeTwice
+	// DoubtStateLost is a state that had resources, and is gone, replaced or rolled back. It cannot be
+	// dismissed: to accept the state as it is, lift its hold.
+	DoubtStateLost = evidence.DoubtStateLost
 	// DoubtHalfMade is an object whose step is [StepTaint]. A report has it as that object, whose advice gives the ID.
 	DoubtHalfMade = evidence.DoubtHalfMade
 )
 
 // advice returns the message, and says that the doubt can also be dismissed.
 func (d Doubt) advice() string {
+	if d.Kind == DoubtStateLost {
+		return fmt.Sprintf("%s To accept the state as it is, lift the hold by its ID, %s.", d.Message, d.ID)
+	}
 	condition := map[DoubtKind]string{
 		DoubtFork:      "If it was a deliberate rollback, or was repaired by hand",
 		DoubtUnlock:    "If you have checked that it made nothing",
 		DoubtSilentRun: "If you know that it has ended",
 		DoubtUnread:    "To do without it",
+		DoubtMadeTwice: "Once only one exists",
 		DoubtHalfMade:  "If you have checked that they finished",
 	}[d.Kind]
 	return fmt.Sprintf("%s %s, dismiss it by its ID, %s.", d.Message, condition, d.ID)
 }
 
-// allDoubts puts the forks first.
+// allDoubts puts a lost state first, and then the forks.
 func allDoubts(ev *evidence.Evidence, v *inventory.Inventory) []Doubt {
 	doubts := []Doubt{}
+	if ev.Loss != nil {
+		doubts = append(doubts, lossDoubt(ev))
+	}
 	for _, f := range ev.Forks {
 		if missing := v.Missing(f); len(missing) > 0 {
 			doubts = append(doubts, forkDoubt(f, missing))
+		}
+	}
+	for _, o := range v.MadeTwice() {
+		if id := "twice-" + tfcli.Digest([]byte(o.Address))[:12]; !ev.Reconciled.Has(id) {
+			doubts = append(doubts, Doubt{ID: id, Kind: DoubtMadeTwice, Next: StepDecide, Message: plain.Line(fmt.Sprintf(
+				"Two writers may each have made %s, and it has no ID to tell them apart. Destroy any spare outside Terraform.", o.Address))})
 		}
 	}
 	doubts = append(doubts, unlockDoubts(ev)...)
@@ -71,9 +90,13 @@ func allDoubts(ev *evidence.Evidence, v *inventory.Inventory) []Doubt {
 				"Verify from its machine, or with a probe that knows its job.", run.ID, run.Who))})
 	}
 	for _, gap := range ev.Gaps {
-		doubts = append(doubts, Doubt{ID: gap.ID, Kind: DoubtUnread, Next: StepDecide, Message: gap.Message})
+		doubts = append(doubts, gapDoubt(gap))
 	}
 	return doubts
+}
+
+func gapDoubt(gap evidence.Gap) Doubt {
+	return Doubt{ID: gap.ID, Kind: DoubtUnread, Next: StepDecide, Message: gap.Message}
 }
 
 func halfMadeDoubt(o *inventory.Object) Doubt {
@@ -128,6 +151,7 @@ func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, 
 	defer in.done(ctx)
 	in.ev, _ = in.site.WithTrail(ctx, in.ev, r.opts.Trail) // which may be the source that cannot be read
 	dismissed, err := doubtsNamed(in.ev, req.IDs)
+	dismissed = redacted(in, dismissed)
 	if err != nil || r.opts.DryRun {
 		return dismissed, err
 	}
@@ -153,7 +177,7 @@ func (r *Reconciler) Dismiss(ctx context.Context, req DismissRequest) ([]Doubt, 
 
 func doubtsNamed(ev *evidence.Evidence, ids []string) ([]Doubt, error) {
 	v := inventory.Of(ev)
-	known := allDoubts(ev, v)
+	known := slices.DeleteFunc(allDoubts(ev, v), func(d Doubt) bool { return d.Kind == DoubtStateLost })
 	for _, o := range v.Objects() {
 		if o.NeedsTaint() {
 			known = append(known, halfMadeDoubt(o))

@@ -27,6 +27,8 @@ type Merged struct {
 	// Kept and Taken are the addresses for which a side was chosen.
 	Kept  []string `json:"kept"`
 	Taken []string `json:"taken"`
+	// Sources say where lost versions were looked for, and what could not be read.
+	Sources []Source `json:"sources"`
 }
 
 // A MergeChange is what a merge does to the current state at one address.
@@ -55,7 +57,8 @@ const (
 // [Reconciler.Verify].
 //
 // If the two sides cannot be joined without a person, it writes nothing, and
-// returns the result with [ErrConflict]. opts may be nil.
+// returns the result with [ErrConflict]. If it finds nothing to merge, and some evidence could not
+// be read, it returns [ErrUnreconciled]. It restores a lost state as [Reconciler.Push] does. opts may be nil.
 func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, error) {
 	choices := newChoices(opts)
 	if len(choices) > 0 && r.opts.By == "" {
@@ -70,14 +73,20 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 	if _, err := in.check(ctx, v, slices.DeleteFunc(v.Objects(), inventory.IsInState)); err != nil {
 		return nil, err
 	}
+	if c := in.ev.Restorable(); c != nil {
+		return in.mergeIntoNothing(ctx, v, c)
+	}
 	plan := planMerge(in.ev, v, choices.side)
 	switch {
+	case len(plan.Forks) == 0 && len(in.ev.Gaps) > 0:
+		return nil, ErrUnreconciled.advising(StepDecide, "cannot tell whether there is anything to merge. %s", gapDoubt(in.ev.Gaps[0]).advice())
 	case len(plan.Forks) == 0:
 		return plan.Merged, nil
 	case len(plan.Conflicts) > 0:
-		return plan.Merged, refuseConflicts(plan.Conflicts)
+		merged := redacted(in, plan.Merged)
+		return merged, refuseConflicts(merged.Conflicts)
 	}
-	if err := choices.refuseUnused(slices.Concat(plan.Kept, plan.Taken)); err != nil {
+	if err := choices.refuseUnused(slices.Concat(plan.Kept, plan.Taken), in.site.Redact); err != nil {
 		return nil, err
 	}
 	if !r.opts.DryRun {
@@ -85,7 +94,22 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 			return nil, err
 		}
 	}
-	return plan.Merged, nil
+	return redacted(in, plan.Merged), nil
+}
+
+// mergeIntoNothing restores a lost state, as [Reconciler.Push] does.
+func (in *incident) mergeIntoNothing(ctx context.Context, v *inventory.Inventory, c *evidence.Copy) (*Merged, error) {
+	plan := newMergePlan(in.ev)
+	plan.state = c.File
+	plan.Forks = append(plan.Forks, publicFork(evidence.ForkOf(c), v))
+	plan.listChanges(in.ev.Current.File)
+	if !in.opts.DryRun {
+		if err := in.restore(ctx, c); err != nil {
+			return nil, err
+		}
+		plan.Forks[0].Resolution = ForkMerged
+	}
+	return redacted(in, plan.Merged), nil
 }
 
 type mergePlan struct {
@@ -95,9 +119,15 @@ type mergePlan struct {
 	strays []evidence.Key
 }
 
+func newMergePlan(ev *evidence.Evidence) *mergePlan {
+	return &mergePlan{Merged: &Merged{
+		Forks: []Fork{}, Changes: []MergeChange{}, Conflicts: []Conflict{}, Kept: []string{}, Taken: []string{}, Sources: ev.Sources,
+	}}
+}
+
 // planMerge joins the open forks to the state, one after another.
 func planMerge(ev *evidence.Evidence, v *inventory.Inventory, choose func(address string) merge.Side) *mergePlan {
-	plan := &mergePlan{Merged: &Merged{Forks: []Fork{}, Changes: []MergeChange{}, Conflicts: []Conflict{}, Kept: []string{}, Taken: []string{}}}
+	plan := newMergePlan(ev)
 	if !ev.Current.IsBlank() {
 		plan.state = ev.Current.File
 	}
@@ -188,6 +218,14 @@ func (p *mergePlan) describe() string {
 }
 
 func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
+	// The very next serial makes Terraform refuse if anyone has written since. But a state that was
+	// rolled back counts as lost until it has the serial that it had.
+	plan.state.Serial = in.ev.Current.Serial + 1
+	for _, f := range plan.forks {
+		if in.ev.Loss != nil && f.Lost.Lineage == plan.state.Lineage && f.Lost.Serial >= in.ev.Loss.Recorded.Serial {
+			plan.state.Serial = max(plan.state.Serial, f.Lost.Serial)
+		}
+	}
 	merged, err := plan.state.Encode()
 	if err != nil {
 		return err
@@ -195,7 +233,7 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 	if _, err := in.preserve(ctx); err != nil {
 		return err
 	}
-	decision := ledger.AuditEntry{Action: "recover_merge", Detail: plan.describe()}
+	decision := ledger.AuditEntry{Action: "recover_merge", Detail: in.site.Redact(plan.describe())}
 	err = in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		// The hold and the record come before the write, so that an interruption cannot leave a
 		// merged state that looks verified.
@@ -205,16 +243,23 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 		if err := in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) { r.Strays = append(r.Strays, plan.strays...) }); err != nil {
 			return err
 		}
-		return in.replaceState(ctx, tf, merged, func(r *evidence.Reconciled) {
-			for _, f := range plan.forks {
-				r.Close(evidence.Closure{ID: f.ID, Kind: DoubtFork, How: ForkMerged, By: in.by()})
-			}
-		})
+		if err := in.refuseIfMoved(ctx, tf.CLI); err != nil {
+			return err
+		}
+		return in.writeState(ctx, tf, merged, in.merged(plan.forks))
 	})
 	for i := range plan.Forks {
 		plan.Forks[i].Resolution = ForkMerged
 	}
 	return err
+}
+
+// merged returns the record that these forks are merged.
+func (in *incident) merged(forks []*evidence.Fork) (closes []evidence.Closure) {
+	for _, f := range forks {
+		closes = append(closes, evidence.Closure{ID: f.ID, Kind: DoubtFork, How: ForkMerged, By: in.by()})
+	}
+	return closes
 }
 
 // holdForMerge stops applies, unless they are stopped already. The hold is dated

@@ -24,10 +24,14 @@ func file(dir, name string) string {
 	return fmt.Sprintf("\nresource \"local_file\" %[1]q {\n  filename = %[2]q\n  content = %[1]q\n}\n", name, filepath.Join(dir, name))
 }
 
+// saveEach makes Terraform save the state as each resource finishes.
+const saveEach = "9223372037"
+
 // withLocalProvider adds a checkout's provider, and returns the environment that finds it.
 func withLocalProvider(t *testing.T, stack *testlab.Stack, resources string) map[string]string {
 	block, env := testlab.Mirrored(t, "local")
-	stack.Env = []string{"TF_CLI_CONFIG_FILE=" + env["TF_CLI_CONFIG_FILE"]}
+	stack.Env = []string{"TF_CLI_CONFIG_FILE=" + env["TF_CLI_CONFIG_FILE"], "TF_STATE_PERSIST_INTERVAL=" + saveEach}
+	env = map[string]string{"TF_CLI_CONFIG_FILE": env["TF_CLI_CONFIG_FILE"], "TF_STATE_PERSIST_INTERVAL": saveEach}
 	stack.Write("files.tf", block+resources)
 	stack.Init()
 	return env

@@ -14,7 +14,7 @@ import (
 
 // Pushed describes the state that [Reconciler.Push] uploaded, or would.
 type Pushed struct {
-	// RunID is the apply that could not save it.
+	// RunID is the apply that could not save it. It is empty for a lost state that was restored.
 	RunID   string `json:"run_id"`
 	Source  string `json:"source"`
 	Objects int    `json:"objects"`
@@ -26,12 +26,24 @@ type Pushed struct {
 // errored.tfstate. If anyone else has written since that apply read the state, Push
 // returns [ErrStateMoved]: use [Reconciler.Merge] then. The hold stays until
 // [Reconciler.Verify].
+//
+// If applies are on hold because the state is lost, and it is absent or empty, Push restores the
+// newest version of its lineage.
 func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	in, err := r.examineAtRest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer in.done(ctx)
+	if c := in.ev.Restorable(); c != nil {
+		if !r.opts.DryRun {
+			err = in.restore(ctx, c)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return &Pushed{Source: c.Source, Objects: len(c.Entries)}, nil
+	}
 	c := unsavedState(in.ev)
 	if c != nil && len(c.Entries) > 0 && c.Lineage == in.ev.Current.Lineage && c.Content == in.ev.Current.Content && !isAtBase(in.ev, c.Run) {
 		return &Pushed{RunID: c.Run.ID, Source: c.Source, Objects: len(c.Entries), Already: true}, nil
@@ -51,7 +63,7 @@ func (r *Reconciler) Push(ctx context.Context) (*Pushed, error) {
 	if _, err := in.preserve(ctx); err != nil {
 		return nil, err
 	}
-	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.Source, tfcli.Digest(unsaved.Data), in.ev.Current.Serial)
+	detail := fmt.Sprintf("%s, sha256 %s, over serial %d", unsaved.Source, unsaved.Digest, in.ev.Current.Serial)
 	decision := ledger.AuditEntry{Action: "recover_push", Detail: detail}
 	err = in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		return in.replaceState(ctx, tf, document, nil)
@@ -75,6 +87,8 @@ func unsavedState(ev *evidence.Evidence) *evidence.Copy {
 func pushableState(ev *evidence.Evidence) (*evidence.Copy, error) {
 	unsaved := unsavedState(ev)
 	switch {
+	case unsaved == nil && ev.Loss != nil:
+		return nil, ErrNothingToPush.advising(StepReport, "%s", lossDoubt(ev).advice())
 	case unsaved == nil && slices.ContainsFunc(ev.Copies, func(c *evidence.Copy) bool { return c.Kind == ErroredState }):
 		return nil, ErrNothingToPush.advising(StepMerge,
 			"an errored state was found, but it is unreadable, or nothing records which version its apply started from. Merge it instead")

@@ -7,11 +7,16 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // applyWithoutSaving runs an apply whose state write is refused.
@@ -102,9 +107,45 @@ func TestBareErroredStateIsAdoptedNotPushed(t *testing.T) {
 	expectError(t, err, recovery.ErrNothingToPush, "no held apply")
 
 	s.backend.Refuse(http.MethodPost, http.StatusForbidden)
-	s.Start("apply", "-auto-approve").Wait(t)
+	job := s.Start("apply", "-auto-approve")
+	job.Wait(t)
 	s.backend.Intercept(nil)
+
+	// Nothing shows yet that the file is not another environment's.
+	expect(t, "the doubts", kindsOf(expectRows(t, r)), []recovery.DoubtKind{recovery.DoubtUnread})
+	expectError(t, errorOf(r.Merge(t.Context(), nil)), recovery.ErrUnreconciled, "nothing ties it to this state")
+	expect(t, "the number of writes", len(s.backend.Versions()), 0)
+
+	r = s.reconciler(recovery.Options{Logs: []string{s.saveLog(job.Output())}})
 	_, err = r.Push(t.Context())
 	expectError(t, err, recovery.ErrNothingToPush, "which version its apply started from")
 	expectRows(t, r, "db orphan adopt")
+}
+
+// Credentials expire early in a first apply, so that the store has only the start of its journal.
+func TestRescuedCopyIsFoundFromANewCheckout(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, object("network"), object("db", after("network")))
+	s.backend.Refuse(http.MethodPost, http.StatusForbidden)
+	began := time.Now()
+	s.Start("apply", "-auto-approve").Wait(t)
+	s.backend.Intercept(nil)
+	unsaved := s.Read("errored.tfstate")
+	run := ledger.Attempt{
+		Run: liveness.Run{ID: record.NewID(), Started: began}, Operation: statelock.OperationApply, Base: &ledger.Revision{},
+		MayHaveUnsavedWork: true, Finished: time.Now().Add(time.Hour),
+	}
+	must(s.ledger().SaveAttempt(t.Context(), run, store.Absent))(t)
+	check(t, s.ledger().WriteJournal(t.Context(), run.ID, 0, []ledger.Entry{
+		{Step: ledger.Planned, Address: "terraform_data.db", Action: "create"},
+		created("network", must(tfstate.Parse([]byte(unsaved)))(t).IDAt("terraform_data.network")),
+	}))
+	rescued := filepath.Join(s.store.Path(), "secrets", "rescued")
+	check(t, os.MkdirAll(rescued, 0o700))
+	check(t, os.WriteFile(filepath.Join(rescued, "errored-1.tfstate"), []byte(unsaved), 0o600))
+	check(t, os.WriteFile(filepath.Join(rescued, "errored-2.tfstate"), document(1, entry("network", `"id": "another environment's"`)), 0o600))
+	s.Stack = s.checkOut(s.Read("main.tf"))
+
+	expectText(t, must(s.reconciler(recovery.Options{}).Push(t.Context()))(t).Source, "errored-1")
+	expect(t, "the objects in state", s.managed(), s.existing())
 }

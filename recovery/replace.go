@@ -10,7 +10,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
-	"github.com/tfsafe/tfsafe/statelock"
 )
 
 const startAgain = "Start again from the report"
@@ -25,11 +24,11 @@ func (in *incident) refuseIfMoved(ctx context.Context, tf *tfcli.CLI) error {
 }
 
 // replaceState writes a document over the state that was examined, and over no
-// other. note, which may be nil, records what that settles.
+// other. closes are the doubts that this settles.
 //
 // Terraform lets any higher serial win, so the document goes under the very next
 // one. Terraform then refuses, under the lock, if anyone has written since.
-func (in *incident) replaceState(ctx context.Context, tf *tfcli.Editor, document []byte, note func(*evidence.Reconciled)) error {
+func (in *incident) replaceState(ctx context.Context, tf *tfcli.Editor, document []byte, closes []evidence.Closure) error {
 	document, err := tfstate.WithSerial(document, in.ev.Current.Serial+1)
 	if err != nil {
 		return err
@@ -38,27 +37,39 @@ func (in *incident) replaceState(ctx context.Context, tf *tfcli.Editor, document
 	if err := in.refuseIfMoved(ctx, tf.CLI); err != nil {
 		return err
 	}
-	began := time.Now()
-	err = tf.Push(ctx, document)
-	if err != nil && (strings.Contains(err.Error(), "cannot import state") || strings.Contains(err.Error(), "cannot overwrite existing state")) {
-		return ErrStateMoved.advising(StepReport, "someone wrote it just before the push, which was refused. %s", startAgain)
-	}
+	return in.writeState(ctx, tf, document, closes)
+}
+
+// writeState records a write before it makes it, so that the step can be killed at any point and run again.
+func (in *incident) writeState(ctx context.Context, tf *tfcli.Editor, document []byte, closes []evidence.Closure) error {
+	file, err := in.site.Open(ctx, document)
 	if err != nil {
+		return err
+	}
+	if err := in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) { r.Intend(in.ev.Current.File, file, closes) }); err != nil {
+		return err
+	}
+	began := time.Now()
+	if err := push(ctx, tf, document); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmTimeout)
 	defer cancel()
-	return in.confirmWrite(ctx, tf.CLI, document, began, note)
+	return in.confirmWrite(ctx, tf.CLI, file, began)
+}
+
+func push(ctx context.Context, tf *tfcli.Editor, document []byte) error {
+	err := tf.Push(ctx, document)
+	if err != nil && (strings.Contains(err.Error(), "cannot import state") || strings.Contains(err.Error(), "cannot overwrite existing state")) {
+		return ErrStateMoved.advising(StepReport, "someone wrote it just before the push, which was refused. %s", startAgain)
+	}
+	return err
 }
 
 // confirmTimeout bounds the reads that follow a write, which cannot be cancelled.
 const confirmTimeout = 2 * time.Minute
 
-func (in *incident) confirmWrite(ctx context.Context, tf *tfcli.CLI, document []byte, began time.Time, note func(*evidence.Reconciled)) error {
-	written, err := tfstate.Parse(document)
-	if err != nil {
-		return err
-	}
+func (in *incident) confirmWrite(ctx context.Context, tf *tfcli.CLI, written tfstate.File, began time.Time) error {
 	now, err := in.site.Pull(ctx, tf)
 	switch {
 	case err != nil:
@@ -66,13 +77,7 @@ func (in *incident) confirmWrite(ctx context.Context, tf *tfcli.CLI, document []
 	case now.Content != written.Content:
 		return ErrStateMoved.advising(StepReport, "it was written, and then someone wrote over it. %s", startAgain)
 	}
-	err = in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) {
-		r.Writes = append(r.Writes, evidence.OwnWrite{Over: in.ev.Current.Fingerprint(), Result: now.Fingerprint()})
-		if note != nil {
-			note(r)
-		}
-	})
-	if err != nil {
+	if err := in.site.UpdateReconciled(ctx, func(r *evidence.Reconciled) { r.Confirm(now.File) }); err != nil {
 		return fmt.Errorf("the state was written, but: %w", err)
 	}
 	if in.overwroteAnother(ctx, now, began) {
@@ -86,10 +91,18 @@ func (in *incident) confirmWrite(ctx context.Context, tf *tfcli.CLI, document []
 // ours. If the bucket cannot say, the next step names that.
 func (in *incident) overwroteAnother(ctx context.Context, ours *evidence.Copy, began time.Time) bool {
 	versions, _ := in.site.VersionsSince(ctx, began)
-	i := slices.IndexFunc(versions, func(v statelock.StateVersion) bool { return tfstate.ReadHeader(v.Data).Serial == ours.Serial })
-	if i < 1 {
-		return false
+	var foundOurs bool
+	for _, v := range slices.Backward(versions) {
+		data, err := v.Read(ctx)
+		if err != nil {
+			return false
+		}
+		if foundOurs {
+			previous, err := in.site.Open(ctx, data)
+			return err == nil && len(tfstate.Differences(previous, in.ev.Current.File)) > 0
+		}
+		header := tfstate.ReadHeader(data)
+		foundOurs = header.Serial == ours.Serial && header.Lineage == ours.Lineage
 	}
-	previous, err := in.site.Open(ctx, versions[i-1].Data)
-	return err == nil && previous.Content != in.ev.Current.Content
+	return false
 }

@@ -16,7 +16,8 @@ import (
 )
 
 // A Report says what each writer did, and how each object stands. It holds
-// addresses and IDs, and no other attribute, so it can be shared. It marshals to JSON.
+// addresses and IDs, with known secrets masked, and no other attribute, so it can be shared.
+// It marshals to JSON.
 type Report struct {
 	State statelock.State `json:"state"`
 	// Since is when the incident began. It is zero if nothing says.
@@ -61,6 +62,7 @@ type Version struct {
 // Next returns the step to take first. [StepNone] means that it is time to verify.
 func (r *Report) Next() Step {
 	needed := map[Step]bool{
+		StepPush:   slices.ContainsFunc(r.Doubts, func(d Doubt) bool { return d.Next == StepPush }),
 		StepMerge:  slices.ContainsFunc(r.Forks, func(f Fork) bool { return f.Resolution == ForkOpen }),
 		StepDecide: len(r.Doubts) > 0,
 	}
@@ -93,7 +95,7 @@ func (r *Reconciler) Report(ctx context.Context) (*Report, error) {
 			report.Notes = append(report.Notes, fmt.Sprintf("This report is not in the audit trail: %v", err))
 		}
 	}
-	return report, ctx.Err()
+	return redacted(in, report), ctx.Err()
 }
 
 // report asks the verifiers about every object in v, and reads the cloud's audit trail.

@@ -61,6 +61,7 @@ type Object struct {
 	Generation   string            `json:"generation,omitempty"`
 	Size         int64             `json:"size,string,omitempty"`
 	Created      time.Time         `json:"timeCreated,omitzero"`
+	SoftDeleted  time.Time         `json:"softDeleteTime,omitzero"`
 	CacheControl string            `json:"cacheControl,omitempty"`
 	Metadata     map[string]string `json:"metadata,omitempty"`
 }
@@ -72,6 +73,8 @@ type Query struct {
 	Shallow bool
 	// Versions includes past generations.
 	Versions bool
+	// SoftDeleted lists only the generations that are soft-deleted. It cannot go with Versions.
+	SoftDeleted bool
 }
 
 // Page lists from a token, which is empty before the first page and after the last.
@@ -82,6 +85,10 @@ func (b Bucket) Page(ctx context.Context, q Query, token string) (objects []Obje
 	}
 	if q.Versions {
 		query.Set("versions", "true")
+	}
+	if q.SoftDeleted {
+		query.Set("softDeleted", "true")
+		query.Set("fields", "kind,nextPageToken,items(name,generation,timeCreated,softDeleteTime)")
 	}
 	if token != "" {
 		query.Set("pageToken", token)
@@ -97,6 +104,13 @@ func (b Bucket) Page(ctx context.Context, q Query, token string) (objects []Obje
 		return nil, "", ErrNotStorage
 	}
 	return page.Items, page.NextPageToken, nil
+}
+
+// Versioned reports whether the bucket keeps past generations. It needs storage.buckets.get.
+func (b Bucket) Versioned(ctx context.Context) (bool, error) {
+	var bucket struct{ Versioning struct{ Enabled bool } }
+	err := httpapi.GetJSON(ctx, b.client, strings.TrimSuffix(b.objects, "/o")+"?fields=versioning", &bucket)
+	return bucket.Versioning.Enabled, withReason(err)
 }
 
 // Stat returns the live generation's resource.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,9 @@ type Resource struct {
 	Type     string `json:"type"`
 	Name     string `json:"name"`
 	Provider string `json:"provider,omitempty"`
+
+	// members is all of it as JSON, with any field that is not known here.
+	members string
 }
 
 // Address returns the resource's address, which has no key at its end.
@@ -57,7 +61,7 @@ func Same(a, b *Instance) bool {
 }
 
 // SameRemarks reports whether two instances have the same dependencies,
-// sensitive paths and order of replacement.
+// sensitive paths, order of replacement, and fields that are not known here.
 func SameRemarks(a, b *Instance) bool { return a.remarks == b.remarks }
 
 // LivesInState reports whether a type's objects are nothing but their entries,
@@ -67,10 +71,11 @@ func LivesInState(resourceType string) bool {
 	return slices.Contains([]string{"terraform", "null", "random", "tls", "time"}, provider)
 }
 
-// hasOwnIDs is false where an ID is a constant, or comes from the contents.
-func hasOwnIDs(resourceType string) bool {
+// Identifies reports whether an ID tells an object from others of its type. It does not if it is missing, is a
+// constant, or comes from the contents.
+func Identifies(resourceType, id string) bool {
 	provider, _, _ := strings.Cut(resourceType, "_")
-	return !slices.Contains([]string{"random", "local", "time"}, provider)
+	return id != "" && !slices.Contains([]string{"random", "local", "time"}, provider)
 }
 
 type object struct {
@@ -81,7 +86,8 @@ type object struct {
 	Attributes                span
 	Flat                      span                     `json:"attributes_flat"`
 	Sensitive                 [][]struct{ Value span } `json:"sensitive_attributes"`
-	CreateFirst               bool                     `json:"create_before_destroy"`
+	// SkipDestroy is OpenTofu's. Without it, removing the resource destroys the object.
+	SkipDestroy bool `json:"skip_destroy"`
 }
 
 func parseObject(r Resource, raw span) (*Instance, error) {
@@ -92,32 +98,47 @@ func parseObject(r Resource, raw span) (*Instance, error) {
 	i := &Instance{Address: r.Address() + o.index(), Resource: r, Schema: o.Schema, Dependencies: o.Dependencies, objects: []span{raw}}
 	attributes := sha256.Sum256(append(slices.Clip(o.Attributes), o.Flat...))
 	i.substance = sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q %d %x", r.Provider, o.Provider, o.Status, o.Deposed, o.Schema, attributes))
-	i.remarks = sha256.Sum256(fmt.Appendf(nil, "%q %s %t", o.Dependencies, o.Sensitive, o.CreateFirst))
+	if o.SkipDestroy {
+		i.substance = sha256.Sum256(append(i.substance[:], "skip_destroy"...))
+	}
+	i.remarks = remarksOf(r, raw)
 	if !i.Managed() {
 		return i, nil
 	}
 	entry := Entry{Address: i.Address, ID: o.id(), Tainted: o.Status == "tainted", Deposed: o.Deposed != "", Depth: len(o.Dependencies)}
 	i.Entries = []Entry{entry}
 	i.Identity = r.Type + " " + r.Provider + o.Provider + " " + entry.ID
-	if entry.ID == "" || !hasOwnIDs(r.Type) {
+	if !Identifies(r.Type, entry.ID) {
 		i.Identity += fmt.Sprintf(" %x", attributes)
 	}
 	return i, nil
 }
 
-// add takes in another object at the same address.
-func (i *Instance) add(other *Instance) {
+// remarksOf digests all but the attributes. It leaves out empty fields, which releases differ about writing.
+func remarksOf(r Resource, raw span) [sha256.Size]byte {
+	var members fields
+	_ = json.Unmarshal(raw, &members) // it has been decoded once
+	maps.DeleteFunc(members, func(name string, value span) bool {
+		return strings.HasPrefix(name, "attributes") || slices.Contains([]string{"null", "false", "0", "[]", "{}", `""`}, string(value))
+	})
+	return sha256.Sum256(fmt.Appendf(nil, "%s %s", r.members, members))
+}
+
+// with returns an instance that also has another object at the same address.
+func (i *Instance) with(other *Instance) *Instance {
+	i = new(*i)
 	if len(other.Entries) > 0 && !other.Entries[0].Deposed {
 		i.Identity = other.Identity
 		i.Schema = other.Schema
 		i.remarks = other.remarks
 	}
-	i.Entries = append(i.Entries, other.Entries...)
-	i.objects = append(i.objects, other.objects...)
-	i.Dependencies = append(i.Dependencies, other.Dependencies...)
+	i.Entries = slices.Concat(i.Entries, other.Entries)
+	i.objects = slices.Concat(i.objects, other.objects)
+	i.Dependencies = slices.Concat(i.Dependencies, other.Dependencies)
 	for n, b := range other.substance {
 		i.substance[n] += b // so that their order does not matter
 	}
+	return i
 }
 
 func (o object) index() string {

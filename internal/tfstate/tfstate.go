@@ -3,11 +3,12 @@
 package tfstate
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 )
@@ -30,7 +31,8 @@ type File struct {
 	Instances map[string]*Instance
 	Outputs   map[string]json.RawMessage
 
-	release string
+	// other has the rest of the document's fields.
+	other fields
 }
 
 // An Entry is one managed object.
@@ -43,63 +45,6 @@ type Entry struct {
 	Depth int
 }
 
-// document leaves out the results of checks, which the next plan makes again.
-type document struct {
-	Version   int                        `json:"version"`
-	Release   string                     `json:"terraform_version,omitempty"`
-	Serial    uint64                     `json:"serial"`
-	Lineage   string                     `json:"lineage"`
-	Outputs   map[string]json.RawMessage `json:"outputs"`
-	Resources []resourceDocument         `json:"resources"`
-}
-
-type resourceDocument struct {
-	Resource
-	Objects []span `json:"instances"`
-}
-
-// A span is a [json.RawMessage] that points into the document, where that would
-// copy it. The document is Parse's own, and never changes.
-type span []byte
-
-func (s span) MarshalJSON() ([]byte, error) { return s, nil }
-
-func (s *span) UnmarshalJSON(data []byte) error {
-	*s = data
-	return nil
-}
-
-// Parse reads a state document. Empty data is no state yet.
-func Parse(data []byte) (File, error) {
-	if len(bytes.TrimSpace(data)) == 0 {
-		return File{}, nil
-	}
-	var doc document
-	var compact bytes.Buffer
-	// A decoding error may quote the document, so it is dropped.
-	if json.Compact(&compact, data) != nil || json.Unmarshal(compact.Bytes(), &doc) != nil || doc.Version != Format {
-		return File{}, ErrUnreadable
-	}
-	file := File{Lineage: doc.Lineage, Serial: doc.Serial, Outputs: doc.Outputs, release: doc.Release}
-	instances := map[string]*Instance{}
-	var order []string
-	for _, r := range doc.Resources {
-		for _, raw := range r.Objects {
-			next, err := parseObject(r.Resource, raw)
-			if err != nil {
-				return File{}, err
-			}
-			if first := instances[next.Address]; first != nil {
-				first.add(next)
-			} else {
-				instances[next.Address] = next
-				order = append(order, next.Address)
-			}
-		}
-	}
-	return file.index(instances, order), nil
-}
-
 // With returns f with other instances.
 func (f File) With(instances map[string]*Instance) File {
 	return f.index(instances, slices.Sorted(maps.Keys(instances)))
@@ -107,7 +52,7 @@ func (f File) With(instances map[string]*Instance) File {
 
 func (f File) index(instances map[string]*Instance, order []string) File {
 	f.Instances = instances
-	f.Entries = nil
+	f.Entries = slices.Grow([]Entry(nil), len(order))
 	for _, address := range order {
 		f.Entries = append(f.Entries, instances[address].Entries...)
 	}
@@ -120,24 +65,6 @@ func (f File) index(instances map[string]*Instance, order []string) File {
 	}
 	content.Sum(f.Content[:0])
 	return f
-}
-
-// Encode returns the file as a document that Terraform reads.
-func (f File) Encode() ([]byte, error) {
-	doc := document{Version: Format, Release: f.release, Serial: f.Serial, Lineage: f.Lineage, Outputs: f.Outputs, Resources: []resourceDocument{}}
-	positions := map[string]int{}
-	for _, address := range slices.Sorted(maps.Keys(f.Instances)) {
-		i := f.Instances[address]
-		resource := i.Resource.Address()
-		at, listed := positions[resource]
-		if !listed {
-			at = len(doc.Resources)
-			positions[resource] = len(doc.Resources)
-			doc.Resources = append(doc.Resources, resourceDocument{Resource: i.Resource})
-		}
-		doc.Resources[at].Objects = append(doc.Resources[at].Objects, i.objects...)
-	}
-	return json.Marshal(doc)
 }
 
 // SameRevision reports whether two files have one lineage and serial.
@@ -197,7 +124,7 @@ func Differences(a, b File) []string {
 
 // WithSerial returns a state document under another serial.
 func WithSerial(data []byte, serial uint64) ([]byte, error) {
-	var doc map[string]json.RawMessage
+	var doc fields
 	if json.Unmarshal(data, &doc) != nil || doc == nil {
 		return nil, ErrUnreadable
 	}
@@ -224,6 +151,23 @@ type Header struct {
 // ReadHeader returns the zero Header for a document that is not JSON.
 func ReadHeader(data []byte) (h Header) {
 	_ = json.Unmarshal(data, &h) // Parse says what is wrong
+	return h
+}
+
+// ReadRevision reads only as far as the lineage and serial, which Terraform writes first.
+func ReadRevision(document io.Reader) (h Header) {
+	decoder := json.NewDecoder(document)
+	wanted := map[json.Token]any{"lineage": &h.Lineage, "serial": &h.Serial}
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return Header{}
+	}
+	for len(wanted) > 0 && decoder.More() {
+		name, err := decoder.Token()
+		if err != nil || decoder.Decode(cmp.Or(wanted[name], any(new(span)))) != nil {
+			return Header{}
+		}
+		delete(wanted, name)
+	}
 	return h
 }
 

@@ -61,3 +61,33 @@ func TestUnreadable(t *testing.T) {
 		}
 	}
 }
+
+func TestUnknownFieldsAreKept(t *testing.T) {
+	text := strings.NewReplacer(`"serial": 7`, `"serial": 7, "top": [1]`, `"name": "counted"`, `"name": "counted", "middle": 2`,
+		`"index_key": 1`, `"index_key": 1, "bottom": 3`, `"index_key": 0`, `"index_key": 0, "skip_destroy": true`).Replace(sample)
+	original := parse(t, sample)
+	file := parse(t, text)
+	encoded, err := file.Encode()
+	for _, want := range []string{`"top":[1]`, `"middle":2`, `"bottom":3`, `"skip_destroy":true`} {
+		if !strings.Contains(string(encoded), want) {
+			t.Errorf("there is no %s in %s (%v)", want, encoded, err)
+		}
+	}
+	// A merge takes only what it can see to have changed.
+	if diff := cmp.Diff([]string{"t.counted[0]"}, tfstate.Differences(original, file)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	other := parse(t, strings.Replace(text, `"bottom": 3`, `"bottom": 4`, 1))
+	if tfstate.SameRemarks(other.Instances["t.counted[1]"], file.Instances["t.counted[1]"]) {
+		t.Error("a changed field went unnoticed")
+	}
+}
+
+func TestVersionsShareWhatTheyHaveInCommon(t *testing.T) {
+	var parser tfstate.Parser
+	first, _ := parser.Parse([]byte(sample))
+	second, _ := parser.Parse([]byte(strings.Replace(sample, `"id": 3`, `"id": 4`, 1)))
+	if first.Instances["t.counted[1]"] != second.Instances["t.counted[1]"] || len(tfstate.Differences(first, second)) != 1 {
+		t.Errorf("got %+v and %+v", first, second)
+	}
+}

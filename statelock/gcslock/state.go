@@ -8,6 +8,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/backend/encryption"
 	"github.com/tfsafe/tfsafe/internal/gcs"
 	"github.com/tfsafe/tfsafe/internal/httpapi"
+	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
 
@@ -19,7 +20,7 @@ func (i *inspector) ReadState(ctx context.Context) ([]byte, error) {
 	body, _, err := encrypted.Download(ctx, i.stateName, "")
 	if httpapi.Status(err) == http.StatusNotFound {
 		// A missing bucket answers the same, but cannot be listed.
-		var current []adapter.Listed
+		var current []statelock.StateVersion
 		current, err = i.generations(ctx, gcs.Query{Prefix: i.stateName})
 		if err == nil && len(current) == 0 {
 			return nil, nil

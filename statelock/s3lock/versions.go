@@ -9,30 +9,42 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
 
 func (i *inspector) Versions(ctx context.Context, from, to time.Time) ([]statelock.StateVersion, error) {
+	return adapter.Versions(ctx, i, from, to)
+}
+
+func (i *inspector) ListVersions(ctx context.Context, from, to time.Time) ([]statelock.StateVersion, error) {
 	listed, err := i.listVersions(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("listing the versions of %q: %w", i.key, needs(err, "s3:ListBucketVersions on the bucket"))
 	}
 	// S3 rounds times down, which would put the window's first write before it.
-	return adapter.Versions(ctx, listed, from.Truncate(time.Second), to, func(ctx context.Context, id string) (io.ReadCloser, error) {
+	return adapter.Window(listed, from.Truncate(time.Second), to)
+}
+
+func (i *inspector) version(listed types.ObjectVersion) statelock.StateVersion {
+	id := aws.ToString(listed.VersionId)
+	open := func(ctx context.Context) (io.ReadCloser, error) {
 		object, err := i.bucket.get(ctx, i.key, &id)
 		if err != nil {
-			return nil, needs(err, "s3:GetObjectVersion on the state")
+			return nil, fmt.Errorf("reading version %q of the state: %w", id, needs(err, "s3:GetObjectVersion on the state"))
 		}
 		return object.Body, nil
-	})
+	}
+	return statelock.StateVersion{ID: id, Modified: aws.ToTime(listed.LastModified).UTC(), Download: open}
 }
 
 // listVersions returns them oldest first, which within a second only S3's order shows.
-func (i *inspector) listVersions(ctx context.Context) ([]adapter.Listed, error) {
-	var listed []adapter.Listed
-	pages := s3.NewListObjectVersionsPaginator(i.bucket.client, &s3.ListObjectVersionsInput{Bucket: &i.bucket.name, Prefix: &i.key, Delimiter: withoutRecords})
+func (i *inspector) listVersions(ctx context.Context) ([]statelock.StateVersion, error) {
+	var listed []statelock.StateVersion
+	input := &s3.ListObjectVersionsInput{Bucket: &i.bucket.name, Prefix: &i.key, Delimiter: withoutRecords}
+	pages := s3.NewListObjectVersionsPaginator(i.bucket.client, input)
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
@@ -40,7 +52,7 @@ func (i *inspector) listVersions(ctx context.Context) ([]adapter.Listed, error) 
 		}
 		for _, v := range page.Versions {
 			if aws.ToString(v.Key) == i.key {
-				listed = append(listed, adapter.Listed{ID: aws.ToString(v.VersionId), Modified: aws.ToTime(v.LastModified), Size: aws.ToInt64(v.Size)})
+				listed = append(listed, i.version(v))
 			}
 		}
 		if aws.ToString(page.NextKeyMarker) > i.key {
@@ -48,5 +60,9 @@ func (i *inspector) listVersions(ctx context.Context) ([]adapter.Listed, error) 
 		}
 	}
 	slices.Reverse(listed)
+	// A write gets the ID "null" while versioning is off or suspended. The oldest version may only be from before it was turned on.
+	for n := range listed {
+		listed[n].Unversioned = listed[n].ID == "null" && (n > 0 || len(listed) == 1)
+	}
 	return listed, nil
 }

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -80,7 +82,7 @@ func (a awsSignIn) ofProfile(p *config.SharedConfig) (provider aws.CredentialsPr
 	case p.Source != nil:
 		provider, err = a.ofProfile(p.Source)
 	case p.Credentials.HasKeys():
-		provider = credentials.StaticCredentialsProvider{Value: p.Credentials}
+		provider = a.keysInFile(p)
 	case p.CredentialSource != "":
 		provider, err = a.ofSource(p.CredentialSource)
 	case p.WebIdentityTokenFile != "":
@@ -106,6 +108,29 @@ func (a awsSignIn) ofProfile(p *config.SharedConfig) (provider aws.CredentialsPr
 		o.RoleSessionName = p.RoleSessionName
 		o.ExternalID = optional(p.ExternalID)
 	}), nil
+}
+
+// rereadInterval is how long keys from a file are used before it is read again.
+const rereadInterval = time.Second
+
+// keysInFile follows a profile's keys as they change. A file does not say when they expire, and
+// whatever put them there may renew them during a long apply.
+func (a awsSignIn) keysInFile(p *config.SharedConfig) aws.CredentialsProvider {
+	var last atomic.Pointer[aws.Credentials]
+	last.Store(&p.Credentials)
+	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		// A file that is being rewritten may lack them for a moment.
+		profile, err := awsProfile(ctx, a.Settings)
+		for now := &profile; err == nil && now != nil; now = now.Source {
+			if now.Profile == p.Profile && now.Credentials.HasKeys() {
+				last.Store(&now.Credentials)
+			}
+		}
+		keys := *last.Load()
+		keys.CanExpire = true
+		keys.Expires = time.Now().Add(rereadInterval)
+		return keys, nil
+	})
 }
 
 func (a awsSignIn) ofSource(source string) (aws.CredentialsProvider, error) {

@@ -7,9 +7,12 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -172,4 +175,27 @@ func TestARolesSessionLastsAsLongAsTerraforms(t *testing.T) {
 	if got := asked.String(); got != "7200 3600 10800 900 " {
 		t.Errorf("asked for %s", got)
 	}
+}
+
+func TestARenewedCredentialsFileIsReread(t *testing.T) {
+	keys := func(id string) string {
+		return "[default]\naws_access_key_id = " + id + "\naws_secret_access_key = s\n"
+	}
+	dir := home(t, map[string]string{".aws/credentials": keys("old")})
+	settings := backend(t, statelock.S3, testlab.Settings{"region": "us-east-1"}, env{"HOME": dir, "AWS_EC2_METADATA_DISABLED": "true"})
+	synctest.Test(t, func(t *testing.T) {
+		cfg, err := AWS(t.Context(), settings)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, step := range []struct{ file, want string }{{keys("old"), "old"}, {keys("new"), "new"}, {"", "new"}} {
+			if err := os.WriteFile(filepath.Join(dir, ".aws/credentials"), []byte(step.file), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(2 * rereadInterval)
+			if got, err := cfg.Credentials.Retrieve(t.Context()); got.AccessKeyID != step.want {
+				t.Errorf("got %q and %v, want %q", got.AccessKeyID, err, step.want)
+			}
+		}
+	})
 }

@@ -39,12 +39,18 @@ type Copy struct {
 	// Background marks a version that is read only to trace the others' descent. An object
 	// that only it has may have been destroyed in the ordinary way.
 	Background bool
-	// Data is as it was kept, and so may be encrypted.
+	// Data is as it was kept, and so may be encrypted. A [BucketVersion] has none, and is downloaded again if need be.
 	Data []byte
+	// Digest is that of the data.
+	Digest string
+
+	download func(context.Context) ([]byte, error)
 }
 
 // IsBlank is true of an empty state that no apply wrote, as some backends create.
 func (c *Copy) IsBlank() bool { return c.Serial == 0 && len(c.Instances) == 0 }
+
+func (c *Copy) hasData() bool { return len(c.Data) > 0 || c.download != nil }
 
 // Equals reports whether two copies are of the same version.
 func (c *Copy) Equals(other *Copy) bool {
@@ -55,21 +61,29 @@ func (c *Copy) Equals(other *Copy) bool {
 func (e *Evidence) DistinctStates(withBackground bool) []*Copy {
 	var distinct []*Copy
 	for _, c := range append(slices.Clone(e.Copies), e.Current) {
-		if !c.Unreadable && (withBackground || !c.Background) && len(c.Data) > 0 && !slices.ContainsFunc(distinct, c.Equals) {
+		if !c.Unreadable && (withBackground || !c.Background) && c.hasData() && !slices.ContainsFunc(distinct, c.Equals) {
 			distinct = append(distinct, c)
 		}
 	}
 	return distinct
 }
 
-func (l *loader) gatherStates(ctx context.Context) (err error) {
+func (l *loader) gatherStates(ctx context.Context, runs []ledger.Attempt) (err error) {
 	l.Current, err = l.Pull(ctx, l.Terraform)
 	if err != nil {
 		return err
 	}
 	l.read(sourceState, "serial %d", l.Current.Serial)
+	if err := l.gatherLoss(ctx); err != nil {
+		return err
+	}
+	for i := range l.Runs {
+		if err := l.gatherSnapshots(ctx, &l.Runs[i].Run, false); err != nil {
+			return err
+		}
+	}
 	if !l.Since.IsZero() {
-		if err := errors.Join(l.gatherSnapshots(ctx), l.gatherPreserved(ctx)); err != nil {
+		if err := errors.Join(l.gatherEarlierSnapshots(ctx, runs), l.gatherPreserved(ctx)); err != nil {
 			return err
 		}
 		l.read(sourceSaved, "%d", l.count(SavedVersion))
@@ -82,27 +96,22 @@ func (l *loader) gatherStates(ctx context.Context) (err error) {
 	return nil
 }
 
-func (l *loader) gatherSnapshots(ctx context.Context) error {
-	for i := range l.Runs {
-		run := &l.Runs[i].Run
-		snapshots, err := l.Ledger.Snapshots(ctx, run.ID)
-		if err != nil {
-			return err
+func (l *loader) gatherSnapshots(ctx context.Context, run *ledger.Attempt, background bool) error {
+	snapshots, err := l.Ledger.Snapshots(ctx, run.ID)
+	for _, s := range snapshots {
+		c := &Copy{Kind: SavedVersion, Source: "a version seen by run " + run.ID, Time: s.Saved, Data: s.Data, Background: background}
+		if s.Errored {
+			c.Kind = ErroredState
+			c.Source = "the unsaved state of run " + run.ID
+			c.Run = run
 		}
-		for _, s := range snapshots {
-			c := &Copy{Kind: SavedVersion, Source: "a version seen by run " + run.ID, Time: s.Saved, Data: s.Data}
-			if s.Errored {
-				c.Kind = ErroredState
-				c.Source = "the unsaved state of run " + run.ID
-				c.Run = run
-			}
-			l.addCopy(ctx, c)
-		}
+		l.addCopy(ctx, c)
 	}
-	return nil
+	return err
 }
 
 func (l *loader) addCopy(ctx context.Context, c *Copy) {
+	c.Digest = tfcli.Digest(c.Data)
 	var err error
 	c.File, err = l.Open(ctx, c.Data)
 	if err != nil {
@@ -127,12 +136,12 @@ func (s *Site) Pull(ctx context.Context, tf *tfcli.CLI) (*Copy, error) {
 	data, err := tf.Impatient().StatePull(ctx)
 	var file tfstate.File
 	if err == nil {
-		file, err = tfstate.Parse(data)
+		file, err = s.parser.Parse(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the %s: %w%s", s.State, err, digestAdvice(err))
 	}
-	return &Copy{File: file, Kind: CurrentState, Source: "the current state", Time: time.Now().UTC(), Data: data}, nil
+	return &Copy{File: file, Kind: CurrentState, Source: "the current state", Time: time.Now().UTC(), Data: data, Digest: tfcli.Digest(data)}, nil
 }
 
 // The s3 backend writes a state, and then its digest to DynamoDB. A crash between the two leaves a
@@ -148,7 +157,7 @@ func digestAdvice(err error) string {
 // Open parses a state document. OpenTofu decrypts one that needs it, which takes
 // a second or more, so that is done once.
 func (s *Site) Open(ctx context.Context, data []byte) (tfstate.File, error) {
-	file, err := tfstate.Parse(data)
+	file, err := s.parser.Parse(data)
 	if err == nil || !tfstate.ReadHeader(data).Encrypted() {
 		return file, err
 	}
@@ -160,7 +169,7 @@ func (s *Site) Open(ctx context.Context, data []byte) (tfstate.File, error) {
 	if err != nil {
 		return tfstate.File{}, fmt.Errorf("it is encrypted, and this configuration's keys did not open it: %w", err)
 	}
-	file, err = tfstate.Parse(data)
+	file, err = s.parser.Parse(data)
 	if err == nil {
 		if s.decrypted == nil {
 			s.decrypted = map[string]tfstate.File{}

@@ -2,10 +2,12 @@ package evidence
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
 
 var (
@@ -113,6 +115,8 @@ const (
 	DoubtUnlock    DoubtKind = "unlock"
 	DoubtSilentRun DoubtKind = "silent_run"
 	DoubtUnread    DoubtKind = "unread"
+	DoubtMadeTwice DoubtKind = "made_twice"
+	DoubtStateLost DoubtKind = "state_lost"
 	DoubtHalfMade  DoubtKind = "half_made"
 
 	ForkMerged    Resolution = "merged"
@@ -120,10 +124,42 @@ const (
 	verified      Resolution = "verified"
 )
 
-// An OwnWrite holds two versions' fingerprints.
+// An OwnWrite holds two versions' fingerprints. It is recorded before the write, since a step may be
+// killed just after that. Until [Reconciled.Confirm] sees the write, it has an Intent and no Result.
 type OwnWrite struct {
-	Over   string `json:"over"`
-	Result string `json:"result"`
+	Over   string  `json:"over"`
+	Result string  `json:"result"`
+	Intent *Intent `json:"intent,omitempty"`
+}
+
+// An Intent is how to recognise a write, and what it settles.
+type Intent struct {
+	Content string    `json:"content"`
+	Serial  uint64    `json:"serial"`
+	Closes  []Closure `json:"closes,omitempty"`
+}
+
+// Intend records that file is about to be written over another version.
+func (r *Reconciled) Intend(over, file tfstate.File, closes []Closure) {
+	r.Confirm(over)
+	intent := &Intent{Content: fmt.Sprintf("%x", file.Content), Serial: file.Serial, Closes: closes}
+	r.Writes = append(r.Writes, OwnWrite{Over: over.Fingerprint(), Intent: intent})
+}
+
+// Confirm completes the record of any write whose result is file. Terraform may raise the serial of what it pushes.
+func (r *Reconciled) Confirm(file tfstate.File) {
+	for i, w := range r.Writes {
+		if w.Intent == nil || w.Over == file.Fingerprint() || w.Intent.Content != fmt.Sprintf("%x", file.Content) ||
+			file.Serial < w.Intent.Serial || file.Serial > w.Intent.Serial+1 {
+			continue
+		}
+		r.Writes[i] = OwnWrite{Over: w.Over, Result: file.Fingerprint()}
+		for _, c := range w.Intent.Closes {
+			if !r.Has(c.ID) {
+				r.Close(c)
+			}
+		}
+	}
 }
 
 // Resolution returns how a doubt was last closed, or "".
@@ -157,8 +193,11 @@ func (s *Site) UpdateReconciled(ctx context.Context, change func(*Reconciled)) e
 // every source again, so dismissals of unread sources end here, as do those about objects, whose IDs can recur.
 func (s *Site) CloseIncident(ctx context.Context, e *Evidence, by string) error {
 	return s.UpdateReconciled(ctx, func(r *Reconciled) {
+		r.Confirm(e.Current.File)
 		r.Strays = nil
-		r.Closed = slices.DeleteFunc(r.Closed, func(c Closure) bool { return c.Kind == DoubtUnread || c.Kind == DoubtHalfMade })
+		r.Closed = slices.DeleteFunc(r.Closed, func(c Closure) bool {
+			return c.Kind == DoubtUnread || c.Kind == DoubtHalfMade || c.Kind == DoubtMadeTwice
+		})
 		for i, c := range r.Closed {
 			if c.How == ForkMerged {
 				r.Closed[i].How = verified

@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 // gatherErroredFiles adds the directory's errored.tfstate, and the rescued
@@ -45,12 +47,27 @@ func (l *loader) gatherErroredFiles(ctx context.Context) error {
 		c.File, _ = l.Open(ctx, c.Data) // addCopy reports it, if it matters
 		c.Run = l.authorOf(c)
 		c.Background = c.Time.Before(l.Held) || l.Reconciled.Resolution(forkID(c.File)) == verified
-		if path == own || c.Run != nil || c.Lineage != "" && c.Lineage == l.Current.Lineage {
+		switch {
+		case l.isTied(c):
 			l.addCopy(ctx, c)
+		case path == own && l.Reconciled.Resolution(forkID(c.File)) != verified:
+			// It may be another environment's, or the only trace of a first apply here.
+			l.gap(path, errNotTied)
 		}
 	}
 	l.read(sourceErrored, "%d, from %s and from failed runs", l.count(ErroredState), l.Terraform.Dir())
 	return nil
+}
+
+var errNotTied = errors.New("nothing ties it to this state, so it may be another's. " +
+	"If it is, move it away; if not, give the log of the apply that left it")
+
+// isTied reports whether an errored file is known to be of this state. Several states can share a directory.
+func (l *loader) isTied(c *Copy) bool {
+	lineage := tfstate.ReadHeader(c.Data).Lineage
+	hasLineage := func(other *Copy) bool { return lineage != "" && other.Lineage == lineage }
+	return c.Run != nil || hasLineage(l.Current) || slices.ContainsFunc(l.Copies, hasLineage) ||
+		slices.ContainsFunc(l.Logs, func(log Log) bool { return made(log.Entries, c.File) })
 }
 
 // startedFrom returns the serial that an unsaved state's apply read, or else the state's own.
@@ -74,11 +91,11 @@ func readErrored(path string) (*Copy, error) {
 	return c, err
 }
 
-// authorOf returns the apply that left an errored file, or nil.
+// authorOf returns the apply that left an errored file, or nil. A rescued copy may have its run's ID in its name.
 func (l *loader) authorOf(c *Copy) *ledger.Attempt {
 	for i, r := range l.Runs {
 		during := c.Time.After(r.Run.Started) && (r.Run.Finished.IsZero() || c.Time.Before(r.Run.Finished))
-		if during && r.Run.MayHaveUnsavedWork && r.explains(c.File) {
+		if strings.Contains(filepath.Base(c.Source), r.Run.ID) || during && r.Run.MayHaveUnsavedWork && r.explains(c.File) {
 			return &l.Runs[i].Run
 		}
 	}
@@ -88,15 +105,23 @@ func (l *loader) authorOf(c *Copy) *ledger.Attempt {
 // explains reports whether the run can have produced file. Only the lineage or,
 // on a first apply, the objects that it made can show that.
 func (r Apply) explains(file tfstate.File) bool {
-	switch {
-	case r.Run.Base == nil:
-		return false
-	case r.Run.Base.Lineage != "":
+	if r.Run.Base != nil && r.Run.Base.Lineage != "" {
 		return r.Run.Base.Lineage == file.Lineage
 	}
-	made := map[Key]bool{}
-	for _, e := range r.Journal {
-		made[Key{Address: e.Address, ID: e.ID}] = e.Step == ledger.Completed
+	return made(r.Journal, file)
+}
+
+// made reports whether file has an object that a journal made, by an ID that identifies it, and none that
+// the journal contradicts. A journal stops when the store fails, so it may lack the others.
+func made(journal []ledger.Entry, file tfstate.File) (found bool) {
+	for _, e := range journal {
+		if e.Step != ledger.Completed || safeapply.Action(e.Action) != safeapply.ActionCreate || !tfstate.Identifies(tfstate.Address(e.Address).Type(), e.ID) {
+			continue
+		}
+		if !(Key{Address: e.Address, ID: e.ID}).In(file) {
+			return false
+		}
+		found = true
 	}
-	return len(file.Entries) > 0 && !slices.ContainsFunc(file.Entries, func(e tfstate.Entry) bool { return !made[Key{Address: e.Address, ID: e.ID}] })
+	return found
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 )
@@ -24,6 +25,8 @@ type Evidence struct {
 	Logs           []Log
 
 	Current *Copy
+	// Loss is set while a state that is held for being lost is not back.
+	Loss *deployed.Loss
 	// Copies are the other versions of the state, oldest first.
 	Copies []*Copy
 	// Forks and Unlocks are those that are neither verified nor dismissed.
@@ -67,9 +70,9 @@ const MergeHoldPrefix = "merged-"
 func (e *Evidence) LacksAWriter() bool {
 	pointsToOne := func(h ledger.Hold) bool {
 		journalled := slices.ContainsFunc(e.Runs, func(r Apply) bool { return r.Run.ID == h.RunID })
-		return !strings.HasPrefix(h.ID, MergeHoldPrefix) && (h.Cause == ledger.LockLost || !journalled)
+		return !strings.HasPrefix(h.ID, MergeHoldPrefix) && !isStateLost(h) && (h.Cause == ledger.LockLost || !journalled)
 	}
-	wasOverwritten := func(f *Fork) bool { return f.Lost.Kind != ErroredState }
+	wasOverwritten := func(f *Fork) bool { return f.Lost.Kind != ErroredState && !slices.ContainsFunc(e.Holds, isStateLost) }
 	return len(e.Logs) == 0 && (slices.ContainsFunc(e.Holds, pointsToOne) || slices.ContainsFunc(e.Forks, wasOverwritten) || len(e.Unlocks) > 0)
 }
 

@@ -27,6 +27,9 @@ type Fork struct {
 
 func forkID(lost tfstate.File) string { return "fork-" + lost.Fingerprint() }
 
+// ForkOf returns the fork that ends in a lost version, with nothing known of where it began.
+func ForkOf(lost *Copy) *Fork { return &Fork{ID: forkID(lost.File), Lost: lost} }
+
 // Changed reports whether the lost side may have changed an address.
 func (f *Fork) Changed(address string) bool {
 	return len(f.Bases) == 0 || slices.ContainsFunc(f.Bases, func(base tfstate.File) bool {
@@ -47,7 +50,9 @@ type family struct {
 func (l *loader) findForks() {
 	family := l.family()
 	for _, found := range history.Forks(family.versions, family.current) {
-		f := &Fork{ID: forkID(found.Lost.File), Lost: family.copies[found.Lost], Bases: l.basesOf(found), Removals: family.removed(found)}
+		f := ForkOf(family.copies[found.Lost])
+		f.Bases = l.basesOf(found)
+		f.Removals = family.removed(found)
 		f.Closed = l.Reconciled.Resolution(f.ID)
 		f.Time = f.Lost.Time
 		if len(found.Kept) > 0 && family.copies[found.Kept[0]] != l.Current && family.copies[found.Kept[0]].Time.After(f.Time) {
@@ -70,8 +75,9 @@ func (e *Evidence) family() *family {
 	f := &family{copies: map[*history.Version]*Copy{}, own: map[*history.Version]bool{}}
 	// The bucket's come first, since their order is known. Unsaved ones come last,
 	// since they are lost only if no other version has what they have.
+	contested := e.contestedSince()
 	for _, c := range e.readable(func(c *Copy) bool { return c.Kind == BucketVersion }) {
-		f.append(c)
+		f.append(c).Contested = !contested.IsZero() && !c.Time.Before(contested)
 	}
 	for _, c := range e.readable(func(c *Copy) bool { return c.Kind == SavedVersion || c.Kind == CurrentState }) {
 		f.add(c)

@@ -20,6 +20,7 @@ type Site struct {
 	// EvidenceDir is where copies are preserved. Empty means in the session's LocalDir.
 	EvidenceDir string
 
+	parser    tfstate.Parser
 	decrypted map[string]tfstate.File
 }
 
@@ -60,8 +61,11 @@ func (s *Site) Load(ctx context.Context, options Options) (*Evidence, error) {
 		return nil, err
 	}
 	l.gatherUnlocks(ctx, runs)
-	if err := l.gatherStates(ctx); err != nil {
+	if err := l.gatherStates(ctx, runs); err != nil {
 		return nil, err
+	}
+	for _, c := range append(l.readable(func(c *Copy) bool { return c.Kind != ErroredState }), l.Current) {
+		l.Reconciled.Confirm(c.File)
 	}
 	l.findForks()
 	l.Provisioners = readProvisioners(s.Terraform.Dir(), tfconfig.DataDir(s.Terraform.Dir(), s.Terraform.Getenv))

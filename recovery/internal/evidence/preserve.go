@@ -57,76 +57,113 @@ func (s *Site) Preserve(ctx context.Context, e *Evidence, dryRun bool) (*Manifes
 	for _, gap := range e.Gaps {
 		manifest.Gaps = append(manifest.Gaps, gap.Message)
 	}
-	contents, err := s.listFiles(ctx, e, manifest)
-	if err != nil || dryRun {
-		return manifest, err
-	}
-	if err := writeFiles(manifest, contents); err != nil {
-		return nil, fmt.Errorf("preserving the evidence, without which nothing is changed; choose another evidence directory: %w", err)
+	if err := s.keepAll(ctx, e, &keeper{Manifest: manifest, dir: dir, dryRun: dryRun}); err != nil {
+		return nil, fmt.Errorf("preserving the evidence, without which nothing is changed: %w", err)
 	}
 	return manifest, nil
 }
 
-// listFiles fills in the files, and returns their contents by name.
-func (s *Site) listFiles(ctx context.Context, e *Evidence, manifest *Manifest) (map[string][]byte, error) {
-	contents := map[string][]byte{}
-	add := func(kind Kind, source, extension string, data []byte) {
-		digest := tfcli.Digest(data)
-		name := fmt.Sprintf("%s-%.16s.%s", kind, digest, extension)
-		if len(data) > 0 && contents[name] == nil {
-			contents[name] = data
-			manifest.Files = append(manifest.Files, File{Name: name, Kind: kind, Source: source, SHA256: digest})
-		}
-	}
+// A keeper writes files one at a time, and lists them in its manifest.
+type keeper struct {
+	*Manifest
+	dir    string
+	dryRun bool
+}
+
+// keepAll writes the manifest last, so that one never lists a missing file.
+func (s *Site) keepAll(ctx context.Context, e *Evidence, k *keeper) error {
 	for _, c := range slices.Insert(slices.Clone(e.Copies), 0, e.Current) {
-		data, err := s.sealed(ctx, c)
-		if err != nil {
-			return nil, fmt.Errorf("encrypting %s for the evidence, without which nothing is changed: %w", c.Source, err)
+		if err := s.keepCopy(ctx, c, k); err != nil {
+			return fmt.Errorf("%s: %w", c.Source, err)
 		}
-		add(c.Kind, c.Source, "tfstate", data)
 	}
 	for _, log := range e.Logs {
-		add(LogFile, log.WriterName(), "txt", log.Data)
+		if err := k.keep(LogFile, log.WriterName(), "txt", log.Data); err != nil {
+			return err
+		}
 	}
 	for _, run := range e.Runs {
 		data, err := journalFormat.Encode(run)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = k.keep(JournalFile, "run "+run.Run.ID, "json", data)
 		}
-		add(JournalFile, "run "+run.Run.ID, "json", data)
+		if err != nil {
+			return err
+		}
 	}
-	return contents, nil
+	data, err := manifestFormat.Encode(*k.Manifest)
+	if err != nil {
+		return err
+	}
+	return k.write(filepath.Base(k.Manifest.Manifest), data)
+}
+
+func (s *Site) keepCopy(ctx context.Context, c *Copy, k *keeper) (err error) {
+	data := c.Data
+	if c.download != nil {
+		if file := fileFor(c.Kind, c.Source, "tfstate", c.Digest); k.dryRun || k.has(file) {
+			k.list(file)
+			return nil
+		}
+		data, err = c.download(ctx)
+	}
+	if err == nil && !c.IsBlank() {
+		data, err = s.sealed(ctx, data, c.Serial)
+	}
+	if err != nil {
+		return err
+	}
+	return k.keep(c.Kind, c.Source, "tfstate", data)
+}
+
+func fileFor(kind Kind, source, extension, digest string) File {
+	return File{Name: fmt.Sprintf("%s-%.16s.%s", kind, digest, extension), Kind: kind, Source: source, SHA256: digest}
+}
+
+func (k *keeper) keep(kind Kind, source, extension string, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	file := fileFor(kind, source, extension, tfcli.Digest(data))
+	k.list(file)
+	if k.has(file) {
+		return nil
+	}
+	return k.write(file.Name, data)
+}
+
+func (k *keeper) list(file File) {
+	if !slices.ContainsFunc(k.Files, func(f File) bool { return f.Name == file.Name }) {
+		k.Files = append(k.Files, file)
+	}
+}
+
+func (k *keeper) has(file File) bool {
+	_, err := file.read(k.dir)
+	return err == nil
+}
+
+func (k *keeper) write(name string, data []byte) error {
+	if k.dryRun {
+		return nil
+	}
+	if err := durable.WriteFile(filepath.Join(k.dir, name), data); err != nil {
+		return fmt.Errorf("choose another evidence directory: %w", err)
+	}
+	return nil
 }
 
 // sealed returns a copy in the form in which it may be stored. OpenTofu returns the
 // current state decrypted, so if the backend's is encrypted, sealed encrypts it again.
-func (s *Site) sealed(ctx context.Context, c *Copy) ([]byte, error) {
-	if c.IsBlank() || !s.Terraform.MayEncryptState() || tfstate.ReadHeader(c.Data).Encrypted() {
-		return c.Data, nil
+func (s *Site) sealed(ctx context.Context, data []byte, serial uint64) ([]byte, error) {
+	if !s.Terraform.MayEncryptState() || tfstate.ReadHeader(data).Encrypted() {
+		return data, nil
 	}
-	lowered, err := tfstate.WithSerial(c.Data, max(c.Serial, 1)-1) // encrypting raises it
+	lowered, err := tfstate.WithSerial(data, max(serial, 1)-1) // encrypting raises it
 	if err != nil {
 		return nil, err
 	}
 	return s.Terraform.Encrypt(ctx, lowered)
-}
-
-// writeFiles writes the manifest last, so that one never lists a missing file.
-func writeFiles(manifest *Manifest, contents map[string][]byte) error {
-	for _, file := range manifest.Files {
-		dir := filepath.Dir(manifest.Manifest)
-		if _, err := file.read(dir); err == nil {
-			continue
-		}
-		if err := durable.WriteFile(filepath.Join(dir, file.Name), contents[file.Name]); err != nil {
-			return err
-		}
-	}
-	data, err := manifestFormat.Encode(*manifest)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(manifest.Manifest, data)
 }
 
 func (f File) read(dir string) ([]byte, error) {
@@ -148,7 +185,7 @@ func (l *loader) gatherPreserved(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("reading the evidence directory: %w", err)
 	}
-	seen := map[string]bool{tfcli.Digest(l.Current.Data): true}
+	seen := map[string]bool{l.Current.Digest: true}
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), manifestPrefix) {
 			continue
@@ -157,15 +194,16 @@ func (l *loader) gatherPreserved(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		isEarlier := manifest.Time.Before(l.Since)
 		for _, file := range manifest.Files {
-			if file.Kind != CurrentState || manifest.Time.Before(l.Since) || seen[file.SHA256] {
+			if file.Kind != CurrentState || isEarlier && l.Loss == nil || seen[file.SHA256] {
 				continue
 			}
 			seen[file.SHA256] = true
 			if data, err := file.read(dir); err != nil {
 				l.gap("the preserved "+file.Name, err)
 			} else {
-				l.addCopy(ctx, &Copy{Kind: CurrentState, Source: "preserved as " + file.Name, Time: manifest.Time, Data: data})
+				l.addCopy(ctx, &Copy{Kind: CurrentState, Source: "preserved as " + file.Name, Time: manifest.Time, Data: data, Background: isEarlier})
 			}
 		}
 	}

@@ -25,15 +25,16 @@ type Gap struct{ ID, Message string }
 
 // The names of the sources.
 const (
-	sourceState     = "the current state"
-	sourceBucket    = "the backend's past versions"
-	sourceSaved     = "versions that runs saved"
-	sourcePreserved = "preserved states"
-	sourceErrored   = "errored.tfstate"
-	sourceJournals  = "journals"
-	sourceLogs      = "logs of other applies"
-	sourceUnlocks   = "tfsafe's record of unlocks"
-	sourceTrail     = "the cloud's audit trail"
+	sourceState       = "the current state"
+	sourceBucket      = "the backend's past versions"
+	sourceSoftDeleted = "the soft-deleted versions"
+	sourceSaved       = "versions that runs saved"
+	sourcePreserved   = "preserved states"
+	sourceErrored     = "errored.tfstate"
+	sourceJournals    = "journals"
+	sourceLogs        = "logs of other applies"
+	sourceUnlocks     = "tfsafe's record of unlocks"
+	sourceTrail       = "the cloud's audit trail"
 )
 
 func (l *loader) read(source, format string, args ...any) {

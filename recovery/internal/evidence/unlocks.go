@@ -122,3 +122,14 @@ func (e *Evidence) endOf(run ledger.Attempt) time.Time {
 	}
 	return end
 }
+
+// contestedSince returns the time from which two writers are known to have been free to write, or zero.
+func (e *Evidence) contestedSince() (since time.Time) {
+	for _, unlock := range slices.Concat(e.Unlocks, e.JournalledUnlocks) {
+		since = Earlier(since, unlock.Time)
+	}
+	if slices.ContainsFunc(e.Holds, func(h ledger.Hold) bool { return h.Cause == ledger.LockLost }) {
+		since = Earlier(since, e.Held)
+	}
+	return since.Truncate(time.Second) // a bucket rounds times down
+}

@@ -23,6 +23,8 @@ type Version struct {
 	Unsaved bool
 	// Start marks one that a run read with the lock held, so that it is no checkpoint of that run's.
 	Start bool
+	// Contested marks one that was written after a lock was removed, when there may have been two writers.
+	Contested bool
 	// Floor is a version that this one is known to descend from, or nil.
 	Floor *Version
 	// Parent is set beforehand where it is known. [Forks] works out the others.
@@ -97,7 +99,8 @@ func (v *Version) place(versions []*Version) {
 	}
 	// A failed write uses up a serial, and polling misses versions. So unless the
 	// list is complete and no serial is skipped, only its contents can vouch for a parent.
-	v.guessed = !v.Listed || !v.Parent.Listed || v.Serial != v.Parent.Serial+1
+	// With two writers, the other may have filled the very serial that a failed write skipped.
+	v.guessed = !v.Listed || !v.Parent.Listed || v.Serial != v.Parent.Serial+1 || v.Contested && v.ignores(v.Parent)
 	for v.guessed && v.Parent != v.Floor && v.ignores(v.Parent) {
 		if v.Floor == nil {
 			v.passedOver = append(v.passedOver, v.Parent)
@@ -142,9 +145,16 @@ func (v *Version) resembles(candidates []*Version) *Version {
 	return nil
 }
 
-// prefers reports whether v sides with a, and never with b, where those two differ.
+// prefers reports whether v sides with a, and never with b, where those two differ. Its own writer may
+// have destroyed what b lacks, so if v has an entry of either's, only entries count.
 func (v *Version) prefers(a, b *Version) bool {
 	differences := tfstate.Differences(a.File, b.File)
+	inherited := slices.DeleteFunc(slices.Clone(differences), func(address string) bool {
+		return v.Instances[address] == nil || !v.agreesWith(a)(address) && !v.agreesWith(b)(address)
+	})
+	if len(inherited) > 0 {
+		differences = inherited
+	}
 	return len(differences) == 0 || slices.ContainsFunc(differences, v.agreesWith(a)) && !slices.ContainsFunc(differences, v.agreesWith(b))
 }
 

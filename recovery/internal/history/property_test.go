@@ -21,16 +21,16 @@ type writer struct {
 
 // overlap has a second writer start from any of the first one's versions, and
 // interleaves their checkpoints. It returns the writes, and the objects that exist.
-func overlap(t *testing.T, random *rand.Rand) (writes []*history.Version, existing map[string]bool) {
+func overlap(t *testing.T, random *rand.Rand, longest int) (writes []*history.Version, existing map[string]bool) {
 	existing = map[string]bool{"a=1": true, "b=2": true, "c=3": true}
-	first, second := &writer{serial: 5, entries: []string{"a=1", "b=2", "c=3"}, writes: 1 + random.IntN(4)}, &writer{}
+	first, second := &writer{serial: 5, entries: []string{"a=1", "b=2", "c=3"}, writes: 1 + random.IntN(longest)}, &writer{}
 	save := func(w *writer) {
 		writes = append(writes, &history.Version{File: statetest.Parse(t, w.serial, strings.Join(w.entries, " ")), Listed: true})
 	}
 	save(first)
 	for evictedAfter := random.IntN(first.writes); first.writes+second.writes > 0; evictedAfter-- {
 		if evictedAfter == 0 {
-			*second = writer{first.serial, slices.Clone(first.entries), 1 + random.IntN(3)}
+			*second = writer{first.serial, slices.Clone(first.entries), 1 + random.IntN(longest)}
 		}
 		w := first
 		if first.writes == 0 || second.writes > 0 && random.IntN(2) == 0 {
@@ -52,9 +52,13 @@ func overlap(t *testing.T, random *rand.Rand) (writes []*history.Version, existi
 
 func TestNoObjectIsDroppedInSilence(t *testing.T) {
 	random, refused := rand.New(rand.NewPCG(1, 2)), map[bool]int{}
-	const trials = 2000
+	const trials = 1000
 	for trial := range trials {
-		versions, existing := overlap(t, random)
+		longest := 4
+		if trial%10 < 2 {
+			longest = 15 // as when each resource is saved
+		}
+		versions, existing := overlap(t, random, longest)
 		current, isPolled := versions[len(versions)-1], trial%2 == 0
 		if isPolled {
 			// Polling misses checkpoints. It is a fork only if it saw what was lost.

@@ -260,7 +260,7 @@ func (v *Inventory) joinMoves() {
 	}
 	for _, o := range v.Objects() {
 		twins := managed[identity{o.Type, o.ID}]
-		if o.InState || len(twins) != 1 || o.fate() != lives {
+		if o.InState || len(twins) != 1 || o.fate() != lives || !o.mayBe(twins[0]) {
 			continue
 		}
 		seenTogether := slices.ContainsFunc(o.Versions, func(c *evidence.Copy) bool { return slices.Contains(twins[0].Versions, c) })
@@ -269,6 +269,14 @@ func (v *Inventory) joinMoves() {
 			v.join(o, twins[0])
 		}
 	}
+}
+
+// mayBe reports whether two objects with one ID may be the same. If the ID is a constant, their entries must show it.
+func (o *Object) mayBe(other *Object) bool {
+	if tfstate.Identifies(o.Type, o.ID) {
+		return true
+	}
+	return o.Entry() != nil && other.Entry() != nil && o.Entry().Identity == other.Entry().Identity
 }
 
 // covers reports whether the ruling still applies to o. It does not if o may have been made since.

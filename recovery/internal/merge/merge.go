@@ -95,7 +95,7 @@ func (m *merger) attempt() Result {
 		state = m.Lost // there is no state yet
 	}
 	state.Outputs = m.mergeOutputs()
-	return Result{State: state.With(m.merged), Conflicts: m.conflicts, Chosen: m.chosen}
+	return Result{State: state.WithUnknownFieldsOf(m.Lost).With(m.merged), Conflicts: m.conflicts, Chosen: m.chosen}
 }
 
 // decide returns the side that changed something, about which the two differ.

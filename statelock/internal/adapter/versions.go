@@ -3,7 +3,6 @@ package adapter
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -15,48 +14,35 @@ const (
 	maxVersionBytes = 1 << 30
 )
 
-// A Listed version is one that has not been downloaded yet.
-type Listed struct {
-	ID       string
-	Modified time.Time
-	Size     int64
-}
-
-// Versions downloads those of listed that [statelock.VersionLister] promises.
-// Versions with equal times keep their order.
-func Versions(ctx context.Context, listed []Listed, from, to time.Time,
-	open func(ctx context.Context, id string) (io.ReadCloser, error),
-) ([]statelock.StateVersion, error) {
-	if !to.IsZero() && to.Before(from) {
-		return nil, fmt.Errorf("the window ends at %s, before it starts", to.Format(time.RFC3339))
+// Versions implements [statelock.VersionLister].
+func Versions(ctx context.Context, browser statelock.VersionBrowser, from, to time.Time) ([]statelock.StateVersion, error) {
+	versions, err := browser.ListVersions(ctx, from, to)
+	if err != nil {
+		return nil, err
 	}
-	listed = window(listed, from, to)
-	var size int64
-	for _, version := range listed {
-		size += version.Size
-	}
-	if len(listed) > maxVersions || size > maxVersionBytes {
-		return nil, fmt.Errorf("the window holds %d versions in %d MiB, and the limits are %d and %d MiB; narrow it",
-			len(listed), size>>20, maxVersions, maxVersionBytes>>20)
-	}
-	versions := make([]statelock.StateVersion, len(listed))
-	for i, version := range listed {
-		versions[i] = statelock.StateVersion{ID: version.ID, Modified: version.Modified.UTC()}
-		body, err := open(ctx, version.ID)
-		if err == nil {
-			versions[i].Data, err = io.ReadAll(body)
-			_ = body.Close()
-		}
+	versions = slices.DeleteFunc(versions, func(v statelock.StateVersion) bool { return v.SoftDeleted })
+	var size int
+	for i, version := range versions {
+		versions[i].Data, err = version.Read(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("reading version %q of the state: %w", version.ID, err)
+			return nil, err
+		}
+		versions[i].Download = nil
+		size += len(versions[i].Data)
+		if len(versions) > maxVersions || size > maxVersionBytes {
+			return nil, fmt.Errorf("the window holds over %d versions or %d MiB; narrow it", maxVersions, maxVersionBytes>>20)
 		}
 	}
 	return versions, nil
 }
 
-func window(listed []Listed, from, to time.Time) []Listed {
-	listed = slices.DeleteFunc(slices.Clone(listed), func(v Listed) bool { return !to.IsZero() && v.Modified.After(to) })
-	slices.SortStableFunc(listed, func(a, b Listed) int { return a.Modified.Compare(b.Modified) })
-	first, _ := slices.BinarySearchFunc(listed, from, func(v Listed, t time.Time) int { return v.Modified.Compare(t) })
-	return listed[max(first-1, 0):]
+// Window returns those of listed that [statelock.VersionBrowser] promises. Versions with equal times keep their order.
+func Window(listed []statelock.StateVersion, from, to time.Time) ([]statelock.StateVersion, error) {
+	if !to.IsZero() && to.Before(from) {
+		return nil, fmt.Errorf("the window ends at %s, before it starts", to.Format(time.RFC3339))
+	}
+	listed = slices.DeleteFunc(slices.Clone(listed), func(v statelock.StateVersion) bool { return !to.IsZero() && v.Modified.After(to) })
+	slices.SortStableFunc(listed, func(a, b statelock.StateVersion) int { return a.Modified.Compare(b.Modified) })
+	first, _ := slices.BinarySearchFunc(listed, from, func(v statelock.StateVersion, t time.Time) int { return v.Modified.Compare(t) })
+	return listed[max(first-1, 0):], nil
 }

@@ -1,0 +1,166 @@
+package tfstate
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"maps"
+	"slices"
+)
+
+// A span is a [json.RawMessage] that points into a document, where that would copy it.
+type span []byte
+
+func (s span) MarshalJSON() ([]byte, error) { return s, nil }
+
+func (s *span) UnmarshalJSON(data []byte) error {
+	*s = data
+	return nil
+}
+
+// compact returns a copy without white space. The span is valid JSON, since it was decoded.
+func (s span) compact() span {
+	var out bytes.Buffer
+	_ = json.Compact(&out, s)
+	return out.Bytes()
+}
+
+// fields are an object's members. Those that this package does not know are kept as they are.
+type fields map[string]span
+
+// take decodes each named member into its target, and removes it.
+func (f fields) take(targets map[string]any) bool {
+	for name, target := range targets {
+		if raw, ok := f[name]; ok && json.Unmarshal(raw, target) != nil {
+			return false
+		}
+		delete(f, name)
+	}
+	return true
+}
+
+// rest returns the members that are left, apart from the document.
+func (f fields) rest() fields {
+	for name, raw := range f {
+		f[name] = raw.compact()
+	}
+	return f
+}
+
+// with returns the members together with known ones.
+func (f fields) with(known map[string]any) map[string]any {
+	for name, raw := range f {
+		known[name] = raw
+	}
+	return known
+}
+
+// A Parser reads many versions of one state, and keeps each distinct object only once. The zero value is ready to use.
+type Parser struct {
+	objects map[[sha256.Size]byte]*Instance
+}
+
+// Parse reads a state document. Empty data is no state yet.
+func Parse(data []byte) (File, error) { return new(Parser).Parse(data) }
+
+// Parse is [Parse]. The file does not refer to data. A decoding error may quote the document, so it is dropped.
+func (p *Parser) Parse(data []byte) (file File, err error) {
+	if len(bytes.TrimSpace(data)) == 0 {
+		return File{}, nil
+	}
+	var doc, outputs fields
+	var resources []fields
+	var version int
+	ok := json.Unmarshal(data, &doc) == nil && doc.take(map[string]any{
+		"version": &version, "lineage": &file.Lineage, "serial": &file.Serial, "outputs": &outputs, "resources": &resources,
+	})
+	if !ok || version != Format {
+		return File{}, ErrUnreadable
+	}
+	delete(doc, "check_results") // the next plan makes them again
+	file.other = doc.rest()
+	file.Outputs = map[string]json.RawMessage{}
+	for name, raw := range outputs {
+		file.Outputs[name] = json.RawMessage(raw.compact())
+	}
+	instances := map[string]*Instance{}
+	var order []string
+	for _, resource := range resources {
+		objects, err := p.parseResource(resource)
+		if err != nil {
+			return File{}, err
+		}
+		for _, next := range objects {
+			if first := instances[next.Address]; first != nil {
+				next = first.with(next)
+			} else {
+				order = append(order, next.Address)
+			}
+			instances[next.Address] = next
+		}
+	}
+	return file.index(instances, order), nil
+}
+
+// parseResource returns an instance for each object.
+func (p *Parser) parseResource(resource fields) (objects []*Instance, err error) {
+	var raws []span
+	if !resource.take(map[string]any{"instances": &raws}) {
+		return nil, ErrUnreadable
+	}
+	var r Resource
+	shared, err := json.Marshal(resource)
+	if err != nil || json.Unmarshal(shared, &r) != nil {
+		return nil, ErrUnreadable
+	}
+	r.members = string(shared)
+	if p.objects == nil {
+		p.objects = map[[sha256.Size]byte]*Instance{}
+	}
+	for _, raw := range raws {
+		digest := sha256.Sum256(raw)
+		key := sha256.Sum256(slices.Concat(shared, digest[:]))
+		if p.objects[key] == nil {
+			p.objects[key], err = parseObject(r, raw.compact())
+		}
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, p.objects[key])
+	}
+	return objects, nil
+}
+
+// Encode returns the file as a document that Terraform reads.
+func (f File) Encode() ([]byte, error) {
+	var order []Resource
+	objects := map[string][]span{}
+	for _, address := range slices.Sorted(maps.Keys(f.Instances)) {
+		i := f.Instances[address]
+		resource := i.Resource.Address()
+		if objects[resource] == nil {
+			order = append(order, i.Resource)
+		}
+		objects[resource] = append(objects[resource], i.objects...)
+	}
+	resources := make([]map[string]any, len(order))
+	for n, r := range order {
+		var members fields
+		if json.Unmarshal([]byte(r.members), &members) != nil {
+			return nil, ErrUnreadable
+		}
+		resources[n] = members.with(map[string]any{"instances": objects[r.Address()]})
+	}
+	return json.Marshal(f.other.with(map[string]any{
+		"version": Format, "serial": f.Serial, "lineage": f.Lineage, "outputs": f.Outputs, "resources": resources,
+	}))
+}
+
+// WithUnknownFieldsOf returns f with those of other's top-level fields that it lacks, such as a later release may add.
+func (f File) WithUnknownFieldsOf(other File) File {
+	all := fields{}
+	maps.Copy(all, other.other)
+	maps.Copy(all, f.other)
+	f.other = all
+	return f
+}
