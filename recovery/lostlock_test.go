@@ -15,10 +15,12 @@ import (
 
 // evict starts a tfsafe apply, and has a bare terraform in laptop force-unlock
 // it while db is in flight. finish lets the apply end.
-func (s *site) evict(laptop *testlab.Stack) (finish func()) {
+func (s *site) evict(laptop *testlab.Stack, env map[string]string) (finish func()) {
 	s.Terraform("apply", "-auto-approve", "-target=terraform_data.base") // on an empty state, the first write would win
 	done := make(chan error, 1)
-	runner := s.runner()
+	opts := s.options()
+	opts.Env = env
+	runner := must(safeapply.New(s.Dir, &opts))(s.t)
 	go func() {
 		_, err := runner.Run(s.t.Context(), &safeapply.PlanOptions{Targets: []string{"terraform_data.db"}})
 		done <- err
@@ -41,7 +43,7 @@ func TestEvictedApplyIsOverwritten(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, collidingConfig...)
 	laptop := s.checkOut(collidingConfig...)
-	finish := s.evict(laptop)
+	finish := s.evict(laptop, nil)
 	intruder := laptop.Start("apply", "-auto-approve", "-target=terraform_data.hotfix")
 	laptop.AwaitStarted("hotfix")
 	finish()
@@ -73,7 +75,7 @@ func TestIntruderIsOverwritten(t *testing.T) {
 	s := newSite(t, collidingConfig...)
 	laptop := s.checkOut(collidingConfig...)
 	laptop.Release("hotfix")
-	finish := s.evict(laptop)
+	finish := s.evict(laptop, nil)
 	laptop.Terraform("apply", "-auto-approve", "-target=terraform_data.hotfix", "-target=terraform_data.network")
 
 	r := s.reconciler(recovery.Options{Verifier: s})

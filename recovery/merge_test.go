@@ -121,7 +121,7 @@ func TestEvictedApplyIsMergedWithoutABucket(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, collidingConfig...)
 	laptop := s.checkOut(collidingConfig...)
-	finish := s.evict(laptop)
+	finish := s.evict(laptop, map[string]string{"TF_STATE_PERSIST_INTERVAL": saveEach})
 	intruder := laptop.Start("apply", "-auto-approve", "-target=terraform_data.hotfix")
 	laptop.AwaitStarted("hotfix")
 	finish()
@@ -129,7 +129,8 @@ func TestEvictedApplyIsMergedWithoutABucket(t *testing.T) {
 	intruder.Wait(t)
 
 	r := s.reconciler(recovery.Options{})
-	expect(t, "the changes", changesOf(must(r.Merge(t.Context(), nil))(t)), []string{"restore terraform_data.db", "restore terraform_data.network"})
+	// The intruder read a save that had the network, unless Terraform is too old to make one.
+	expect(t, "the first change", changesOf(must(r.Merge(t.Context(), nil))(t))[0], "restore terraform_data.db")
 	must(r.Verify(t.Context(), nil))(t)
 	s.expectRecovered(4)
 }
@@ -148,7 +149,7 @@ func TestMergeFromWhatARunSaved(t *testing.T) {
 	must(s.ledger().SaveSnapshot(t.Context(), ledger.Snapshot{RunID: run.ID, Data: saved}))(t)
 	r := s.reconciler(recovery.Options{})
 	merged, err := r.Merge(t.Context(), nil)
-	expectError(t, err, recovery.ErrConflict, "terraform_data.db, terraform_data.hotfix, terraform_data.network")
+	expectError(t, err, recovery.ErrConflict, "terraform_data.hotfix")
 	expect(t, "the hazard", merged.Conflicts[0].Hazard, "ambiguous_base")
 
 	var journal []ledger.Entry

@@ -30,7 +30,7 @@ func TestDependentsOfAnAbsentObjectNeverStarted(t *testing.T) {
 	r := s.reconciler(recovery.Options{By: "on-call"})
 	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: "terraform_data.db", Attestation: "not in the console"}}))(t)
 	report := expectRows(t, r, "db removed none", "free may_have_started check", "last removed none", "module.app.terraform_data.web removed none",
-		"pair[0] unfinished check", "pair[1] orphan adopt", "second may_have_started check")
+		"pair[0] unfinished forget", "pair[1] orphan forget", "second may_have_started check")
 	expectText(t, report.Text(), "it waits for terraform_data.db, which was never made")
 }
 

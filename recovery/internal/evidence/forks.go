@@ -175,8 +175,9 @@ func (e *Evidence) basesOf(found history.Fork) (bases []tfstate.File) {
 	for _, base := range found.Bases {
 		bases = append(bases, base.File)
 	}
-	if len(bases) == 0 {
-		bases = e.rewind(found)
+	// Two writers' serials drift apart as they save, so one's version can look like the other's base. A journal knows better.
+	if rewound := e.rewind(found); found.Open && rewound != nil {
+		bases = rewound
 	}
 	if found.Open && len(bases) > 0 || found.Echoed() || e.Current.IsBlank() {
 		bases = append(bases, tfstate.File{})
@@ -185,7 +186,7 @@ func (e *Evidence) basesOf(found history.Fork) (bases []tfstate.File) {
 }
 
 // rewind rebuilds a base that nobody kept. If one side has all that a run made, and the
-// other none of it, then the base is that side without the run's work.
+// other has none of it or only what was saved on the way, then the base is that side without the rest.
 func (e *Evidence) rewind(found history.Fork) []tfstate.File {
 	for _, w := range e.Writers() {
 		if w.Outcome == "" || w.Outcome == safeapply.OutcomeUnknown {
@@ -195,9 +196,13 @@ func (e *Evidence) rewind(found history.Fork) []tfstate.File {
 			return work.Action != safeapply.ActionCreate || work.Result != Completed || work.ID == ""
 		})
 		for _, sides := range [][2][]*history.Version{{found.Line, found.Kept}, {found.Kept, found.Line}} {
+			others := slices.Concat(sides[1], found.Bases)
 			i := slices.IndexFunc(sides[0], func(v *history.Version) bool { return countIn(v.File, made) == len(made) })
-			if i >= 0 && len(made) > 0 && !slices.ContainsFunc(sides[1], func(v *history.Version) bool { return countIn(v.File, made) > 0 }) {
-				return []tfstate.File{before(w.Timeline, sides[0][i].File)}
+			isShared := func(work Work) bool {
+				return slices.Contains(made, work) && slices.ContainsFunc(others, func(v *history.Version) bool { return countIn(v.File, []Work{work}) > 0 })
+			}
+			if i >= 0 && slices.ContainsFunc(made, func(work Work) bool { return !isShared(work) }) {
+				return []tfstate.File{before(slices.DeleteFunc(slices.Clone(w.Timeline), isShared), sides[0][i].File)}
 			}
 		}
 	}
