@@ -127,6 +127,7 @@ func TestATreeWithoutGitNeedsItsTopMarked(t *testing.T) {
 	}{
 		"unmarked":                 {top: policy, refused: true},
 		"unmarked, with own file":  {top: policy, own: "reclaim = true", refused: true},
+		"with no setting":          {top: "# nothing yet"},
 		"marked false":             {top: policy + "root = false", refused: true},
 		"marked":                   {top: policy + "root = true", own: "reclaim = true", obeyed: true},
 		"own file is the top":      {top: policy, own: "root = true"},

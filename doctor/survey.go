@@ -24,7 +24,8 @@ var skippedDirs = []string{".git", ".terraform", ".terragrunt-cache", ".venv", "
 func (e *exam) walk(ctx context.Context) {
 	// The separator makes WalkDir enter a root that is a symbolic link.
 	_ = filepath.WalkDir(e.root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		switch path = filepath.Clean(path); {
+		path = filepath.Clean(path)
+		switch {
 		case err != nil:
 			e.cannotTell(LockFlag, place{file: path}, whatScripts, err.Error(), "")
 		case entry.IsDir() && slices.Contains(skippedDirs, entry.Name()) && path != e.root:

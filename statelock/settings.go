@@ -50,7 +50,8 @@ func NewBackend(kind BackendType, settings map[string]string, files []string, op
 			return nil, fmt.Errorf("reading the %s backend's settings: %w", kind, err)
 		}
 	}
-	if err = schema.checkComplete(b); err == nil {
+	err = schema.checkComplete(b)
+	if err == nil {
 		b.state, err = identify(b)
 	}
 	if err != nil {

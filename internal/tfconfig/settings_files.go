@@ -79,8 +79,9 @@ func upToRoot(dir string, files []string) ([]string, error) {
 			continue // unrelated projects live under these
 		case err != nil:
 			return nil, err
+		case at == dir || len(settings) > 0:
+			applying = append(applying, path)
 		}
-		applying = append(applying, path)
 	}
 	if n := len(applying); n > 0 && filepath.Dir(applying[n-1]) != dir {
 		return nil, &SkippedError{File: applying[n-1], Dir: dir}
