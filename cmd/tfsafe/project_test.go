@@ -30,7 +30,11 @@ func newProject(t *testing.T, config string) *project {
 func (p *project) prepare(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = p.Dir
-	cmd.Env = append(append(os.Environ(), "TFSAFE_BINARY="+p.Binary, "TFSAFE_STORE="+p.store, "USER=on-call"), p.Env...)
+	cmd.Env = append(os.Environ(), "TFSAFE_BINARY="+p.Binary, "USER=on-call")
+	if p.store != "" {
+		cmd.Env = append(cmd.Env, "TFSAFE_STORE="+p.store)
+	}
+	cmd.Env = append(cmd.Env, p.Env...)
 	return cmd
 }
 
