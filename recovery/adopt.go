@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,9 +9,9 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
-	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 // AdoptOptions say what to adopt. The default is every [Orphan] that has an ID.
@@ -21,206 +22,147 @@ type AdoptOptions struct {
 	// Use it where a type's import ID is not its id, to choose between
 	// duplicates, and for an object whose ID was never recorded.
 	ImportIDs map[string]string
+	// AcceptLoss are addresses to adopt although the import loses attributes that no apply
+	// would restore, such as a password under ignore_changes. It needs [Options.By].
+	AcceptLoss []string
 }
 
 // An Adoption is what [Reconciler.Adopt] did, or would do.
 type Adoption struct {
 	// Imported is in the order of importing.
 	Imported []Import `json:"imported"`
-	// Skipped are the objects that may exist, are not in state, and were not tried.
+	// Skipped are the objects that may exist, and are still not in state.
 	Skipped []Skip `json:"skipped"`
 }
 
 // An Import is one object to import.
 type Import struct {
 	Address string `json:"address"`
-	// ID is the import ID.
+	// ID is the import ID. It is withheld for a type that lives only in state, where it is the secret itself.
 	ID string `json:"id"`
+	// Lost are the attributes whose loss was accepted.
+	Lost []string `json:"lost,omitempty"`
 
 	object *inventory.Object
+	// entry is what the import left in the scratch state.
+	entry *tfstate.Instance
 }
 
 // A Skip is an object that cannot be imported as things stand.
 type Skip struct {
 	Address string `json:"address"`
 	ID      string `json:"id"`
-	Reason  string `json:"reason"`
+	// Reason also says what to do, and Next is that step.
+	Reason string `json:"reason"`
+	Next   Step   `json:"next"`
 }
+
+// StepAcceptLoss is to adopt with [AdoptOptions.AcceptLoss].
+const StepAcceptLoss Step = "accept_loss"
 
 // Adopt imports objects that exist and are not in state. An import can lose attributes, so
 // prefer [Reconciler.Merge] for an object that a lost version has.
 //
-// It imports one object at a time, dependencies first, and plans after each. If the plan
-// then fails, or destroys something that it did not before, Adopt leaves that import in
-// state and stops with [ErrWorse]. Until the plan is fixed, later calls import only what opts name.
+// It makes the imports on a scratch copy of the state, and plans there. An import passes unless the plan then
+// fails, destroys something that it did not before, or never restores an attribute that the import lost. All
+// that pass go into the state in one write. If any did not, the result comes with [ErrNotAdoptable]. A dry
+// run makes the same checks.
 //
-// After an interruption, call it again. The result lists the imports that were
-// made, even with an error. opts may be nil.
+// A type that lives only in state, such as random_password, is never imported by its ID. opts may be nil.
 func (r *Reconciler) Adopt(ctx context.Context, opts *AdoptOptions) (*Adoption, error) {
+	opts = cmp.Or(opts, &AdoptOptions{})
+	if len(opts.AcceptLoss) > 0 && r.opts.By == "" {
+		return nil, errors.New("accepting a loss needs the name of whoever decides")
+	}
 	in, err := r.examineAtRest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer in.done(ctx)
-	a := adopter{incident: in, result: &Adoption{Imported: []Import{}, Skipped: []Skip{}}, current: in.ev.Current, casebook: in.ev.Casebook}
-	if opts != nil {
-		a.request = *opts
-	}
-	imports, err := a.prepare(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if r.opts.DryRun {
-		a.result.Imported = append(a.result.Imported, imports...)
-		return a.result, nil
-	}
-	if len(imports) > 0 {
-		if _, err := in.preserve(ctx); err != nil {
-			return nil, err
-		}
-	}
-	for _, next := range imports {
-		if err := a.adopt(ctx, next); err != nil {
-			return a.result, err
-		}
-	}
-	return a.result, a.finish(ctx)
+	return (&adopter{incident: in, request: *opts}).adopt(ctx)
 }
 
 type adopter struct {
 	*incident
 	request AdoptOptions
-	result  *Adoption
-	// plan is the latest plan. tolerated is what the plan destroyed before the first import.
-	plan      safeapply.Summary
-	tolerated []string
-	// These start as the evidence has them, and follow the imports.
-	current  *evidence.Copy
-	casebook evidence.Casebook
+	// only, if set, says which objects to consider.
+	only   func(*inventory.Object) bool
+	result *Adoption
+	// refusal is for the first import that failed its trial.
+	refusal error
 }
 
-func (a *adopter) updateCasebook(ctx context.Context, change func(*evidence.Casebook)) (err error) {
-	if a.opts.DryRun {
-		change(&a.casebook)
-		return nil
-	}
-	a.casebook, err = a.site.UpdateCasebook(ctx, a.ev, change)
-	return err
-}
-
-func (a *adopter) prepare(ctx context.Context) ([]Import, error) {
-	plan, err := a.runner.Plan(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	a.plan = plan.Summary
-	a.tolerated = destroyedBy(plan.Summary)
-	if unfinished := a.casebook.Adopting; unfinished != nil {
-		a.tolerated = unfinished.Tolerated
-		if err := a.recordImport(ctx); err != nil {
-			return nil, err
-		}
-		if err := a.refuseIfWorse(a.tolerated); err != nil && len(a.request.Addresses)+len(a.request.ImportIDs) == 0 {
-			return nil, err
-		}
-	}
-	ev := *a.ev
-	ev.Casebook = a.casebook
-	v := inventory.Of(&ev)
+func (a *adopter) adopt(ctx context.Context) (*Adoption, error) {
+	a.result = &Adoption{Imported: []Import{}, Skipped: []Skip{}}
+	v := inventory.Of(a.ev)
 	if _, err := a.check(ctx, v, slices.DeleteFunc(v.Objects(), inventory.IsInState)); err != nil {
 		return nil, err
 	}
-	return a.choose(v)
+	if len(a.candidates(v)) == 0 {
+		return a.result, nil
+	}
+	t, err := a.startTrial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer t.scratch.Close()
+	imports, err := a.choose(v, t.creates)
+	if err != nil {
+		return nil, err
+	}
+	imports, err = t.try(ctx, imports)
+	if err != nil {
+		return nil, err
+	}
+	if len(imports) > 0 && !a.opts.DryRun {
+		if err := a.write(ctx, imports, t.stateWith(imports)); err != nil {
+			return nil, err
+		}
+	}
+	for _, imported := range imports {
+		if isOnlyInState(imported.object.Type) {
+			imported.ID = "(the given value)"
+		}
+		a.result.Imported = append(a.result.Imported,
+			Import{Address: a.site.Redact(imported.Address), ID: a.site.Redact(imported.ID), Lost: imported.Lost})
+	}
+	return a.result, a.refusal
 }
 
-// An importError is Terraform's own refusal of an import.
-type importError struct{ error }
+func (a *adopter) skip(o *inventory.Object, next Step, reason string) {
+	redact := a.site.Redact
+	a.result.Skipped = append(a.result.Skipped, Skip{Address: redact(o.Address), ID: redact(o.ID), Reason: redact(reason), Next: next})
+}
 
-func (e importError) Unwrap() error { return e.error }
-
-func (a *adopter) adopt(ctx context.Context, next Import) error {
-	decision := ledger.AuditEntry{Action: "recover_adopt", Detail: next.object.Name()}
-	err := a.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
-		progress := &evidence.AdoptProgress{Ruling: rulingOn(next.object), Tolerated: a.tolerated}
-		err := a.updateCasebook(ctx, func(c *evidence.Casebook) { c.Adopting = progress })
+func (a *adopter) write(ctx context.Context, imports []Import, state tfstate.File) error {
+	document, err := state.Encode()
+	if err != nil {
+		return err
+	}
+	if _, err := a.preserve(ctx); err != nil {
+		return err
+	}
+	var names []string
+	var adoptions []evidence.Ruling
+	for _, imported := range imports {
+		name := imported.object.Name()
+		if len(imported.Lost) > 0 {
+			name += " (accepting the loss of " + strings.Join(imported.Lost, ", ") + ")"
+		}
+		names = append(names, name)
+		// An entry's ID need not be the one in the evidence.
+		if adoption := rulingOn(imported.object); state.IDAt(imported.Address) != adoption.ID || adoption.ID == "" {
+			adoption.StateID = state.IDAt(imported.Address)
+			adoptions = append(adoptions, adoption)
+		}
+	}
+	decision := ledger.AuditEntry{Action: "recover_adopt", Detail: strings.Join(names, ", ")}
+	return a.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
+		// A ruling counts only once state has its entry, so it can come first, and an interruption loses nothing.
+		_, err := a.site.UpdateCasebook(ctx, a.ev, func(c *evidence.Casebook) { c.Adoptions = append(c.Adoptions, adoptions...) })
 		if err != nil {
 			return err
 		}
-		err = tf.Import(ctx, next.Address, next.ID)
-		if _, isLock := errors.AsType[*tfcli.LockError](err); err != nil && !isLock {
-			return importError{err}
-		}
-		return err
+		return a.replaceState(ctx, tf, document, nil)
 	})
-	if err == nil {
-		a.result.Imported = append(a.result.Imported, next)
-	}
-	// Even a failed import may have been written.
-	if pulled, pullErr := a.site.Pull(ctx, a.site.Terraform); pullErr == nil {
-		a.current = pulled
-		err = errors.Join(err, a.recordImport(ctx))
-	} else if err == nil {
-		err = pullErr
-	}
-	if _, failed := errors.AsType[importError](err); failed && ctx.Err() == nil {
-		return errors.Join(ErrNotAdoptable.advising(StepMerge, "%s was not imported. If a lost version has it, merge that. "+
-			"Otherwise give its import ID or, if its type has no import, destroy it by hand and forget it", next.object.Name()), err)
-	}
-	if err != nil {
-		return err
-	}
-
-	before := destroyedBy(a.plan)
-	plan, err := a.runner.Plan(ctx, nil)
-	if _, failed := errors.AsType[*safeapply.TerraformError](err); failed && ctx.Err() == nil {
-		return errors.Join(ErrWorse.because("with %s imported, it fails. "+
-			"Fix the configuration, or undo the import with `terraform state rm`", next.Address), err)
-	}
-	if err != nil {
-		return err
-	}
-	a.plan = plan.Summary
-	return a.refuseIfWorse(before)
-}
-
-// recordImport notes the ID that the latest import left in state, if any, since
-// it need not be the one in the evidence.
-func (a *adopter) recordImport(ctx context.Context) error {
-	return a.updateCasebook(ctx, func(c *evidence.Casebook) {
-		if c.Adopting == nil {
-			return
-		}
-		adoption := c.Adopting.Ruling
-		if entry, imported := a.current.At(adoption.Address); imported && (entry.ID != adoption.ID || entry.ID == "") {
-			adoption.StateID = entry.ID
-			c.Adoptions = append(slices.Clip(c.Adoptions), adoption)
-		}
-		c.Adopting = &evidence.AdoptProgress{Ruling: evidence.Ruling{Time: adoption.Time}, Tolerated: c.Adopting.Tolerated}
-	})
-}
-
-func (a *adopter) finish(ctx context.Context) error {
-	if err := a.refuseIfWorse(a.tolerated); err != nil || a.casebook.Adopting == nil {
-		return err
-	}
-	return a.updateCasebook(ctx, func(c *evidence.Casebook) { c.Adopting = nil })
-}
-
-func (a *adopter) refuseIfWorse(tolerated []string) error {
-	threatened := slices.DeleteFunc(destroyedBy(a.plan), func(address string) bool { return slices.Contains(tolerated, address) })
-	if len(threatened) == 0 {
-		return nil
-	}
-	return ErrWorse.advising(StepPlan, "it would now destroy or replace %.500s. Read a new plan, and then fix the configuration, "+
-		"adopt a missing dependency by its address, or undo a wrong import with `terraform state rm`", strings.Join(threatened, ", "))
-}
-
-func destroyedBy(plan safeapply.Summary) []string {
-	addresses := []string{}
-	for _, change := range plan.Changes {
-		if change.Action == safeapply.ActionDelete || change.Action == safeapply.ActionReplace {
-			addresses = append(addresses, change.Address)
-		}
-	}
-	return addresses
 }

@@ -18,7 +18,7 @@ func (in *incident) change(ctx context.Context, decision ledger.AuditEntry, writ
 	for _, hold := range slices.Concat(in.ev.Holds, in.ev.ManualHolds) {
 		excused = append(excused, hold.ID)
 	}
-	decision.By = in.by()
+	decision = in.sign(decision)
 	report, err := in.call.Edit(ctx, attempt.Edit{Decision: decision, Excused: excused, IsRecovery: true, Do: write})
 	if report.UnlockFailed && len(report.Holds) == 0 {
 		return errors.Join(report.Err, in.clearOwnLock(context.WithoutCancel(ctx), report.RunID))

@@ -48,7 +48,7 @@ func TestLockThatAnImportLeftIsCleared(t *testing.T) {
 	s.crash(created("a", "a1"))
 	var refused atomic.Bool
 	s.backend.Intercept(func(method string, body []byte) int {
-		if method == "UNLOCK" && bytes.Contains(body, []byte("OperationTypeInvalid")) && refused.CompareAndSwap(false, true) {
+		if method == "UNLOCK" && bytes.Contains(body, []byte("state-push")) && refused.CompareAndSwap(false, true) {
 			return http.StatusForbidden
 		}
 		return 0

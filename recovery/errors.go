@@ -19,8 +19,8 @@ const (
 	ErrWhichObject Refusal = "cannot tell which object is meant"
 	// ErrNotAdoptable means that an object that was asked for cannot be imported.
 	ErrNotAdoptable Refusal = "cannot adopt"
-	// ErrWorse means that an import was made, and the plan after it is worse than the one before.
-	ErrWorse Refusal = "an import made the plan worse"
+	// ErrWorse comes with ErrNotAdoptable if an import worked on the scratch state, and the plan after it was worse.
+	ErrWorse Refusal = "an import would make the plan worse"
 	// ErrNotAbsent means that forgetting could drop an object that exists.
 	ErrNotAbsent Refusal = "not confirmed absent"
 	// ErrNothingToPush means that there is no unsaved state whose starting point is known.

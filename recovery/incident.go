@@ -72,8 +72,15 @@ func refuseIfActive(runs []ledger.Attempt) error {
 func (in *incident) by() string { return cmp.Or(in.opts.By, proc.Who()) }
 
 func (in *incident) audit(ctx context.Context, entry ledger.AuditEntry) (string, error) {
+	return in.site.Ledger.Audit(ctx, in.sign(entry))
+}
+
+// sign names whoever decides, and masks the secrets that an address or an ID may hold.
+func (in *incident) sign(entry ledger.AuditEntry) ledger.AuditEntry {
 	entry.By = in.by()
-	return in.site.Ledger.Audit(ctx, entry)
+	entry.Reason = in.site.Redact(entry.Reason)
+	entry.Detail = in.site.Redact(entry.Detail)
+	return entry
 }
 
 func publicHolds(stored []ledger.Hold) []safeapply.Hold {

@@ -76,3 +76,12 @@ func (r *planReview) String() string {
 	}
 	return fmt.Sprintf("%s; accepted as %s, for %s", r.Summary, r.id, strings.Join(slices.Sorted(maps.Keys(r.objections)), ", "))
 }
+
+func destroyedBy(plan safeapply.Summary) (addresses []string) {
+	for _, change := range plan.Changes {
+		if change.Action == safeapply.ActionDelete || change.Action == safeapply.ActionReplace {
+			addresses = append(addresses, change.Address)
+		}
+	}
+	return addresses
+}

@@ -19,6 +19,7 @@ var stepCommands = map[recovery.Step]string{
 	recovery.StepForget:     "`tfsafe recover forget ADDRESS`",
 	recovery.StepAttest:     "`tfsafe recover forget ADDRESS --by NAME --attest HOW`",
 	recovery.StepAdopt:      "`tfsafe recover adopt`",
+	recovery.StepAcceptLoss: "`tfsafe recover adopt --by NAME --accept-loss ADDRESS`",
 	recovery.StepVerify:     "`tfsafe recover verify`",
 	recovery.StepGiveLog:    "`tfsafe recover report --log FILE`",
 	recovery.StepGiveSince:  "`tfsafe recover report --since TIME`",

@@ -35,11 +35,15 @@ func newPushCommand(a *app) *cobra.Command {
 
 func newAdoptCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "adopt [ADDRESS...]", Short: "Import the orphans that no version has, one at a time, planning after each", Args: cobra.ArbitraryArgs,
+		Use: "adopt [ADDRESS...]", Short: "Import the orphans that no version has, after trying them on a scratch state", Args: cobra.ArbitraryArgs,
 	}
 	s := newRecoveryStep(a, cmd)
 	overrides := cmd.Flags().StringArray("import-id", nil, "import with another ID than the recorded one, as `ADDRESS=ID` (repeatable)")
+	acceptLoss := cmd.Flags().StringArray("accept-loss", nil, "adopt this `ADDRESS` although its import loses attributes (repeatable); needs --by")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := s.requireName(len(*acceptLoss) > 0, "accepting a loss"); err != nil {
+			return err
+		}
 		importIDs, err := parseImportIDs(*overrides)
 		if err != nil {
 			return err
@@ -48,7 +52,7 @@ func newAdoptCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		adoption, err := reconciler.Adopt(cmd.Context(), &recovery.AdoptOptions{Addresses: args, ImportIDs: importIDs})
+		adoption, err := reconciler.Adopt(cmd.Context(), &recovery.AdoptOptions{Addresses: args, ImportIDs: importIDs, AcceptLoss: *acceptLoss})
 		if adoption == nil {
 			return err
 		}

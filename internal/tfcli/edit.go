@@ -183,11 +183,18 @@ func pushing(state []byte, timeout time.Duration) func(context.Context, *tfexec.
 
 // Import gives an object an entry at address.
 func (e *Editor) Import(ctx context.Context, address, id string) error {
+	return e.importing(address, id, e.lockTimeout, func(call func(context.Context, *tfexec.Terraform) error) error {
+		return e.edit(ctx, "import", call)
+	})
+}
+
+// importing hands run the call that makes an import.
+func (c *CLI) importing(address, id string, timeout time.Duration, run func(func(context.Context, *tfexec.Terraform) error) error) error {
 	if err := checkOperand(address); err != nil {
 		return err
 	}
-	options := []tfexec.ImportOption{tfexec.Lock(true), lockTimeout(e.lockTimeout)}
-	files, cleanUp, err := e.varFiles(e.variables)
+	options := []tfexec.ImportOption{tfexec.Lock(true), lockTimeout(timeout)}
+	files, cleanUp, err := c.varFiles(c.variables)
 	if err != nil {
 		return err
 	}
@@ -195,7 +202,5 @@ func (e *Editor) Import(ctx context.Context, address, id string) error {
 	for _, file := range files {
 		options = append(options, tfexec.VarFile(file))
 	}
-	return e.edit(ctx, "import", func(ctx context.Context, tf *tfexec.Terraform) error {
-		return tf.Import(ctx, address, id, options...)
-	})
+	return run(func(ctx context.Context, tf *tfexec.Terraform) error { return tf.Import(ctx, address, id, options...) })
 }

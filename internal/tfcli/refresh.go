@@ -13,7 +13,7 @@ import (
 // backend's. It takes no lock there, and saves nothing. The result says, for
 // each address that was read, whether its object was found.
 func (c *CLI) Refresh(ctx context.Context, state []byte) (found map[string]bool, err error) {
-	s, err := c.newSandbox()
+	s, err := c.newPlanningSandbox(ctx)
 	if err != nil {
 		return nil, err
 	}

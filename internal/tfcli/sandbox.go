@@ -2,6 +2,7 @@ package tfcli
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/scratch"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -41,9 +43,12 @@ func (c *CLI) newSandbox() (_ *sandbox, err error) {
 	if err != nil {
 		return nil, err
 	}
-	box, dataDir := *c, filepath.Join(root, "data")
-	box.env, box.cache, box.settings, box.ownDataDir = maps.Clone(c.env), &cache{}, BackendSettings{}, ""
-	box.env["TF_DATA_DIR"] = dataDir
+	box := *c
+	box.cache = &cache{}
+	box.settings = BackendSettings{}
+	box.ownDataDir = ""
+	box.env = maps.Clone(c.env)
+	box.env["TF_DATA_DIR"] = filepath.Join(root, "data")
 	s := &sandbox{CLI: &box, remove: remove}
 	box.dir, err = mirror(c.dir, filepath.Join(root, "files"))
 	if err == nil {
@@ -54,6 +59,51 @@ func (c *CLI) newSandbox() (_ *sandbox, err error) {
 		return nil, fmt.Errorf("making a scratch copy of the configuration: %w", err)
 	}
 	return s, nil
+}
+
+// OpenTofu encrypts plans only if told to, and a plan holds the state. So these files
+// encrypt a sandbox's plans, with a key that is only ever in the environment.
+const (
+	planKeyVariable = "tfsafe_scratch_key"
+	planKeyFile     = `variable "` + planKeyVariable + `" { sensitive = true }`
+	planKeyOverride = `terraform {
+  encryption {
+    key_provider "pbkdf2" "tfsafe_scratch" {
+      passphrase = var.` + planKeyVariable + `
+      iterations = 200000
+    }
+    method "aes_gcm" "tfsafe_scratch" { keys = key_provider.pbkdf2.tfsafe_scratch }
+    plan { method = method.aes_gcm.tfsafe_scratch }
+  }
+}`
+)
+
+// newPlanningSandbox returns a sandbox whose plan files are as private as its state.
+func (c *CLI) newPlanningSandbox(ctx context.Context) (*sandbox, error) {
+	version, err := c.Version(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.newSandbox()
+	if err != nil || version.Product != tfmsg.OpenTofu || !c.MayEncryptState() {
+		return s, err
+	}
+	s.env["TF_VAR_"+planKeyVariable] = rand.Text()
+	err = errors.Join(s.addFile("zzzz_tfsafe_key.tf", planKeyFile), s.addFile("zzzz_tfsafe_key_override.tf", planKeyOverride))
+	if err != nil {
+		s.remove()
+		return nil, err
+	}
+	return s, nil
+}
+
+// addFile first removes any link of that name, which leads to the real directory.
+func (s *sandbox) addFile(name, text string) error {
+	path := filepath.Join(s.dir, name)
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(text), 0o600)
 }
 
 // mirror links all that is in dir and above it, so that relative paths lead
@@ -67,8 +117,7 @@ func mirror(dir, root string) (string, error) {
 	if err := os.MkdirAll(twinOf(dir), 0o700); err != nil {
 		return "", err
 	}
-	skipped := []string{"terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d", ".terraform.tfstate.lock.info", "errored.tfstate",
-		sandboxOverrideFile}
+	skipped := []string{"terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d", ".terraform.tfstate.lock.info", "errored.tfstate"}
 	for at := dir; ; at, skipped = filepath.Dir(at), []string{filepath.Base(at)} {
 		entries, _ := os.ReadDir(at) // Terraform says so if it needs what is there
 		for _, entry := range entries {
@@ -93,7 +142,7 @@ func (s *sandbox) furnish(realDataDir, workspace string) error {
 	dataDir := s.dataDir()
 	err := errors.Join(
 		os.MkdirAll(filepath.Dir(s.statePath), 0o700),
-		os.WriteFile(filepath.Join(s.dir, sandboxOverrideFile), []byte(sandboxOverride), 0o600),
+		s.addFile(sandboxOverrideFile, sandboxOverride),
 		os.Mkdir(dataDir, 0o700),
 		os.WriteFile(filepath.Join(dataDir, "terraform.tfstate"), []byte(sandboxBackend), 0o600),
 		os.WriteFile(filepath.Join(dataDir, tfconfig.WorkspaceFile), []byte(workspace), 0o600),
@@ -105,6 +154,8 @@ func (s *sandbox) furnish(realDataDir, workspace string) error {
 	}
 	return err
 }
+
+func (s *sandbox) clear() error { return os.RemoveAll(s.statePath) }
 
 func (s *sandbox) push(ctx context.Context, state []byte) error {
 	return s.Impatient().quietly(ctx, command{name: "state push"}, pushing(state, 0))
