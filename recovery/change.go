@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
-	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -29,11 +28,7 @@ func (in *incident) change(ctx context.Context, decision ledger.AuditEntry, writ
 // clearOwnLock removes a lock that the step's Terraform failed to release, so that the next step does not wait for it.
 func (in *incident) clearOwnLock(ctx context.Context, runID string) error {
 	s := in.site
-	judge, err := s.JudgeByAnyMeans(ctx)
-	var found *holder.Finding
-	if err == nil {
-		found, err = judge.Current(ctx)
-	}
+	judge, found, err := in.judgeLock(ctx)
 	if err == nil && (found.Attempt == nil || found.Attempt.ID != runID) {
 		s.Warn("Terraform said that it could not release its lock, but no lock that is known to be its own is there now.")
 		return nil

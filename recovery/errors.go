@@ -31,14 +31,30 @@ const (
 	ErrConflict Refusal = "the versions conflict"
 	// ErrWhichDoubt means that an ID matches no [Doubt] or [Fork].
 	ErrWhichDoubt Refusal = "cannot tell what to dismiss"
+	// ErrTornDigest means that DynamoDB's digest is not that of the state, and that it was not mended.
+	ErrTornDigest Refusal = "the digest in DynamoDB does not match the state"
+	// ErrNotProvenDead means that [Reconciler.Auto] found a writer that is alive, or may be.
+	ErrNotProvenDead Refusal = "a writer is not proven dead"
 	// ErrUnreconciled means that verification found problems, and lifted nothing.
 	ErrUnreconciled Refusal = "the state is not reconciled"
 )
 
 func (r Refusal) Error() string { return string(r) }
 
-// Category returns [safeapply.CategoryOnHold]: the state still needs a person.
-func (Refusal) Category() safeapply.Category { return safeapply.CategoryOnHold }
+// Category returns [safeapply.CategoryOnHold], since the state still needs a person. For
+// [ErrNotProvenDead], it is [safeapply.CategoryUnlockRefused].
+func (r Refusal) Category() safeapply.Category {
+	if r == ErrNotProvenDead {
+		return safeapply.CategoryUnlockRefused
+	}
+	return safeapply.CategoryOnHold
+}
+
+// These mark the errors that another job's recovery can cause.
+var (
+	errNewHold       = fmt.Errorf("%w: a new hold appeared during the check", ErrUnreconciled)
+	errWriterHasLock = fmt.Errorf("%w", safeapply.ErrLocked)
+)
 
 func (r Refusal) because(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", r, plain.Line(fmt.Sprintf(format, args...)))

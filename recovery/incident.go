@@ -21,21 +21,28 @@ type incident struct {
 
 // examine opens the state and loads the evidence. Call done after use.
 func (r *Reconciler) examine(ctx context.Context) (*incident, error) {
-	return r.openAnd(ctx, (*incident).load)
+	in, err := r.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.load(ctx); err != nil {
+		in.done(ctx)
+		return nil, err
+	}
+	return in, nil
 }
 
 // examineAtRest is examine for a step that acts on the evidence. It refuses
 // while anything may write, since the evidence would then be out of date.
 func (r *Reconciler) examineAtRest(ctx context.Context) (*incident, error) {
-	return r.openAnd(ctx, (*incident).loadAtRest)
-}
-
-func (r *Reconciler) openAnd(ctx context.Context, load func(*incident, context.Context) error) (*incident, error) {
-	in, err := r.open(ctx)
+	in, err := r.openReady(ctx, func(ctx context.Context, in *incident) error {
+		_, err := in.clearTheWay(ctx)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := load(in, ctx); err != nil {
+	if err := in.loadAtRest(ctx); err != nil {
 		in.done(ctx)
 		return nil, err
 	}
@@ -50,12 +57,6 @@ func (in *incident) load(ctx context.Context) (err error) {
 }
 
 func (in *incident) loadAtRest(ctx context.Context) error {
-	if err := in.refuseIfLocked(ctx); err != nil {
-		return err
-	}
-	if err := in.endLeftovers(ctx); err != nil {
-		return err
-	}
 	if err := in.load(ctx); err != nil {
 		return err
 	}

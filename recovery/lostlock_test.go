@@ -66,7 +66,7 @@ func TestEvictedApplyIsOverwritten(t *testing.T) {
 	expect(t, "the holds lifted", len(must(r.Verify(t.Context(), nil))(t).Lifted), 1)
 	s.expectRecovered(4)
 	expect(t, "the audit trail", strings.Join(s.audited(), " "), "hold_set recover_report recover_verify recover_preserve "+
-		"recover_adopt recover_adopt_result recover_adopt recover_adopt_result recover_verify hold_lift")
+		"recover_adopt recover_adopt_result recover_verify hold_lift")
 }
 
 // The evicted apply writes last. The intruder kept no log, and made a second network.

@@ -15,6 +15,7 @@ import (
 // A planReview is a plan, and what in it a person would have to accept.
 type planReview struct {
 	safeapply.Summary
+	leftover leftoverWork
 	// objections are by address. With none, id is empty.
 	objections map[string]string
 	id         string
@@ -23,10 +24,10 @@ type planReview struct {
 }
 
 func reviewPlan(ev *evidence.Evidence, v *inventory.Inventory, plan safeapply.Summary, acceptance string) *planReview {
-	r := &planReview{Summary: plan, objections: map[string]string{}}
+	r := &planReview{Summary: plan, leftover: leftoverOf(ev), objections: map[string]string{}}
 	var objected []string
 	for _, change := range plan.Changes {
-		if objection := objectionTo(change, v); objection != "" {
+		if objection := objectionTo(change, v); objection != "" && !r.isLeftover(change, ev) {
 			r.objections[change.Address] = objection
 			objected = append(objected, fmt.Sprint(change.Action, " ", change.Address))
 		}
@@ -38,6 +39,12 @@ func reviewPlan(ev *evidence.Evidence, v *inventory.Inventory, plan safeapply.Su
 		r.stale = acceptance != "" && acceptance != r.id
 	}
 	return r
+}
+
+// isLeftover reports whether a change only finishes a held run's plan. A state can be ahead of
+// the journal, so a second object at the address is not covered.
+func (r *planReview) isLeftover(change safeapply.ResourceChange, ev *evidence.Evidence) bool {
+	return r.leftover.isAll(change) && len(ev.Current.EntriesAt(change.Address)) == 1
 }
 
 func objectionTo(change safeapply.ResourceChange, v *inventory.Inventory) string {
@@ -53,6 +60,10 @@ func objectionTo(change safeapply.ResourceChange, v *inventory.Inventory) string
 		}
 		return "A writer began to update it, and the plan would update it again."
 	}
+	made := v.At(change.Address, func(o *inventory.Object) bool { return o.InState && o.Condition == Managed && len(o.Creators()) > 0 })
+	if len(made) > 0 && change.Action == safeapply.ActionDelete {
+		return "The plan would delete it, since this configuration lacks it, and " + made[0].Creators()[0] + " has just made it."
+	}
 	return fmt.Sprintf("The plan would %s it.", change.Action)
 }
 
@@ -64,10 +75,24 @@ func (r *planReview) wayOut() string {
 	return text
 }
 
-// destroysAsAccepted reports whether o is in state, and an accepted plan finishes it off.
-func (r *planReview) destroysAsAccepted(o Object) bool {
-	return r.accepted && o.InState && o.Condition != Gone && slices.Contains(destroyedBy(r.Summary), o.Address)
+// settles reports whether the plan answers the doubt about an object that is in state.
+func (r *planReview) settles(o Object) bool {
+	destroys := slices.Contains(destroyedBy(r.Summary), o.Address)
+	switch {
+	case !o.InState:
+		return false
+	case o.Condition == MayHaveStarted: // its refresh shows whether a delete that left no trace happened
+		return true
+	case r.accepted && destroys && o.Condition != Gone:
+		return true
+	}
+	// The next apply finishes a delete that was approved, or drops the entry of an object that the refresh did not find.
+	vanished := slices.Contains(r.Drifted, safeapply.ResourceChange{Address: o.Address, Action: safeapply.ActionDelete})
+	isMidDelete := (o.Condition == Unfinished || o.Condition == Gone) && !slices.ContainsFunc(o.History, isCreate)
+	return isMidDelete && r.leftover[o.Address][safeapply.ActionDelete] && (vanished || destroys && r.objections[o.Address] == "")
 }
+
+func isCreate(work Work) bool { return work.Action == safeapply.ActionCreate }
 
 // String is for the audit trail.
 func (r *planReview) String() string {

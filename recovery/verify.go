@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -29,8 +31,10 @@ type VerifyOptions struct {
 type Verification struct {
 	// Problems keep the holds in place. There are none if it passed.
 	Problems []Problem `json:"problems"`
-	// Remaining is the planned work that no writer started, for the next apply.
+	// Remaining is the planned work that is left for the next apply.
 	Remaining []safeapply.ResourceChange `json:"remaining"`
+	// Remade are the addresses of lost objects that live only in state. Nothing is left of them, and the next apply makes new ones.
+	Remade []string `json:"remade,omitempty"`
 	// Lifted are the holds that were lifted, or in a dry run would be. Kept are
 	// the others, which always include the manual ones.
 	Lifted []safeapply.Hold `json:"lifted"`
@@ -56,9 +60,9 @@ type Problem struct {
 }
 
 // Verify lifts the incident's holds if every object is accounted for, no [Doubt]
-// is left, and a plan from a fresh `terraform init` destroys nothing and has only
-// work that was never started. Otherwise it returns the result with
-// [ErrUnreconciled]. opts may be nil.
+// is left, and a plan from a fresh `terraform init` neither destroys nor repeats an update,
+// except to finish the held run's own plan. A state that was lost must be back.
+// Otherwise it returns the result with [ErrUnreconciled]. opts may be nil.
 func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verification, error) {
 	opts = cmp.Or(opts, &VerifyOptions{})
 	acceptance := strings.TrimSpace(opts.AcceptPlan)
@@ -74,6 +78,10 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 	if err != nil {
 		return nil, err
 	}
+	return in.verify(ctx, plan, acceptance)
+}
+
+func (in *incident) verify(ctx context.Context, plan safeapply.Summary, acceptance string) (*Verification, error) {
 	v := inventory.Of(in.ev)
 	v.SuspectCreates(plan)
 	report, err := in.report(ctx, v)
@@ -81,16 +89,29 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 		return nil, err
 	}
 	result := &Verification{
-		Problems: []Problem{}, Remaining: []safeapply.ResourceChange{}, Lifted: []safeapply.Hold{},
+		Remaining: []safeapply.ResourceChange{}, Lifted: []safeapply.Hold{},
 		Kept: report.Holds, Notes: report.Notes, Advised: report.Advised, Sources: report.Sources,
 	}
+	result.Problems, err = in.lostStateProblems(ctx)
+	if err != nil {
+		return nil, err
+	}
 	review := reviewPlan(in.ev, v, plan, acceptance)
-	result.judgeEvidence(report, review)
+	remade := in.remade(ctx, v)
+	result.judgeEvidence(report, func(o Object) bool { return review.settles(o) || o.LeavesNothing && slices.Contains(remade, o.Address) })
 	result.judgePlan(review)
+	result.Problems = in.redacted(result.Problems)
+	for _, address := range remade {
+		result.Remade = append(result.Remade, in.site.Redact(address))
+	}
 	if len(result.Problems) > 0 {
 		return result, in.reject(ctx, result.Problems)
 	}
-	if err := in.lift(ctx, fmt.Sprintf("%s. Plan: %s", report.tally(), review)); err != nil {
+	detail := fmt.Sprintf("%s. Plan: %s", report.tally(), review)
+	if len(remade) > 0 {
+		detail += ". Nothing is left of " + listSome(remade)
+	}
+	if err := in.lift(ctx, detail); err != nil {
 		return nil, err
 	}
 	result.Lifted = publicHolds(in.ev.Holds)
@@ -101,11 +122,35 @@ func (r *Reconciler) Verify(ctx context.Context, opts *VerifyOptions) (*Verifica
 	return result, nil
 }
 
-func (r *Verification) judgeEvidence(report *Report, review *planReview) {
+// lostStateProblems keeps the hold on a lost state until that state is back. No plan can show that.
+func (in *incident) lostStateProblems(ctx context.Context) ([]Problem, error) {
+	if !hasLostState(in.ev) {
+		return []Problem{}, nil
+	}
+	record, err := deployed.Read(ctx, in.site.Store, in.site.State.Key())
+	loss := record.Lost(deployed.StateOf(in.ev.Current.File))
+	if err != nil || loss == nil {
+		return []Problem{}, err
+	}
+	message := "Applies are on hold because " + loss.Reason() + ". Restore that state or, to accept this one as it is, lift the hold by its ID."
+	return []Problem{{Message: message, Next: StepDecide}}, nil
+}
+
+func (in *incident) redacted(problems []Problem) []Problem {
+	for i, problem := range problems {
+		problems[i].Address = in.site.Redact(problem.Address)
+		problems[i].Message = in.site.Redact(problem.Message)
+	}
+	return problems
+}
+
+func (r *Verification) judgeEvidence(report *Report, isSettled func(Object) bool) {
 	var rows []Problem
 	for _, o := range report.Objects {
-		// The plan's refresh shows whether a delete that left no trace happened.
-		if !o.needsNothing() && (!o.InState || o.Condition != MayHaveStarted) && !review.destroysAsAccepted(o) {
+		if !o.needsNothing() && !isSettled(o) {
+			if o.LeavesNothing && o.Condition == Orphan {
+				o.Advice = "Its value is lost, and something may have been built with it. If the next apply may make a new one, forget it."
+			}
 			message := fmt.Sprintf("%s (%s): %s", o.label(), conditionWords(o.Condition), o.Advice)
 			if o.Mergeable {
 				o.Next = StepMerge
@@ -145,7 +190,7 @@ func (r *Verification) judgePlan(review *planReview) {
 		}
 	}
 	for _, drift := range review.Drifted {
-		if drift.Action == safeapply.ActionDelete {
+		if drift.Action == safeapply.ActionDelete && !review.leftover[drift.Address][safeapply.ActionDelete] {
 			object(drift.Address, StepForget, "State has it, and its provider says that it is gone. Forget it.")
 		}
 	}
@@ -159,11 +204,15 @@ func (r *Verification) judgePlan(review *planReview) {
 	r.PlanID = review.id
 }
 
-func (in *incident) reject(ctx context.Context, problems []Problem) error {
-	refusal := ErrUnreconciled.advising(problems[0].Next, "%s", problems[0].Message)
+func unreconciled(problems []Problem) error {
 	if len(problems) > 1 {
-		refusal = ErrUnreconciled.advising(problems[0].Next, "%d problems, of which the first is: %s", len(problems), problems[0].Message)
+		return ErrUnreconciled.advising(problems[0].Next, "%d problems, of which the first is: %s", len(problems), problems[0].Message)
 	}
+	return ErrUnreconciled.advising(problems[0].Next, "%s", problems[0].Message)
+}
+
+func (in *incident) reject(ctx context.Context, problems []Problem) error {
+	refusal := unreconciled(problems)
 	if in.opts.DryRun {
 		return refusal
 	}
@@ -188,7 +237,7 @@ func (in *incident) lift(ctx context.Context, detail string) error {
 	}
 	for _, block := range holds {
 		if block.Cause != ledger.Manual && !slices.ContainsFunc(in.ev.Holds, func(h ledger.Hold) bool { return h.ID == block.ID }) {
-			return ErrUnreconciled.advising(StepVerify, "a new hold appeared during the check: %s. Verify again", block.Reason)
+			return StepVerify.errorf("%w: %s. Verify again", errNewHold, plain.Line(block.Reason))
 		}
 	}
 	if in.opts.DryRun {
@@ -199,6 +248,11 @@ func (in *incident) lift(ctx context.Context, detail string) error {
 	}
 	if err := in.site.CloseIncident(ctx, in.ev, in.by()); err != nil || len(in.ev.Holds) == 0 {
 		return err
+	}
+	for _, hold := range in.ev.Holds {
+		if err := in.site.Ledger.CloseRun(ctx, hold.RunID); err != nil {
+			return err
+		}
 	}
 	if err := in.site.Ledger.Lift(ctx, in.ev.Holds, in.by(), "recovery verified"); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 func newRecoverCommand(a *app) *cobra.Command {
 	group := newGroup("recover", "Reconcile state with what exists, after a crash or a lost lock",
-		newPreserveCommand(a), newReportCommand(a), newMergeCommand(a), newPushCommand(a),
+		newAutoCommand(a), newPreserveCommand(a), newReportCommand(a), newMergeCommand(a), newPushCommand(a),
 		newForgetCommand(a), newAdoptCommand(a), newDismissCommand(a), newVerifyCommand(a))
 	for _, step := range group.Commands() {
 		run := step.RunE

@@ -20,6 +20,7 @@ var stepCommands = map[recovery.Step]string{
 	recovery.StepAttest:     "`tfsafe recover forget ADDRESS --by NAME --attest HOW`",
 	recovery.StepAdopt:      "`tfsafe recover adopt`",
 	recovery.StepAcceptLoss: "`tfsafe recover adopt --by NAME --accept-loss ADDRESS`",
+	recovery.StepTaint:      "`terraform taint ADDRESS`",
 	recovery.StepVerify:     "`tfsafe recover verify`",
 	recovery.StepGiveLog:    "`tfsafe recover report --log FILE`",
 	recovery.StepGiveSince:  "`tfsafe recover report --since TIME`",
@@ -72,6 +73,9 @@ func verificationCommands(result *recovery.Verification) []string {
 	var commands []string
 	for _, problem := range result.Problems {
 		commands = append(commands, stepCommands[problem.Next])
+		if problem.Next == recovery.StepCheck {
+			commands = append(commands, "`tfsafe recover adopt --import-id ADDRESS=ID`", stepCommands[recovery.StepAttest])
+		}
 		if problem.Next == recovery.StepAcceptPlan {
 			commands = append(commands, acceptCommand(result.PlanID))
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tfsafe/tfsafe/recovery"
+	"github.com/tfsafe/tfsafe/safeapply"
 )
 
 func newVerifyCommand(a *app) *cobra.Command {
@@ -57,13 +58,17 @@ func (s *recoveryStep) writeVerification(w io.Writer, result *recovery.Verificat
 	for _, change := range result.Remaining {
 		line(w, "Left for the next apply: %s %s.", change.Action, change.Address)
 	}
-	for _, hold := range result.Lifted {
+	s.writeHolds(w, result.Lifted, result.Kept)
+	writeCommands(w, "Commands for the above:", "  ", verificationCommands(result))
+}
+
+func (s *recoveryStep) writeHolds(w io.Writer, lifted, kept []safeapply.Hold) {
+	for _, hold := range lifted {
 		line(w, "%s: %s.", s.verb("Lifted", "Would lift"), hold)
 	}
-	for _, hold := range result.Kept {
+	for _, hold := range kept {
 		line(w, "Still on hold: %s.", hold)
 	}
-	writeCommands(w, "Commands for the above:", "  ", verificationCommands(result))
 }
 
 // An ending joins an error to a step's result, in the form that other commands give it.
