@@ -15,7 +15,8 @@
 //
 // # Steps
 //
-// Most incidents take three:
+// [Reconciler.Auto] takes every step that needs no judgement, and lists what is left for a person.
+// By hand, most incidents take three:
 //
 //   - [Reconciler.Report] lists the lost versions, what each writer did, and what to do.
 //   - [Reconciler.Merge] brings the lost versions' entries back into state.
@@ -29,7 +30,8 @@
 //   - [Reconciler.Adopt] imports the objects that no version has.
 //   - [Reconciler.Dismiss] sets a [Doubt] aside.
 //
-// Each step reads the evidence afresh, so any can be interrupted and run again.
+// Each step first mends a DynamoDB digest that a dead run left torn, unless it only reads. Each
+// reads the evidence afresh, so any can be interrupted and run again.
 //
 // # Errors
 //

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,25 +10,31 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/recovery"
 )
 
 // A drill is one section of the runbook, and a versioned bucket to try it on.
 type drill struct {
 	*project
 	commands []string
+	aws      *awslab.Account
+	key      string
 }
 
 // TestStateRunbook stages the trouble that each section is for, and runs its commands as written.
 func TestStateRunbook(t *testing.T) {
 	t.Parallel()
 	drills := map[string]func(*drill){
-		"One writer overwrote another, or could not save": drillOverwrite,
-		"The merge is refused":                            drillConflict,
-		"A runner was lost":                               drillLostRunner,
-		"`verify` still refuses":                          drillRollback,
-		"Does the object exist?":                          drillProviders,
+		"Start here":                     drillVanishedRunner,
+		"An object may or may not exist": drillLostRunner,
+		"One writer overwrote another":   drillOverwrite,
+		"The merge is refused":           drillConflict,
+		"A doubt remains":                drillRollback,
 	}
 	aws := awslab.Start(t)
 	sections := runbookCommands(t)
@@ -37,31 +44,31 @@ func TestStateRunbook(t *testing.T) {
 	for title, stage := range drills {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
-			d := &drill{&project{Stack: testlab.NewStack(t, ""), t: t, store: t.TempDir()}, sections[title]}
 			key := regexp.MustCompile(`\W`).ReplaceAllString(title, "")
+			d := &drill{&project{Stack: testlab.NewStack(t, ""), t: t, store: t.TempDir()}, sections[title], aws, key}
 			d.Write("backend.tf", aws.Block(key))
 			d.Env = []string{"NAME=on-call"}
-			if stage(d); len(d.commands) > 0 {
+			stage(d)
+			if len(d.commands) > 0 {
 				t.Errorf("these were not run: %q", d.commands)
 			}
 		})
 	}
 }
 
-func TestAStaleDigestIsExplained(t *testing.T) {
+// With settings of its own, an init that fails leaves no record of the backend.
+func TestADigestThatNoDeadRunExplainsIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	aws, p := awslab.Start(t), &project{Stack: testlab.NewStack(t, ""), t: t, store: t.TempDir()}
-	p.Write("main.tf", aws.Block("stale")+`resource "terraform_data" "db" {}`)
+	aws := awslab.Start(t)
+	p := &project{Stack: testlab.NewStack(t, ""), t: t, store: t.TempDir()}
+	config := aws.Block("stale") + `resource "terraform_data" "db" {}`
+	p.Write("main.tf", config)
 	p.Init().Terraform(applyArgs()...)
 	aws.SetDigest(t, awslab.Bucket+"/stale", strings.Repeat("0", 32))
+	p.tfsafe("recover", "verify").exits(5).says("digest in DynamoDB does not match", "no held run", "BUCKET/KEY-md5")
 
-	refusal := p.tfsafe("recover", "verify").exits(1).says("waiting does not fix it").output()
-	wanted := regexp.MustCompile(`following value: (\w+)`).FindStringSubmatch(refusal)
-	if wanted == nil {
-		t.Fatalf("the refusal has no digest:\n%s", refusal)
-	}
-	aws.SetDigest(t, awslab.Bucket+"/stale", wanted[1])
-	p.tfsafe("recover", "verify").exits(0).says("Verified")
+	p.Stack = testlab.NewStack(t, config)
+	p.tfsafe("recover", "auto", "--by", "on-call", "--backend-config", "key=stale").exits(5).says("no held run")
 }
 
 func runbookCommands(t *testing.T) map[string][]string {
@@ -138,7 +145,9 @@ func drillOverwrite(d *drill) {
 	d.useLocalProvider(d.hotfixFile())
 	d.collide("local_file.hotfix")
 	d.tfsafe("recover", "verify").exits(5).says("Not verified", "local_file.hotfix")
-	d.next().says("lacks its work on local_file.hotfix", "the backend's past versions", "Next: tfsafe recover merge").omits("hunter2")
+	d.tfsafe("recover", "auto", "--by", "on-call").exits(5).says("need a person", "local_file.hotfix", "tfsafe recover merge")
+	d.next().says("lacks its work on local_file.hotfix", "the backend's past versions", "present: its provider read it",
+		"Next: tfsafe recover merge").omits("hunter2")
 	d.next().says("restore  local_file.hotfix", "Next: tfsafe recover verify").omits("hunter2")
 	d.next().says("Verified", "Not read logs of other applies", "Lifted")
 	d.Terraform("plan", "-detailed-exitcode")
@@ -159,6 +168,57 @@ func drillConflict(d *drill) {
 	d.Terraform("plan", "-detailed-exitcode")
 }
 
+// drillVanishedRunner kills a run that has made an object, and has written the state but not its digest.
+func drillVanishedRunner(d *drill) {
+	block, env := testlab.ObjectProvider(d.t, "time")
+	for name, value := range env {
+		d.set(name, value)
+	}
+	d.Write("main.tf", block+`resource "lab_object" "base" { name = "base" }`)
+	d.Init().Terraform(applyArgs()...)
+	d.Write("more.tf", `
+resource "lab_object" "db" { name = "db" }
+resource "time_sleep" "settle" {
+  create_duration = "1h"
+  depends_on      = [lab_object.db]
+}`)
+	job := d.tfsafe("run", "--auto-approve", "--summary")
+	testlab.Eventually(d.t, "the journal to have the sleep", func() bool {
+		var report recovery.Report
+		d.tfsafe("recover", "report", "--dry-run", "--json").exits(0).decode(&report)
+		return slices.ContainsFunc(report.Objects, func(o recovery.Object) bool { return o.Type == "time_sleep" && o.Condition == recovery.Unfinished })
+	})
+	d.tfsafe("recover", "auto", "--by", "on-call").exits(6).says("is alive")
+	if err := job.Cmd.Process.Signal(syscall.SIGKILL); err != nil {
+		d.t.Fatal(err)
+	}
+	job.Wait(d.t)
+	d.awaitStatus("the holder to be dead", func(s statusDocument) bool { return s.Verdict == "dead" })
+	d.saveWithoutDigest()
+
+	crashed := d.Stack
+	d.Stack = testlab.NewStack(d.t, crashed.Read("main.tf"))
+	d.Env = crashed.Env
+	d.Write("backend.tf", crashed.Read("backend.tf"))
+	d.Write("more.tf", crashed.Read("more.tf"))
+	d.next().says("remove the lock", "mend the state's digest", "time_sleep.settle", "Verified", "Lifted")
+	d.tfsafe("recover", "auto", "--by", "on-call").exits(0).says("There is no incident")
+	d.Terraform("plan", "-detailed-exitcode", "-target=lab_object.db")
+}
+
+// saveWithoutDigest writes the next serial of the state to S3 alone.
+func (d *drill) saveWithoutDigest() {
+	_, pulled, _ := strings.Cut(d.Terraform("state", "pull"), "{") // warnings may come first
+	state := []byte("{" + pulled)
+	state, err := tfstate.WithSerial(state, tfstate.ReadHeader(state).Serial+1)
+	if err == nil {
+		_, err = d.aws.S3.PutObject(d.t.Context(), &s3.PutObjectInput{Bucket: new(awslab.Bucket), Key: &d.key, Body: bytes.NewReader(state)})
+	}
+	if err != nil {
+		d.t.Fatal(err)
+	}
+}
+
 func drillLostRunner(d *drill) {
 	d.Write("main.tf", testlab.Gated("db")+`resource "terraform_data" "app" {
   count = 20
@@ -176,10 +236,16 @@ func drillLostRunner(d *drill) {
 	d.awaitStatus("the holder to be dead", func(s statusDocument) bool { return s.Verdict == "dead" })
 
 	d.next().says("Removed lock")
-	d.next().says("terraform_data.app[19]", "may have started")
+	var refused struct {
+		Remaining []struct{ Address, Next string }
+	}
+	d.tfsafe("recover", "auto", "--by", "on-call", "--json").exits(5).decode(&refused)
+	if len(refused.Remaining) != 1 || refused.Remaining[0].Address != "terraform_data.db" || refused.Remaining[0].Next == "" {
+		d.t.Fatalf("what remains is %v", refused.Remaining)
+	}
 	d.next().says("Imported terraform_data.db")
 	d.next().says("terraform_data.app[19] does not exist").omits("terraform_data.db")
-	d.next().says("Verified", "Left for the next apply: create terraform_data.app[19]", "Lifted")
+	d.next().says("Verified", "20 changes left for the next apply", "Lifted")
 }
 
 func drillRollback(d *drill) {
@@ -202,10 +268,4 @@ func drillRollback(d *drill) {
 	d.tfsafe("recover", "verify", "--json").exits(5).decode(&refused)
 	d.set("PLAN_ID", refused.PlanID)
 	d.next().says("Verified", "Left for the next apply: delete terraform_data.old")
-}
-
-func drillProviders(d *drill) {
-	d.useLocalProvider(d.hotfixFile())
-	d.collide("local_file.hotfix")
-	d.next().says("present: its provider read it").omits("hunter2")
 }
