@@ -102,7 +102,7 @@ func mayHaveSaved(run ledger.Attempt, header tfstate.Header, saved time.Time) bo
 // isTornInit reports whether init failed over the digest, as it does in a fresh checkout.
 func isTornInit(err error) bool {
 	failure, ok := errors.AsType[*safeapply.TerraformError](err)
-	return ok && failure.Command == "init" && strings.Contains(err.Error(), "DynamoDB") && strings.Contains(err.Error(), "Digest")
+	return ok && failure.Command == "init" && strings.Contains(err.Error(), "state data in S3 does not have the expected content")
 }
 
 // withoutInit calls use with a state whose directory cannot be initialised. Init records the backend

@@ -7,6 +7,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/recovery/internal/evidence"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -50,9 +51,16 @@ func (r *Reconciler) examineAtRest(ctx context.Context) (*incident, error) {
 }
 
 func (in *incident) load(ctx context.Context) (err error) {
-	in.ev, err = in.site.Load(ctx, evidence.Options{
-		Logs: in.givenLogs, Since: in.opts.Since, Probes: in.opts.Runner.Probes, ProbeTimeout: in.opts.Runner.ProbeTimeout,
-	})
+	options := evidence.Options{Logs: in.givenLogs, Since: in.opts.Since, Probes: in.opts.Runner.Probes, ProbeTimeout: in.opts.Runner.ProbeTimeout}
+	in.ev, err = in.site.Load(ctx, options)
+	if err == nil || !tfcli.AdvisesInit(err) {
+		return err
+	}
+	// An init that was cut short leaves a directory that only looks initialised.
+	if err := in.runner.Init(ctx, nil); err != nil {
+		return err
+	}
+	in.ev, err = in.site.Load(ctx, options)
 	return err
 }
 
