@@ -97,6 +97,9 @@ resource "lab_object" "app" { name = random_pet.name.id }`)
 	expectError(t, err, recovery.ErrUnreconciled)
 	expect(t, "what remains", remainingIn(result), []string{"lab_object.app check", "lab_object.db adopt", "random_password.used forget"})
 	expect(t, "the objects in state", len(s.managed()), 0)
+
+	must(s.reconciler(opts).ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: "random_pet.name"}}))(t)
+	expectText(t, fmt.Sprint(rows(must(s.reconciler(opts).Report(t.Context()))(t))), "lab_object.app may_have_started check")
 }
 
 func TestAutoLeavesTheRestOfAPlanButNeverDestroysWhatItMade(t *testing.T) {

@@ -26,7 +26,7 @@ type ForgetRequest struct {
 	// of them needs attention.
 	ID string
 	// Attestation says how [Options.By] knows that the object does not exist. It
-	// is needed unless the verifier says so, and never overrides [Present].
+	// is needed unless the verifier says so or [Object.LeavesNothing], and never overrides [Present].
 	Attestation string
 }
 
@@ -64,7 +64,7 @@ func (r *Reconciler) ForgetAll(ctx context.Context, requests []ForgetRequest) ([
 	}
 	forgotten := make([]Forgotten, len(objects))
 	for i, o := range objects {
-		forgotten[i] = Forgotten{Address: o.Address, ID: o.ID, InState: o.InState}
+		forgotten[i] = Forgotten{Address: in.site.Redact(o.Address), ID: in.site.Redact(o.ID), InState: o.InState}
 		forgotten[i].Grounds, err = in.confirmAbsent(o, attestations[o])
 		if err != nil {
 			return nil, err
@@ -98,7 +98,7 @@ func (in *incident) objectsToForget(
 		for _, o := range named {
 			if o.InState && len(in.ev.Current.Instances[o.Address].Entries) > 1 {
 				return nil, nil, ErrNotAbsent.advising(StepVerify, "removing %s would also drop the other entries at its address. "+
-					"Verify, and accept the plan that finishes the replacement", o.Name())
+					"Verify, and accept the plan that finishes the replacement", in.site.Redact(o.Name()))
 			}
 			if _, listed := attestations[o]; !listed {
 				objects = append(objects, o)
@@ -144,15 +144,17 @@ func objectsNamed(ev *evidence.Evidence, v *inventory.Inventory, req ForgetReque
 func (in *incident) confirmAbsent(o *inventory.Object, attestation string) (grounds string, err error) {
 	switch {
 	case o.Exists == Present:
-		return "", ErrNotAbsent.because("%s exists (%s), and no attestation overrides that", o.Name(), o.Grounds)
+		return "", ErrNotAbsent.because("%s exists (%s), and no attestation overrides that", in.site.Redact(o.Name()), o.Grounds)
 	case attestation != "":
 		return fmt.Sprintf("%s attests: %s", in.opts.By, attestation), nil
 	case o.Exists == Absent:
 		return o.Grounds, nil
+	case o.LeavesNothing():
+		return "it lives only in state, and was never saved", nil
 	}
 	return "", ErrNotAbsent.advising(StepAttest,
 		"nothing says whether %s exists (%s). Give a verifier that knows, or look for yourself and attest to it by name",
-		o.Name(), cmp.Or(o.Grounds, "unchecked"))
+		in.site.Redact(o.Name()), cmp.Or(o.Grounds, "unchecked"))
 }
 
 // `terraform state rm` removes whatever is at an address by the time that it has the lock.

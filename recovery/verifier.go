@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
 )
 
@@ -90,8 +92,24 @@ func (in *incident) check(ctx context.Context, v *inventory.Inventory, objects [
 	if err != nil {
 		return []string{plain.Line(fmt.Sprint("No create is ruled out by its dependencies, which could not be read: ", err))}, nil
 	}
-	v.RuleOutDependents(needs)
+	v.RuleOutDependents(in.withoutVanished(v, needs))
 	return nil, nil
+}
+
+// withoutVanished drops the dependencies on absent objects that live only in state. Such an
+// object vanishes with its unsaved state, so its absence does not show that it was never made.
+func (in *incident) withoutVanished(v *inventory.Inventory, needs map[string][]string) map[string][]string {
+	vanished := map[string]bool{}
+	for _, o := range v.Objects() {
+		failed := slices.ContainsFunc(o.History, func(work Work) bool { return work.Result == Failed })
+		if o.Exists == Absent && !failed && tfstate.LivesInState(o.Type) && !in.ev.MayProvision(o.Address) {
+			vanished[tfstate.Address(o.Address).InConfiguration()] = true
+		}
+	}
+	for resource, dependencies := range needs {
+		needs[resource] = slices.DeleteFunc(dependencies, func(dependency string) bool { return vanished[dependency] })
+	}
+	return needs
 }
 
 // findOut asks the providers, and then the caller's verifier about what they could not say.

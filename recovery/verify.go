@@ -101,6 +101,10 @@ func (in *incident) verify(ctx context.Context, plan safeapply.Summary, acceptan
 	result.judgeEvidence(report, func(o Object) bool { return review.settles(o) || o.LeavesNothing && slices.Contains(remade, o.Address) })
 	result.judgePlan(review)
 	result.Problems = in.redacted(result.Problems)
+	for i, change := range result.Remaining {
+		result.Remaining[i].Address = in.site.Redact(change.Address)
+		result.Remaining[i].PreviousAddress = in.site.Redact(change.PreviousAddress)
+	}
 	for _, address := range remade {
 		result.Remade = append(result.Remade, in.site.Redact(address))
 	}
