@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/recovery/internal/inventory"
@@ -89,12 +88,8 @@ func (in *incident) verify(ctx context.Context, plan safeapply.Summary, acceptan
 		return nil, err
 	}
 	result := &Verification{
-		Remaining: []safeapply.ResourceChange{}, Lifted: []safeapply.Hold{},
+		Problems: []Problem{}, Remaining: []safeapply.ResourceChange{}, Lifted: []safeapply.Hold{},
 		Kept: report.Holds, Notes: report.Notes, Advised: report.Advised, Sources: report.Sources,
-	}
-	result.Problems, err = in.lostStateProblems(ctx)
-	if err != nil {
-		return nil, err
 	}
 	review := reviewPlan(in.ev, v, plan, acceptance)
 	remade := in.remade(ctx, v)
@@ -124,20 +119,6 @@ func (in *incident) verify(ctx context.Context, plan safeapply.Summary, acceptan
 		result.Notes = append(result.Notes, in.site.ErroredPath()+" holds secrets, and is no longer needed. Delete it.")
 	}
 	return result, nil
-}
-
-// lostStateProblems keeps the hold on a lost state until that state is back. No plan can show that.
-func (in *incident) lostStateProblems(ctx context.Context) ([]Problem, error) {
-	if !hasLostState(in.ev) {
-		return []Problem{}, nil
-	}
-	record, err := deployed.Read(ctx, in.site.Store, in.site.State.Key())
-	loss := record.Lost(deployed.StateOf(in.ev.Current.File))
-	if err != nil || loss == nil {
-		return []Problem{}, err
-	}
-	message := "Applies are on hold because " + loss.Reason() + ". Restore that state or, to accept this one as it is, lift the hold by its ID."
-	return []Problem{{Message: message, Next: StepDecide}}, nil
 }
 
 func (in *incident) redacted(problems []Problem) []Problem {
