@@ -19,7 +19,7 @@ import (
 	"github.com/tfsafe/tfsafe/store"
 )
 
-func entry(step ledger.Step, action, address string) ledger.Entry {
+func journalled(step ledger.Step, action, address string) ledger.Entry {
 	return ledger.Entry{Step: step, Action: action, Address: address}
 }
 
@@ -91,7 +91,7 @@ resource "lab_object" "db" { password = random_password.used.result }`)
 	s.Write("main.tf", `
 resource "random_pet" "name" {}
 resource "lab_object" "app" { name = random_pet.name.id }`)
-	s.crash(entry(ledger.Planned, "create", "lab_object.app"), entry(ledger.Started, "create", "random_pet.name"))
+	s.crash(journalled(ledger.Planned, "create", "lab_object.app"), journalled(ledger.Started, "create", "random_pet.name"))
 
 	result, err := s.reconciler(opts).Auto(t.Context(), nil)
 	expectError(t, err, recovery.ErrUnreconciled)
@@ -110,9 +110,9 @@ func TestAutoLeavesTheRestOfAPlanButNeverDestroysWhatItMade(t *testing.T) {
 	for id, address := range s.managed() {
 		ids[address] = id
 	}
-	s.crash(entry(ledger.Planned, "delete", "terraform_data.old"), entry(ledger.Planned, "delete", "terraform_data.going"),
-		entry(ledger.Planned, "update", "terraform_data.changed"), created("made", ids["terraform_data.made"]),
-		entry(ledger.Started, "delete", "terraform_data.going"), entry(ledger.Started, "update", "terraform_data.changed"))
+	s.crash(journalled(ledger.Planned, "delete", "terraform_data.old"), journalled(ledger.Planned, "delete", "terraform_data.going"),
+		journalled(ledger.Planned, "update", "terraform_data.changed"), created("made", ids["terraform_data.made"]),
+		journalled(ledger.Started, "delete", "terraform_data.going"), journalled(ledger.Started, "update", "terraform_data.changed"))
 	r := s.reconciler(recovery.Options{})
 
 	s.Write("main.tf", object("changed", "input = 2"))
@@ -144,7 +144,7 @@ func TestAnApplyThatEndedWhileTheStoreWasDownIsClosed(t *testing.T) {
 		Run: liveness.Run{ID: record.NewID(), Started: time.Now()}, Operation: statelock.OperationApply, Who: "ci@runner", MayHaveUnsavedWork: true,
 	}
 	must(s.ledger().SaveAttempt(t.Context(), run, store.Absent))(t)
-	check(t, s.ledger().WriteJournal(t.Context(), run.ID, 0, []ledger.Entry{entry(ledger.Started, "create", "terraform_data.db")}))
+	check(t, s.ledger().WriteJournal(t.Context(), run.ID, 0, []ledger.Entry{journalled(ledger.Started, "create", "terraform_data.db")}))
 	s.Terraform("apply", "-auto-approve")
 	run.MayHaveUnsavedWork = false
 	run.Finished = time.Now()
