@@ -47,6 +47,10 @@ func (r *Runner) open(ctx context.Context, out *reporter, needs need) (*call, er
 	if err != nil {
 		return nil, err
 	}
+	return r.openBackend(ctx, out, needs, tf, backend)
+}
+
+func (r *Runner) openBackend(ctx context.Context, out *reporter, needs need, tf *tfcli.CLI, backend *statelock.Backend) (*call, error) {
 	out.setState(backend.State())
 	s, err := session.Open(ctx, session.Config{
 		Terraform: tf, Backend: backend, Stores: r.stores(), WithoutRecords: needs == noRecords,
@@ -87,18 +91,12 @@ func (r *Runner) identify() (tf *tfcli.CLI, backend *statelock.Backend, err erro
 	return tf, backend, err
 }
 
-// using makes a call that runs no Terraform command. With settings of its own
-// it may have to initialise the backend, which waits only for another init.
+// using makes a call that runs no Terraform command, if it can be helped.
 func using[T any](ctx context.Context, r *Runner, needs need, use func(*call) (T, error)) (T, error) {
 	var none T
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
-	if r.opts.Backend == "" && !r.backendSettings().Empty() {
-		if err := r.initIfNeeded(ctx, out); err != nil {
-			return none, err
-		}
-	}
-	c, err := r.open(ctx, out, needs)
+	c, err := r.openToLook(ctx, out, needs)
 	if err != nil {
 		return none, err
 	}
@@ -107,6 +105,40 @@ func using[T any](ctx context.Context, r *Runner, needs need, use func(*call) (T
 		defer c.session.Tidy(ctx, time.Time{})
 	}
 	return use(c)
+}
+
+// openToLook is [Runner.open] for a checkout that may be fresh. An init needs providers and can create
+// a state, so it is the last resort, and only for a runner with backend settings of its own.
+func (r *Runner) openToLook(ctx context.Context, out *reporter, needs need) (*call, error) {
+	if r.opts.Backend != "" {
+		return r.open(ctx, out, needs)
+	}
+	if backend := r.uninitialisedBackend(); backend != nil {
+		c, err := r.openBackend(ctx, out, needs, nil, backend)
+		if err != nil || !errors.Is(c.session.NoInspector, statelock.ErrNoInspector) {
+			return c, err
+		}
+		c.session.Close() // only Terraform can read this lock
+	}
+	if !r.backendSettings().Empty() {
+		if err := r.initIfNeeded(ctx, out); err != nil {
+			return nil, err
+		}
+	}
+	return r.open(ctx, out, needs)
+}
+
+// uninitialisedBackend returns the backend that a pending init would record, if that is certain.
+func (r *Runner) uninitialisedBackend() *statelock.Backend {
+	tf, err := r.terraform.WithBackend(r.backendSettings())
+	if err != nil {
+		return nil
+	}
+	if needed, _ := tf.NeedsInit(); !needed {
+		return nil
+	}
+	backend, _ := tf.DeclaredBackend()
+	return backend
 }
 
 // openFor is [Runner.open] for a call that will run these Terraform commands.

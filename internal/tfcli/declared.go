@@ -28,6 +28,9 @@ func (c *CLI) DeclaredBackend() (*statelock.Backend, error) {
 }
 
 func (c *CLI) declaredBackend() (*statelock.Backend, error) {
+	if c.settings.Empty() && len(c.ownDataDirs()) > 0 {
+		return nil, errors.New("other commands here were given backend settings, so the block alone may name another state")
+	}
 	block, err := c.backendBlock()
 	if err != nil {
 		return nil, err

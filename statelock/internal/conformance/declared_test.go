@@ -132,6 +132,7 @@ func TestADoubtfulDeclarationIsLeftToInit(t *testing.T) {
 		"no setting prefx":            {"main.tf": gcs("bucket = \"b\"\nprefx = \"p\"")},
 		"different backend blocks":    {"main.tf": gcs(`bucket = "a"`), "main.tofu": gcs(`bucket = "b"`)},
 		"must be one of":              {"main.tf": block("oss", `bucket = "b"`)},
+		"given backend settings":      {"main.tf": gcs(`bucket = "b"`), ".terraform/tfsafe/backend-1/terraform.tfstate": "{}"},
 		"no backend block":            {"main.tf": ""},
 		"main.tf:1":                   {"main.tf": "terraform {"},
 	} {
