@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
@@ -31,6 +32,10 @@ type Server struct {
 	Block func(name string) string
 	// Env is what a job needs, on top of [testlab.Isolate], to reach the server.
 	Env []string
+	// HasState reports whether the server has anything of the state with this name, even an empty one.
+	HasState func(t testing.TB, name string) bool
+	// Objects is the bucket, on S3 and Azure.
+	Objects Objects
 }
 
 // Getenv reads a job's environment.
@@ -63,7 +68,11 @@ var Kinds = []Kind{{"s3", S3}, {"gcs", GCS}, {"azurerm", Azure}, {"pg", Postgres
 // S3 starts moto, with a versioned bucket. The state is NAME/terraform.tfstate, and every binary can lock it.
 func S3(t testing.TB) Server {
 	account := awslab.Start(t)
-	return Server{URL: account.URL, Block: func(name string) string { return account.Block(name + "/terraform.tfstate") }}
+	objects := s3Objects{account.S3}
+	return Server{
+		URL: account.URL, Objects: objects, HasState: hasObject(objects, "/terraform.tfstate"),
+		Block: func(name string) string { return account.Block(name + "/terraform.tfstate") },
+	}
 }
 
 // MinIO is [S3] on a server that is faster, writes atomically and enforces
@@ -75,7 +84,7 @@ func MinIO(t testing.TB) Server {
 		t.Fatal(err)
 	}
 	return Server{
-		URL: endpoint,
+		URL: endpoint, Objects: s3Objects{client}, HasState: hasObject(s3Objects{client}, "/terraform.tfstate"),
 		Block: func(name string) string {
 			return testlab.S3Block(endpoint, Bucket, name+"/terraform.tfstate", "use_lockfile = true")
 		},
@@ -107,7 +116,10 @@ func (s Server) Limited(t testing.TB, statements ...string) Server {
 // GCS starts fake-gcs-server, with a versioned bucket. The state is NAME/default.tfstate.
 func GCS(t testing.TB) Server {
 	endpoint := testlab.GCS(t, Bucket)
-	return Server{URL: endpoint, Block: func(name string) string {
+	hasState := func(_ testing.TB, name string) bool {
+		return testlab.Answers(endpoint + "b/" + Bucket + "/o/" + name + "%2Fdefault.tfstate")
+	}
+	return Server{URL: endpoint, HasState: hasState, Block: func(name string) string {
 		return fmt.Sprintf(`terraform {
   backend "gcs" {
     bucket                  = %q
@@ -135,13 +147,29 @@ func Azure(t testing.TB) Server {
 	if _, err := client.CreateContainer(t.Context(), Bucket, nil); err != nil {
 		t.Fatal(err)
 	}
-	return Server{URL: azure.URL, Env: azure.Env, Block: func(name string) string { return azure.Block(Bucket, name+".tfstate") }}
+	objects := azureObjects{client}
+	return Server{
+		URL: azure.URL, Env: azure.Env, Objects: objects, HasState: hasObject(objects, ".tfstate"),
+		Block: func(name string) string { return azure.Block(Bucket, name+".tfstate") },
+	}
 }
 
 // Postgres starts PostgreSQL. The state is in the schema NAME.
 func Postgres(t testing.TB) Server {
 	url := testlab.Postgres(t)
-	return Server{URL: url, Block: func(name string) string {
+	hasState := func(t testing.TB, name string) (exists bool) {
+		t.Helper()
+		conn, err := pgx.Connect(t.Context(), url)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close(t.Context())
+		if err := conn.QueryRow(t.Context(), "SELECT to_regclass($1) IS NOT NULL", name+".states").Scan(&exists); err != nil {
+			t.Fatal(err)
+		}
+		return exists
+	}
+	return Server{URL: url, HasState: hasState, Block: func(name string) string {
 		return fmt.Sprintf("terraform {\n  backend \"pg\" {\n    conn_str    = %q\n    schema_name = %q\n  }\n}\n", url, name)
 	}}
 }
