@@ -24,7 +24,7 @@ type oneState struct {
 }
 
 // String is not a URL, since a named store at that URL would look for other keys.
-func (s *oneState) String() string { return "beside the state, in " + s.place }
+func (s *oneState) String() string { return "the store beside the state, in " + s.place }
 
 func (s *oneState) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
 	stored, err := s.stored(key)
