@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -60,8 +61,11 @@ func recoverIncident(t *testing.T, guarded, ciIsLast bool) {
 	s, disk := newSite(t, config...), t.TempDir()
 	laptop, versions := s.checkOut(config...), s.keepVersions()
 	opts := versions.options()
-	opts.Runner.Env = withLocalProvider(t, s.Stack, file(disk, "schema")+file(disk, "patch"))
-	withLocalProvider(t, laptop, file(disk, "schema")+file(disk, "patch"))
+	// A file that finished first would be saved with the object that is in flight, and then nothing would be lost.
+	files := strings.Replace(file(disk, "schema"), "\n}", "\n"+after("db")+"\n}", 1) +
+		strings.Replace(file(disk, "patch"), "\n}", "\n"+after("hotfix")+"\n}", 1)
+	opts.Runner.Env = withLocalProvider(t, s.Stack, files)
+	withLocalProvider(t, laptop, files)
 	applying(s.Stack, "base")()
 
 	awaitCI := s.startApply(guarded, opts.Runner.Env, "terraform_data.db", "local_file.schema")
