@@ -232,7 +232,7 @@ func announceEnvironment(out *reporter, tf *tfcli.CLI, commands []string) error 
 		}
 		for _, flag := range flags {
 			name := "-" + plain.Line(flag.Name) + " from " + flag.Variable
-			if flag.Name == "lock-timeout" {
+			if flag.Name == "lock-timeout" || flag.Name == "lock" {
 				name += " (overridden by tfsafe's own)"
 			}
 			if !slices.Contains(names, name) {

@@ -79,9 +79,13 @@ func (c *call) noteLoss(ctx context.Context, plan *Plan) error {
 		return err
 	}
 	loss, err := c.session.FindLoss(ctx, record, plan.base())
+	c.reportLoss(plan, loss)
+	return err
+}
+
+func (c *call) reportLoss(plan *Plan, loss *deployed.Loss) {
 	if loss != nil {
 		plan.StateLost = new(holdOf(session.HoldFor(loss)))
 		c.out.Warn("This plan cannot be applied: %s.", loss.Reason())
 	}
-	return err
 }

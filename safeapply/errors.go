@@ -16,7 +16,7 @@ import (
 var (
 	// ErrBinary means that the binary is missing, or older than Terraform 1.5 or OpenTofu 1.6.
 	ErrBinary = tfcli.ErrBinary
-	// ErrUnsafeArgs means that TF_CLI_ARGS* holds a flag, such as -lock=false, that defeats a promise.
+	// ErrUnsafeArgs means that TF_CLI_ARGS* holds a flag, such as -state, that defeats a promise.
 	ErrUnsafeArgs = tfcli.ErrUnsafeArgs
 	// ErrNoWorkspace means that the workspace does not exist. See [PlanOptions.CreateWorkspace].
 	ErrNoWorkspace = session.ErrNoWorkspace

@@ -40,6 +40,8 @@ type Plan struct {
 
 	// StateLost is set by [Runner.Plan] if the state is no longer the one that was deployed. It is the hold that an apply would meet.
 	StateLost *Hold `json:"state_lost,omitempty"`
+	// DuringApply is set with [PlanOptions.NoLock], if another write was seen to be under way. False proves nothing.
+	DuringApply bool `json:"during_apply,omitempty"`
 
 	// OutputErr is as in [Result].
 	OutputErr error `json:"-"`

@@ -91,7 +91,7 @@ func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 	defer cleanUp()
 	args := tfcli.PlanArgs{
 		Out: file, Targets: opts.Targets, Replace: opts.Replace, Destroy: opts.Destroy, RefreshOnly: opts.RefreshOnly,
-		Parallelism: rn.runner.opts.Parallelism,
+		Parallelism: rn.runner.opts.Parallelism, NoLock: opts.NoLock,
 	}
 
 	rn.out.hushInitAdvice.Store(true)

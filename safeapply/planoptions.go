@@ -12,6 +12,9 @@ type PlanOptions struct {
 	// CreateWorkspace lets the plan create its workspace. A missing one is otherwise
 	// [ErrNoWorkspace], since a mistyped name would build everything again.
 	CreateWorkspace bool
+	// NoLock makes [Runner.Plan] take no lock, wait for nobody and need no write access. The plan can be applied
+	// like any other. On gcs, azurerm and pg the state must exist, unless CreateWorkspace is set. [Runner.Run] refuses it.
+	NoLock bool
 
 	// Bind names files and folders that the apply reads and the plan does not
 	// hold, such as a zip of code. They are relative to the runner's directory. The

@@ -32,6 +32,9 @@ const maxPlans = 3
 // result is as for [Runner.Apply]. opts may be nil.
 func (r *Runner) Run(ctx context.Context, opts *PlanOptions) (*Result, error) {
 	opts = cmp.Or(opts, &PlanOptions{})
+	if opts.NoLock {
+		return nil, errRunNeedsLock
+	}
 	return r.track(ctx, r.opts.Change, []string{"plan", "apply"}, func(ctx context.Context, rn *run) (*Result, error) {
 		if err := rn.checkAllowed(ctx, rn.job.Change, nil); err != nil {
 			return nil, err
@@ -86,9 +89,13 @@ func (r *Runner) Plan(ctx context.Context, opts *PlanOptions) (*Plan, error) {
 
 // Drift returns the resources that were changed or deleted outside Terraform.
 // It takes the lock as any plan does, and writes no state. If the state is lost, it returns a [HoldError].
-func (r *Runner) Drift(ctx context.Context) ([]ResourceChange, error) {
+func (r *Runner) Drift(ctx context.Context, options ...DriftOption) ([]ResourceChange, error) {
+	opts := &PlanOptions{RefreshOnly: true}
+	for _, set := range options {
+		set(opts)
+	}
 	// A check for drift must not take a pull request's change lock, so it names no change.
-	plan, err := r.planOnly(ctx, "", &PlanOptions{RefreshOnly: true})
+	plan, err := r.planOnly(ctx, "", opts)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +106,9 @@ func (r *Runner) Drift(ctx context.Context) ([]ResourceChange, error) {
 }
 
 func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions) (*Plan, error) {
+	if opts.NoLock {
+		return r.planWithoutLock(ctx, change, opts)
+	}
 	var plan *Plan // which can come with an error
 	result, err := r.track(ctx, change, []string{"plan"}, func(ctx context.Context, rn *run) (*Result, error) {
 		rn.out.enter(PhaseWaiting)

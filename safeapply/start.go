@@ -53,6 +53,9 @@ func (r *Runner) StartRun(ctx context.Context, opts *PlanOptions) (*Handle, erro
 	if err := r.checkSupervisor(); err != nil {
 		return nil, err
 	}
+	if opts != nil && opts.NoLock {
+		return nil, errRunNeedsLock
+	}
 	if r.opts.Approve == nil {
 		return r.handOver(ctx, order{Planning: opts})
 	}

@@ -13,12 +13,17 @@ func newDriftCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "drift", Short: "List what changed outside Terraform, without writing state", Args: cobra.NoArgs}
 	addSettings(cmd.Flags(), settings.Terraform, settings.Planning, settings.Lock, settings.Probe)
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 if anything drifted")
+	noLock := cmd.Flags().Bool("no-lock", false, noLockHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		runner, err := a.runner(cmd.Context())
 		if err != nil {
 			return err
 		}
-		drifted, err := runner.Drift(cmd.Context())
+		var options []safeapply.DriftOption
+		if *noLock {
+			options = append(options, safeapply.NoLock())
+		}
+		drifted, err := runner.Drift(cmd.Context(), options...)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,8 @@ import (
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
+const noLockHelp = "take no lock, wait for nobody and need no write access"
+
 func newPlanCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "plan --out FILE", Short: "Save a plan and its manifest, for `tfsafe apply`", Args: cobra.NoArgs}
 	var flags planFlags
@@ -19,6 +21,7 @@ func newPlanCommand(a *app) *cobra.Command {
 		"refuse the apply if this file or folder has changed; a `path` relative to --dir (repeatable)")
 	after := cmd.Flags().StringArray("after", nil,
 		"refuse the apply if the outputs of this root module have changed; `DIR[:WORKSPACE]`, relative to --dir (repeatable)")
+	cmd.Flags().BoolVar(&flags.NoLock, "no-lock", false, noLockHelp)
 	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit 2 if the plan has changes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.Out == "" {

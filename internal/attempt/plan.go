@@ -22,6 +22,9 @@ type PlanReport struct {
 // Plan waits for the lock, and plans. A plan that is to be applied at once also waits
 // for other writers, and is stopped by a hold. An error means that there is no outcome to judge.
 func (j *Job) Plan(ctx context.Context, args tfcli.PlanArgs, toApply bool) (PlanReport, error) {
+	if args.NoLock {
+		return j.planWithoutLock(ctx, args)
+	}
 	writers := wait.Writers{WaitFor: toApply}
 	return untilLocked(ctx, j, writers, writers, func(lockTimeout time.Duration) (PlanReport, *lostRace, error) {
 		args.LockTimeout = lockTimeout

@@ -88,6 +88,7 @@ func New(config Config) (*CLI, error) {
 		return nil, fmt.Errorf("%s is not a directory; name the one that holds the Terraform configuration", dir)
 	}
 	c := &CLI{dir: dir, workspace: config.Workspace, env: environment(config), killAfter: config.KillAfter, cache: &cache{}}
+	keepLockingOn(c.env)
 	c.variables = Variables{Files: slices.Clone(config.Variables.Files), Values: maps.Clone(config.Variables.Values)}
 	c.learnt = redact.New(nil)
 	c.learntPlan = new(atomic.Value)

@@ -79,10 +79,26 @@ func (f Flag) isFalse() bool {
 // CheckedFlags is [InheritedFlags] for this CLI, refusing unsafe ones.
 func (c *CLI) CheckedFlags(command string) ([]Flag, error) {
 	flags, err := InheritedFlags(c.Getenv, command)
-	for _, flag := range flags {
-		err = errors.Join(err, flag.Check())
+	for i, flag := range flags {
+		overrides := func(later Flag) bool { return later.Name == "lock" && later.Variable == flag.Variable }
+		if flag.Name != "lock" || !slices.ContainsFunc(flags[i+1:], overrides) {
+			err = errors.Join(err, flag.Check())
+		}
 	}
 	return flags, err
+}
+
+// keepLockingOn overrides -lock=false in each TF_CLI_ARGS variable. Terraform obeys the last of a flag.
+func keepLockingOn(env map[string]string) {
+	for variable, value := range env {
+		if variable != "TF_CLI_ARGS" && !strings.HasPrefix(variable, "TF_CLI_ARGS_") {
+			continue
+		}
+		flags, _ := InheritedFlags(func(string) string { return value }, "") // CheckedFlags reports what cannot be split
+		if slices.ContainsFunc(flags, func(f Flag) bool { return f.Name == "lock" && f.isFalse() }) {
+			env[variable] += " -lock=true"
+		}
+	}
 }
 
 // tuning is the inherited settings that terraform-exec would override, because

@@ -40,9 +40,10 @@ type PlanArgs struct {
 	Destroy, RefreshOnly bool
 	Parallelism          int
 	LockTimeout          time.Duration
+	NoLock               bool
 }
 
-// Plan runs `terraform plan -json -out`, with locking on. Exit code 2 means changes.
+// Plan runs `terraform plan -json -out`. Exit code 2 means changes.
 func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) {
 	tuning, err := c.tuning("plan", args.Parallelism)
 	if err != nil {
@@ -54,7 +55,7 @@ func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) 
 	}
 	defer cleanUp()
 	options := []tfexec.PlanOption{
-		tfexec.Out(args.Out), tfexec.Lock(true), lockTimeout(args.LockTimeout),
+		tfexec.Out(args.Out), tfexec.Lock(!args.NoLock), lockTimeout(args.LockTimeout),
 		tfexec.Destroy(args.Destroy), tfexec.Parallelism(tuning.parallelism), tfexec.Refresh(tuning.refresh || args.RefreshOnly),
 	}
 	for _, file := range files {
