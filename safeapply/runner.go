@@ -15,6 +15,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/ledger/retry"
 	"github.com/tfsafe/tfsafe/internal/memstore"
+	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
@@ -75,6 +76,10 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 	r.origin = liveness.DetectOrigin(r.getenv)
 	if o.Origin != nil {
 		r.origin = *o.Origin
+		if job := r.origin.Job; job != nil {
+			r.origin.Job = new(*job)
+			r.origin.Job.URL = redact.Link(job.URL)
+		}
 	}
 	return r, nil
 }

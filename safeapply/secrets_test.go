@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
+	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -124,8 +127,7 @@ resource "terraform_data" "a" { input = { list = [random_password.a.result] } }
 output "copy" { value = terraform_data.a.output }
 output "open" { value = "in the open" }
 `
-	s := newSite(t)
-	c := s.localCheckout(s.backend.Block() + config)
+	c := newSite(t).localCheckout(config)
 	opts := safeapply.Options{ShowDiff: true, Env: env}
 	first := c.run(opts)
 	if names := slices.Collect(maps.Keys(first.Outputs)); !slices.Equal(names, []string{"open"}) {
@@ -155,8 +157,10 @@ resource "lab_object" "a" {
 	plan := c.savedPlan(planner)
 	failed, err := c.runner(opts).Apply(t.Context(), plan)
 	wantText(t, fmt.Sprint(err), "400 Bad Request: (redacted) (redacted) (redacted)")
+	_, driftErr := c.runner(planner).Drift(t.Context())
+	must(t, driftErr)
 	said := c.everythingSaid(first, plan, failed, err) + contentsOf(c.site.storeDir)
-	wantText(t, said, `terraform_data.b["(redacted)"] will be created`)
+	wantText(t, said, `terraform_data.b["(redacted)"] will be created`, `terraform_data.b["(redacted)"]: Refreshing state`)
 	wantNoText(t, said, telltale)
 	wantNoText(t, said, copied.List[0])
 }
@@ -206,4 +210,18 @@ func TestAKillLeavesNoSecretInTheTemporaryDirectory(t *testing.T) {
 	process.Kill()
 	testlab.Eventually(t, "the temporary files to go", func() bool { return len(ours()) == 0 })
 	wantNoText(t, contentsOf(temp), telltale)
+}
+
+func TestATokenInAnAddressOrAJobsURLIsInNoOutputOrRecord(t *testing.T) {
+	c := newSite(t).localCheckout(resources("a"))
+	server := httptest.NewServer(http.NotFoundHandler()) // no state, and no lock to be had
+	defer server.Close()
+	address := server.URL + "/token/hunter/state"
+	c.Write("backend.tf", "terraform {\n  backend \"http\" {}\n}")
+	env := map[string]string{"TF_HTTP_ADDRESS": address, "TF_HTTP_LOCK_ADDRESS": address, "TF_HTTP_UNLOCK_ADDRESS": address}
+	origin := &liveness.Origin{Job: &liveness.Job{URL: "https://me:hunter@ci.example.com/jobs?buildId=7&t=hunter"}}
+	result, err := c.runner(safeapply.Options{Origin: origin, Env: env}).Run(t.Context(), nil)
+	said := c.everythingSaid(result, err) + contentsOf(c.site.storeDir)
+	wantText(t, said, "/token/(redacted)/state", "https://ci.example.com/jobs?buildId=7")
+	wantNoText(t, said, telltale)
 }

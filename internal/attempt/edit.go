@@ -129,6 +129,9 @@ func (e *edit) copyState(ctx context.Context, a *attempt) (err error) {
 	}
 	a.record.Update(func(rec *ledger.Attempt) { rec.Base = revisionOf(e.before) })
 	e.stateCopy, err = a.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: a.id, Data: e.before})
+	if local := a.Session.Ledger.LocalSecrets(); err == nil && local != nil {
+		a.Listener.Warn("The store lacks the state's encryption, so the copy of the state stays on this machine, under %s.", local)
+	}
 	return err
 }
 

@@ -33,6 +33,7 @@ func (j *Job) Plan(ctx context.Context, args tfcli.PlanArgs, toApply bool) (Plan
 }
 
 func (j *Job) plan(ctx context.Context, args tfcli.PlanArgs) (report PlanReport, _ *lostRace, err error) {
+	j.Session.LearnSecrets(ctx)
 	// A merge during the plan must outdate it, so the generation is read first.
 	report.Generation, err = j.Session.ChangeLocks.Planned(ctx, j.Change, j.Session.Target())
 	if err != nil {

@@ -62,7 +62,9 @@ func (a *attempt) rescue(ctx context.Context, data []byte) Rescue {
 		_, err := a.Session.Ledger.SaveSnapshot(ctx, ledger.Snapshot{RunID: a.id, Errored: true, Data: data})
 		return err
 	})
-	if stored {
+	if stored && a.Session.Ledger.LocalSecrets() != nil {
+		report += " The store lacks the state's encryption, so recovery finds it only on this machine."
+	} else if stored {
 		report += " It is also in the store, where recovery finds it."
 	}
 	return Rescue{Path: path, Report: report}

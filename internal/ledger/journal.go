@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -113,6 +114,9 @@ func (l *Ledger) Journal(ctx context.Context, attemptID string) ([]Entry, error)
 	for i, e := range journal {
 		if e.Exact > 0 && e.Exact <= len(names) {
 			name := names[e.Exact-1]
+			if learn := l.secrecy.Learn; learn != nil {
+				learn(slices.Concat(redact.Unmasked(e.Address, name.Address), redact.Unmasked(e.ID, name.ID)))
+			}
 			journal[i] = Entry{Time: e.Time, Step: e.Step, Address: name.Address, Action: e.Action, ID: name.ID}
 		} else if e.Masked {
 			journal[i].ID = ""

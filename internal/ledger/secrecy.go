@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tfsafe/tfsafe/store"
@@ -12,6 +13,8 @@ import (
 type Secrecy struct {
 	// Redact, if set, masks the text of audit entries.
 	Redact func(string) string
+	// Learn, if set, is told the secrets in the exact names that a journal is read with, so that they can be masked again.
+	Learn func(secrets []string)
 	// Local, if set, takes what would be written under secrets/, for a state whose encryption the store lacks.
 	Local store.Store
 }
@@ -23,8 +26,8 @@ func (l *Ledger) WithSecrecy(secrecy Secrecy) *Ledger {
 	return other.WithStore(l.store)
 }
 
-// KeepsSecretsLocal reports whether copies of the state stay on this machine.
-func (l *Ledger) KeepsSecretsLocal() bool { return l.secrecy.Local != nil }
+// LocalSecrets returns [Secrecy.Local].
+func (l *Ledger) LocalSecrets() store.Store { return l.secrecy.Local }
 
 func (s Secrecy) wrap(records store.Store) store.Store {
 	if s.Local == nil {
@@ -38,6 +41,8 @@ type splitStore struct {
 	store.Store
 	local store.Store
 }
+
+func (s splitStore) String() string { return fmt.Sprint(s.Store) }
 
 func (s splitStore) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
 	if areaOf(key) == secretArea {

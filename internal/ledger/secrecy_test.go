@@ -8,6 +8,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/ledger/record/recordtest"
+	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -49,7 +50,8 @@ func TestExactNamesAreOnlyUnderSecretsAndExpireWithTheIncident(t *testing.T) {
 		t.Errorf("the secret is in %q", keys)
 	}
 
-	recovery := New(s, testState)
+	learnt := redact.New(nil)
+	recovery := New(s, testState).WithSecrecy(Secrecy{Learn: learnt.Learn})
 	wantNames := func(want []Name) {
 		t.Helper()
 		journal, err := recovery.Journal(ctx, a.ID)
@@ -59,6 +61,9 @@ func TestExactNamesAreOnlyUnderSecretsAndExpireWithTheIncident(t *testing.T) {
 		}
 	}
 	wantNames(exact)
+	if got := learnt.Redact("a.b hunter1 hunter2"); got != "a.b (redacted) (redacted)" {
+		t.Errorf("recovery would print %s", got)
+	}
 	if snapshots, err := recovery.Snapshots(ctx, a.ID); err != nil || len(snapshots) > 0 {
 		t.Errorf("the names were taken for a state: %v, %v", snapshots, err)
 	}

@@ -4,6 +4,7 @@ package redact
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -213,4 +214,15 @@ func pairAt(text string, at int) uint16 {
 // Clean is [Redactor.Redact] for a log: it also drops control characters and the final newlines.
 func (r *Redactor) Clean(text string) string {
 	return strings.TrimRight(plain.Text(r.Redact(text)), "\n")
+}
+
+// Unmasked returns the secrets that were masked in exact to make masked.
+func Unmasked(masked, exact string) (secrets []string) {
+	pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(masked, "")), regexp.QuoteMeta(mask), "(.+)")
+	if match := regexp.MustCompile("(?s)^" + pattern + "$").FindStringSubmatch(exact); match != nil {
+		for _, secret := range match[1:] {
+			secrets = append(secrets, Declared(secret))
+		}
+	}
+	return secrets
 }

@@ -55,7 +55,10 @@ func (s *Session) MoveStore(ctx context.Context, m Move) (Moved, error) {
 		return Moved{}, err
 	}
 
-	to := ledger.Of(records, s.Backend)
+	to, err := s.ledgerIn(records, m.To, m.To == nil)
+	if err != nil {
+		return Moved{}, err
+	}
 	moved := Moved{From: current.Name, To: fmt.Sprint(records)}
 	if from == nil {
 		err = to.PlaceHold(ctx, abandonedHold(m.By, current))

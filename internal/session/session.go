@@ -142,9 +142,6 @@ func (s *Session) Persist(ctx context.Context, what string, write func(context.C
 	return err == nil
 }
 
-// Redact masks the secrets that the session knows of. There must be a checkout.
-func (s *Session) Redact(text string) string { return s.Terraform.KnownSecrets().Redact(text) }
-
 // Tidy keeps the state's records few. lockedAt is when a successful apply started Terraform, and
 // otherwise zero. What it leaves undone, for an error or a cancellation, a later call does.
 func (s *Session) Tidy(ctx context.Context, lockedAt time.Time) {

@@ -62,6 +62,10 @@ func (s *Session) openStores(ctx context.Context, from Stores) (store.Store, err
 	if err != nil {
 		return nil, err
 	}
+	s.Ledger, err = s.ledgerIn(s.choice.Store, named, s.choice.Beside)
+	if err != nil {
+		return nil, err
+	}
 	if s.choice.Beside {
 		return s.beside, s.carryOver(ctx)
 	}
@@ -98,12 +102,12 @@ func (s *Session) useStore(ctx context.Context, config Config) {
 		s.given = memstore.New()
 		s.choice = home.Choice{Store: s.given}
 		s.StoreName = "no store"
+		s.Ledger = ledger.Of(s.given, s.Backend)
 	} else {
 		s.StoreName = fmt.Sprint(s.choice.Store)
 	}
 	s.Store = s.choice.Store
 	s.Beside = s.choice.Beside
-	s.Ledger = ledger.Of(s.Store, s.Backend)
 	s.LocalDir = localDir(s.given)
 }
 
@@ -129,7 +133,7 @@ func (s *Session) carryOver(ctx context.Context) error {
 		return nil //nolint:nilerr // a user with no such directory has nothing in it
 	}
 	// Until the state has a home, its records may yet be wanted in another store.
-	_, err = ledger.CarryOver(ctx, ledger.Of(dir, s.Backend), ledger.Of(s.choice.Store, s.Backend), combine, s.choice.IsHome)
+	_, err = ledger.CarryOver(ctx, ledger.Of(dir, s.Backend), s.Ledger, combine, s.choice.IsHome)
 	if err != nil {
 		return fmt.Errorf("carrying this state's records over from %s: %w", dir, err)
 	}

@@ -28,11 +28,17 @@ func (c *CLI) LearnPlan(ctx context.Context, planFile string) error {
 	return nil
 }
 
+// Learn adds to the secrets that are masked.
+func (c *CLI) Learn(secrets []string) { c.learnt.Learn(secrets) }
+
+// LearnState learns the secrets in a state document.
+func (c *CLI) LearnState(state []byte) { c.learnt.Learn(stateSecrets(state)) }
+
 // learnPriorState costs no command. It returns false for a plan that is missing or encrypted.
 func (c *CLI) learnPriorState(planFile string) bool {
 	plan, _ := os.ReadFile(planFile)
 	state := PriorState(plan)
-	c.learnt.Learn(stateSecrets(state))
+	c.LearnState(state)
 	return state != nil
 }
 

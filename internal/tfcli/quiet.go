@@ -100,7 +100,7 @@ func (c *CLI) StatePull(ctx context.Context) ([]byte, error) {
 	if err != nil || start < 0 {
 		return nil, err
 	}
-	c.learnt.Learn(stateSecrets(data[start+1:]))
+	c.LearnState(data[start+1:])
 	return data[start+1:], nil
 }
 
