@@ -203,6 +203,7 @@ func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 		return nil, err
 	}
 	defer cleanUp()
+	rn.session.Terraform.LearnForApply(ctx, file)
 	m := &plan.manifest
 	order := attempt.Order{
 		PlanID: m.ID, Private: plan.private, Release: rn.releaseOf(plan), Generation: m.Generation, Touched: m.Summary.Touched(),

@@ -36,7 +36,7 @@ func TestRecoveryGetsAMaskedIDUnlessOpenTofuEncryptsTheState(t *testing.T) {
 		inLab(t, name, func(t *testing.T, l *lab) {
 			job := l.job()
 			job.Terraform = secretID{l.terraform, name == "encrypted"}
-			_, err := job.Apply(t.Context(), attempt.Order{PlanID: "plan", HasChanges: true})
+			_, err := job.Apply(t.Context(), attempt.Order{PlanID: "plan"})
 			must(t, err)
 			wantID := func(journal []ledger.Entry, id string) {
 				t.Helper()

@@ -34,13 +34,17 @@ type censor struct {
 	failed   bool
 }
 
-// beforeApply learns what could show in the IDs and addresses that an apply prints as it goes.
-func (c *CLI) beforeApply(ctx context.Context, planFile string) *censor {
-	c.learnPriorState(planFile)
-	if plan, err := os.ReadFile(planFile); err == nil && mayDeclareSecrets(plan) {
+// LearnForApply learns what could show in the IDs and addresses that an apply prints as it goes. [CLI.Apply]
+// does so itself, but it may take a command, which is better run before anyone waits for the apply.
+func (c *CLI) LearnForApply(ctx context.Context, planFile string) {
+	plan, err := os.ReadFile(planFile)
+	if err != nil || c.learntPlan.Load() == Digest(plan) {
+		return
+	}
+	c.LearnState(PriorState(plan))
+	if mayDeclareSecrets(plan) {
 		_ = c.LearnPlan(ctx, planFile) // the apply says what is wrong with a plan that cannot be shown
 	}
-	return &censor{cli: c, planFile: planFile, applying: true, readPlan: true}
 }
 
 // learnsAt reports whether it learnt more on seeing m, which must then be masked again.

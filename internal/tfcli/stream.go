@@ -140,7 +140,8 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 func (c *CLI) apply(ctx context.Context, plan string, env map[string]string, w Watcher, options ...tfexec.ApplyOption) (Exit, error) {
 	options = append(options, tfexec.DirOrPlan(plan), tfexec.Lock(true))
 	cmd := command{name: "apply", env: env, needsVersion: true, process: process.Spec{Command: "apply", Token: plan}}
-	cmd.censor = c.beforeApply(ctx, plan)
+	c.LearnForApply(ctx, plan)
+	cmd.censor = &censor{cli: c, planFile: plan, applying: true, readPlan: true}
 	cmd.shortcut = &shortcut{flags: []string{"-json"}, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
 		return tf.Apply(ctx, options...)
 	}}
