@@ -21,7 +21,7 @@ func goList(t *testing.T, args ...string) []string {
 
 // A package may import only those in later layers.
 var layers = [][]string{
-	{"recovery", "doctor"},
+	{"recovery", "doctor", "safeapply/safeapplytest"},
 	{"safeapply"},
 	{"changelock"},
 	{"locktimeout", "liveness"},

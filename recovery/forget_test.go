@@ -48,7 +48,7 @@ func TestAttestationSettlesOnlyTheCreateThatItWasAbout(t *testing.T) {
 	r := s.reconciler(recovery.Options{By: "on-call"})
 	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: started.Address, Attestation: "not in the console"}}))(t)
 	expectText(t, expectRows(t, r, "db removed none").Text(), "on-call attests: not in the console")
-	decision := must(s.runner().Audit(t.Context()))(t)[1]
+	decision := s.decisions()[1]
 	expect(t, "the decision", []string{decision.Action, decision.By, decision.Reason},
 		[]string{"recover_forget", "on-call", "on-call attests: not in the console"})
 

@@ -236,7 +236,7 @@ func TestConflictNeedsANamedChoice(t *testing.T) {
 	expect(t, "the number of writes and of audit entries", []int{len(versions.versions), len(s.audited())}, []int{writes, 0})
 
 	must(r.Merge(t.Context(), take))(t)
-	trail := must(s.runner().Audit(t.Context()))(t)
+	trail := s.decisions()
 	expect(t, "the first two entries", []string{trail[0].Action, trail[1].Action, trail[1].By}, []string{"recover_preserve", "recover_merge", "on-call"})
 	expectText(t, trail[1].Detail, "chose the lost side for terraform_data.db")
 

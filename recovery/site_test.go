@@ -169,9 +169,14 @@ func (s *site) expectOnHold() {
 	expectError(s.t, err, safeapply.ErrOnHold)
 }
 
-// audited returns the actions in the audit trail.
+// decisions returns the audit trail without its applies.
+func (s *site) decisions() []safeapply.AuditEntry {
+	return slices.DeleteFunc(must(s.runner().Audit(s.t.Context()))(s.t), func(e safeapply.AuditEntry) bool { return e.Apply != nil })
+}
+
+// audited returns the actions of those decisions.
 func (s *site) audited() (actions []string) {
-	for _, entry := range must(s.runner().Audit(s.t.Context()))(s.t) {
+	for _, entry := range s.decisions() {
 		actions = append(actions, entry.Action)
 	}
 	return actions

@@ -61,6 +61,7 @@ func (r *Runner) openBackend(ctx context.Context, out *reporter, needs need, tf 
 		return nil, err
 	}
 	c := &call{runner: r, out: out, session: s}
+	s.Ledger.OnHold(c.announceHold)
 	switch needs {
 	case noRecords, recordsIfAny:
 	case toReadRecords:

@@ -135,7 +135,7 @@ func TestAnAttestationFromAnotherStoreIsRefusedAndThenNotUndone(t *testing.T) {
 	must(t, err)
 	trail, err := onCall.Audit(t.Context())
 	must(t, err)
-	wantText(t, trail[0].Detail, "declared unreachable")
+	wantText(t, withoutApplies(trail)[0].Detail, "declared unreachable")
 	c.awaitEvent(safeapply.EventLockLost)
 	c.Release("a")
 	run.ends(safeapply.LockLost, safeapply.ErrLockLost)

@@ -1,14 +1,25 @@
 // Package safeapply runs Terraform and OpenTofu applies that are safe to automate.
 //
-// It applies only saved plans, removes a lock only on evidence, and stops further
+// Most programs need only these calls:
+//
+//	runner, err := auto.Open(ctx, "infra/prod", nil) // for a remote state; close it after use
+//	result, err := runner.Run(ctx, nil)              // queue, plan, approve and apply
+//
+//	plan, err := runner.Plan(ctx, &safeapply.PlanOptions{Out: "prod.tfplan"}) // or plan now,
+//	plan, err = safeapply.LoadPlan("prod.tfplan")                             // and later
+//	result, err = runner.Apply(ctx, plan)                                     // apply that plan
+//
+//	state, err := runner.Show(ctx, nil) // read the state
+//	status, err := runner.Status(ctx)   // see what is in the way
+//
+// A state's records, such as its holds and its queue, live beside it, and package auto links the
+// clouds' SDKs to reach them. [New] links none: it suits a local state, and refuses to write a remote
+// one without an [Options.Store]. Package safeapplytest tests your program without Terraform.
+//
+// A [Runner] applies only saved plans, removes a lock only on evidence, and stops further
 // applies when work may be missing from state. docs/guarantees.md has the exact promises.
-//
-// Runs coordinate only if they share a store. A Terraform that is run without this
-// package ignores them, and an apply that loses its lock can still call the cloud.
-//
-// A [Runner] works in one directory. [Runner.Run] plans, asks for approval and
-// applies; [Runner.Plan], [LoadPlan] and [Runner.Apply] split that over two jobs.
-// [Runner.Status] and [Runner.Unlock] deal with a lock that is in the way.
+// A Terraform that is run without this package ignores its records, and an apply that
+// loses its lock can still call the cloud.
 //
 // # Cancelling
 //

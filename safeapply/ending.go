@@ -154,10 +154,10 @@ func failureFrom(err error) *failure {
 	f := &failure{Message: err.Error(), Category: CategoryOf(err), Sentinels: sentinelsIn(err)}
 	f.PlanUsed, _ = errors.AsType[*PlanUsedError](err)
 	if e, ok := errors.AsType[*PlanError](err); ok {
-		f.Plan = &refusalFailure{Reason: e.Reason, Detail: e.detail.Error(), RollbackFrom: e.RollbackFrom}
+		f.Plan = &refusalFailure{Reason: e.Reason, Detail: e.Reason.explained(e.detail), RollbackFrom: e.RollbackFrom}
 	}
 	if e, ok := errors.AsType[*UnlockError](err); ok {
-		f.Unlock = &refusalFailure{Reason: e.Reason, Status: e.Status, Detail: e.detail.Error()}
+		f.Unlock = &refusalFailure{Reason: e.Reason, Status: e.Status, Detail: e.Reason.explained(e.detail)}
 	}
 	if e, ok := errors.AsType[*LockError](err); ok {
 		f.Lock = &lockFailure{e.Kind, e.Lock, e.Status, e.detail}

@@ -1,6 +1,7 @@
 package safeapply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,15 +64,24 @@ type LockError struct {
 }
 
 func (e *LockError) Error() string {
+	isLocked := e.Status != nil && e.Status.Locked
 	switch {
 	case e.Kind == statelock.Permission:
-		return fmt.Sprintf("%v: %s. Waiting or unlocking will not help; fix the credentials or their permissions", ErrLockDenied, e.detail)
-	case e.Is(ErrHolderDead):
+		return withDetail(ErrLockDenied, e.detail) + ". Waiting or unlocking will not help; fix the credentials or their permissions"
+	case e.Is(ErrHolderDead) && isLocked:
 		return fmt.Sprintf("%s. Remove the lock, or turn reclaim on", e.Status)
-	case e.Status != nil && e.Status.Locked:
-		return fmt.Sprintf("%s: %s. Wait longer, or check its status", e.detail, e.Status)
+	case isLocked:
+		return fmt.Sprintf("%s: %s. Wait longer, or check its status", cmp.Or(e.detail, ErrLocked.Error()), e.Status)
 	}
-	return fmt.Sprintf("%v: %s. Wait longer, or check its status", ErrLocked, e.detail)
+	return withDetail(ErrLocked, e.detail) + ". Wait longer, or check its status"
+}
+
+// withDetail allows for an error that a test made by hand, which has none.
+func withDetail(err error, detail string) string {
+	if detail == "" {
+		return err.Error()
+	}
+	return err.Error() + ": " + detail
 }
 
 // Is matches [ErrLocked], [ErrHolderDead] and [ErrLockDenied].
@@ -88,6 +98,9 @@ type HoldError struct {
 }
 
 func (e *HoldError) Error() string {
+	if len(e.Holds) == 0 {
+		return ErrOnHold.Error()
+	}
 	var next string
 	var holds []string
 	for _, hold := range e.Holds {
@@ -119,7 +132,11 @@ type IncidentError struct {
 }
 
 func (e *IncidentError) Error() string {
-	return fmt.Sprintf("%v (run %s). %s", e.Unwrap(), e.RunID, strings.TrimSpace(e.detail+" Do not apply again; start with a recovery report"))
+	text := e.Unwrap().Error()
+	if e.RunID != "" {
+		text += " (run " + e.RunID + ")"
+	}
+	return fmt.Sprintf("%s. %s", text, strings.TrimSpace(e.detail+" Do not apply again; start with a recovery report"))
 }
 
 // Unwrap returns [ErrStateNotSaved], [ErrLockLost] or [ErrOutcomeUnknown].
@@ -165,11 +182,12 @@ func newTerraformError(ctx context.Context, command string, exit tfcli.Exit, dia
 }
 
 func (e *TerraformError) Error() string {
-	text := fmt.Sprintf("terraform %s exited with code %d", e.Command, e.ExitCode)
+	command := strings.TrimSpace("terraform " + e.Command)
+	text := fmt.Sprintf("%s exited with code %d", command, e.ExitCode)
 	if e.ExitCode == 0 {
-		text = fmt.Sprintf("terraform %s failed", e.Command) // behind a wrapper that hides the code
+		text = command + " failed" // behind a wrapper that hides the code
 	} else if e.ExitCode < 0 {
-		text = fmt.Sprintf("terraform %s was killed", e.Command)
+		text = command + " was killed"
 	}
 	for _, cause := range e.causes {
 		text += ": " + cause.Error()

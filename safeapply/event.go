@@ -12,7 +12,7 @@ type Event struct {
 	Type EventType `json:"type"`
 	Time time.Time `json:"time"`
 	// Message is the text that [Options.Output] gets. It may span lines, and is
-	// empty at the start and end of a phase.
+	// empty at the start and end of a phase, and for [EventHoldPlaced].
 	Message string `json:"message"`
 
 	// RunID is empty in a call that neither plans nor applies, and State until the
@@ -35,6 +35,7 @@ type Event struct {
 	Queue      *QueuePlace `json:"queue,omitempty"`
 	Status     *Status     `json:"status,omitempty"`
 	Summary    *Summary    `json:"summary,omitempty"`
+	Hold       *Hold       `json:"hold,omitempty"`
 }
 
 // An EventType says what an [Event] is about. Later releases may add more.
@@ -70,6 +71,8 @@ const (
 	EventPlanned EventType = "planned"
 	// EventLockLost means that another apply may now be running beside this one.
 	EventLockLost EventType = "lock_lost"
+	// EventHoldPlaced has the Hold that this call placed, whether it was asked to or met an incident.
+	EventHoldPlaced EventType = "hold_placed"
 	// EventPhaseStarted and EventPhaseEnded come in pairs, which never overlap.
 	EventPhaseStarted EventType = "phase_started"
 	EventPhaseEnded   EventType = "phase_ended"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
@@ -26,7 +27,8 @@ type Options struct {
 	// Env is laid over this process's environment.
 	Env map[string]string
 	// CleanEnv starts Terraform from Env and a few essentials, such as PATH and
-	// HOME, so that providers and provisioners see none of this process's secrets.
+	// HOME, so that providers and provisioners see none of this process's secrets. TRACEPARENT
+	// and TRACESTATE are kept.
 	CleanEnv bool
 	// BackendConfig and BackendConfigFiles complete a partial backend block, as in
 	// [InitOptions]. They are the runner's own: it initialises for them when it
@@ -40,7 +42,10 @@ type Options struct {
 	// Every command that may need them gets them. An apply refuses values other
 	// than its plan's, except for ephemeral variables.
 	Vars map[string]string
-	// VarFiles are relative to the directory. Later ones win, and Vars win over all.
+	// VarValues are variables as Go values, which [encoding/json] encodes at [New]. A
+	// string stays text, even one with "${name}" in it. They are otherwise like Vars, and win over them.
+	VarValues map[string]any
+	// VarFiles are relative to the directory. Later ones win, and Vars win over all of them.
 	VarFiles []string
 	// Parallelism limits concurrent operations. The default is Terraform's.
 	Parallelism int
@@ -58,6 +63,9 @@ type Options struct {
 	// is slow, fails or panics does not affect the run: see [Result.OutputErr].
 	Output  io.Writer
 	OnEvent func(Event)
+	// Logger gets each event in the same way, and then how the run ended, with the run's ID,
+	// state, actor, change and labels. Terraform's own lines, progress and phases are at debug level.
+	Logger *slog.Logger
 	// ShowDiff adds each new plan's full diff to the output, at the cost of one
 	// more Terraform command.
 	ShowDiff bool
@@ -112,6 +120,7 @@ type Options struct {
 	RollbackFrom string
 	// Approve is asked about every plan with changes, just before it is applied.
 	// An error refuses the plan. Without Approve, plans that pass Policy are applied.
+	// It can say who agreed with [Plan.SetApprover].
 	Approve func(context.Context, *Plan) error
 
 	// Change names the pull request that plans and applies belong to.
@@ -119,7 +128,7 @@ type Options struct {
 	// ChangeLocks says when a change owns a state.
 	ChangeLocks changelock.Options
 
-	// Actor is whom [Runner.Runs] names. The default is whoever started the GitHub
+	// Actor is whom [Runner.Runs] and [Runner.Audit] name. The default is whoever started the GitHub
 	// or GitLab job, or else user@host. tfsafe does not authenticate it.
 	Actor string
 	// Labels are listed with each run, for you to find it by. They are not masked,

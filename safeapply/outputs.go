@@ -48,22 +48,32 @@ func (r *Runner) Outputs(ctx context.Context, opts *OutputsOptions) (map[string]
 }
 
 func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state statelock.State, published tfcli.Published, err error) {
-	if err := r.initIfNeeded(ctx, out); err != nil {
-		return state, published, err
-	}
-	c, err := r.open(ctx, out, noRecords)
+	c, err := r.openToRead(ctx, out)
 	if err != nil {
 		return state, published, err
 	}
 	defer c.session.Close()
-	if err := c.session.CheckWorkspace(ctx); err != nil {
-		return state, published, err
-	}
 	err = r.installingIfAdvised(ctx, out, c.session.Terraform, func() (err error) {
 		published, err = c.session.Terraform.Outputs(ctx)
 		return err
 	})
 	return c.session.State, published, err
+}
+
+// openToRead is [Runner.open] for a call that has Terraform read the state, which would create a missing workspace.
+func (r *Runner) openToRead(ctx context.Context, out *reporter) (*call, error) {
+	if err := r.initIfNeeded(ctx, out); err != nil {
+		return nil, err
+	}
+	c, err := r.open(ctx, out, noRecords)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.session.CheckWorkspace(ctx); err != nil {
+		c.session.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // installingIfAdvised runs a command that only reads, and once more after an init if it lacked a provider.

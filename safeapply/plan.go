@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/manifest"
@@ -56,7 +57,13 @@ type Plan struct {
 	private bool
 	// justPlanned marks a plan in the hands of the Run that made it.
 	justPlanned bool
+	approver    string
 }
+
+// SetApprover names whoever approved the plan, for the audit trail. Call it in [Options.Approve],
+// or before [Runner.Apply] or [Runner.Start]. The name is not saved with the plan, excuses no
+// check, and is not authenticated.
+func (p *Plan) SetApprover(name string) { p.approver = strings.TrimSpace(name) }
 
 func newPlan(m manifest.Manifest, path string, data []byte) *Plan {
 	p := &Plan{
@@ -113,6 +120,14 @@ func explainManifest(err error) error {
 
 // reload returns a copy that the caller has not touched, checked against the files as they are now.
 func (p *Plan) reload() (*Plan, error) {
+	current, err := p.reread()
+	if err == nil {
+		current.approver = p.approver
+	}
+	return current, err
+}
+
+func (p *Plan) reread() (*Plan, error) {
 	switch {
 	case p == nil || p.bytes == nil:
 		return nil, refusePlan(ErrNoManifest, "only a plan from Runner.Plan or LoadPlan can be applied")

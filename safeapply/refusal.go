@@ -1,6 +1,7 @@
 package safeapply
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/tfsafe/tfsafe/internal/deployed"
@@ -11,6 +12,21 @@ import (
 type Refusal string //nolint:errname // its values are the errors
 
 func (r Refusal) Error() string { return string(r) }
+
+// explained and with allow for an error that a test made by hand, which has no detail.
+func (r Refusal) explained(detail error) string {
+	if detail == nil {
+		return cmp.Or(string(r), "no reason was given")
+	}
+	return detail.Error()
+}
+
+func (r Refusal) with(detail error) []error {
+	if detail == nil {
+		return []error{r}
+	}
+	return []error{r, detail}
+}
 
 // Why a plan cannot be applied.
 const (
@@ -80,10 +96,10 @@ func refusePlan(reason Refusal, format string, args ...any) *PlanError {
 	return &PlanError{Reason: reason, detail: fmt.Errorf(format, args...)}
 }
 
-func (e *PlanError) Error() string { return fmt.Sprintf("plan refused: %v", e.detail) }
+func (e *PlanError) Error() string { return "plan refused: " + e.Reason.explained(e.detail) }
 
 // Unwrap returns the reason, and any error behind it, such as the approval hook's.
-func (e *PlanError) Unwrap() []error { return []error{e.Reason, e.detail} }
+func (e *PlanError) Unwrap() []error { return e.Reason.with(e.detail) }
 
 // An UnlockError means that a lock was left in place on purpose.
 type UnlockError struct {
@@ -97,7 +113,7 @@ func refuseUnlock(reason Refusal, status *Status, format string, args ...any) *U
 	return &UnlockError{Reason: reason, Status: status, detail: fmt.Errorf(format, args...)}
 }
 
-func (e *UnlockError) Error() string { return fmt.Sprintf("unlock refused: %v", e.detail) }
+func (e *UnlockError) Error() string { return "unlock refused: " + e.Reason.explained(e.detail) }
 
 // Unwrap returns the reason, and any error behind it.
-func (e *UnlockError) Unwrap() []error { return []error{e.Reason, e.detail} }
+func (e *UnlockError) Unwrap() []error { return e.Reason.with(e.detail) }

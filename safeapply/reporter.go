@@ -24,8 +24,8 @@ import (
 // It is safe for concurrent use.
 type reporter struct {
 	// Each is nil if nobody listens. log is a supervisor's file.
-	text, events, log *spool.Feed
-	timeout           time.Duration
+	text, events, logger, log *spool.Feed
+	timeout                   time.Duration
 	// hushInitAdvice is set while we would run init ourselves, if Terraform asks for it.
 	hushInitAdvice atomic.Bool
 	runID          string
@@ -53,6 +53,9 @@ func (r *Runner) newReporter() *reporter {
 			_, err := r.opts.Output.Write(line)
 			return err
 		})
+	}
+	if r.opts.Logger != nil {
+		p.logger = spool.NewFeed(r.logEvent)
 	}
 	if r.opts.OnEvent != nil {
 		p.events = spool.NewFeed(func(line []byte) error {
@@ -106,7 +109,7 @@ func (p *reporter) publish(e Event) {
 	e.State = p.state
 	e.Seq = p.sent
 	e.Phase = p.phase
-	if p.events == nil && p.log == nil && !p.keepsLog {
+	if p.events == nil && p.logger == nil && p.log == nil && !p.keepsLog {
 		return
 	}
 	// As JSON, a backlog of events can wait on disk.
@@ -115,7 +118,7 @@ func (p *reporter) publish(e Event) {
 		return
 	}
 	line := append(slices.Clip(data), '\n')
-	for _, feed := range []*spool.Feed{p.log, p.events} {
+	for _, feed := range []*spool.Feed{p.log, p.events, p.logger} {
 		if feed != nil {
 			feed.Send(line)
 		}
@@ -250,7 +253,7 @@ const briefFlush = 2 * time.Second
 func (p *reporter) flush(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for _, feed := range []*spool.Feed{p.log, p.text, p.events} {
+	for _, feed := range []*spool.Feed{p.log, p.text, p.events, p.logger} {
 		if feed != nil {
 			feed.Flush(ctx)
 		}
@@ -262,7 +265,7 @@ func (p *reporter) drain(ctx context.Context) (missed error) {
 	ctx, cancel := background.WithGrace(ctx, briefFlush)
 	defer cancel()
 	p.flush(ctx, p.timeout)
-	for name, feed := range map[string]*spool.Feed{"Output": p.text, "OnEvent": p.events, "the log": p.log} {
+	for name, feed := range map[string]*spool.Feed{"Output": p.text, "OnEvent": p.events, "Logger": p.logger, "the log": p.log} {
 		if feed == nil {
 			continue
 		}

@@ -207,8 +207,9 @@ func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 	m := &plan.manifest
 	order := attempt.Order{
 		PlanID: m.ID, Private: plan.private, Release: rn.releaseOf(plan), Generation: m.Generation, Touched: m.Summary.Touched(),
-		Args:    tfcli.ApplyArgs{Plan: file, Parallelism: rn.runner.opts.Parallelism},
-		Recheck: func(ctx context.Context) error { return rn.checkAfterWait(ctx, plan) },
+		Args:       tfcli.ApplyArgs{Plan: file, Parallelism: rn.runner.opts.Parallelism},
+		Provenance: rn.provenanceOf(plan),
+		Recheck:    func(ctx context.Context) error { return rn.checkAfterWait(ctx, plan) },
 	}
 
 	rn.out.hushInitAdvice.Store(true)

@@ -3,6 +3,7 @@ package safeapply
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"os"
@@ -33,6 +34,10 @@ type Runner struct {
 	terraform *tfcli.CLI
 	settings  atomic.Pointer[tfcli.BackendSettings]
 	origin    liveness.Origin
+	// values are [Options.VarValues], encoded.
+	values map[string]json.RawMessage
+	// fake is set by package safeapplytest.
+	fake bridge.Fake
 	// environ is what a supervisor starts with, and handover is set only inside one.
 	environ  []string
 	handover *handover
@@ -64,9 +69,15 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 	if err := cmp.Or(o.Policy.validate(), o.checkLabels(), timeoutsErr, rulesErr); err != nil {
 		return nil, err
 	}
+	r.values, err = encodeValues(o.VarValues)
+	if err != nil {
+		return nil, err
+	}
+	o.VarValues = nil
+	r.fake, _ = o.Store.(bridge.Fake)
 	r.terraform, err = tfcli.New(tfcli.Config{
 		Dir: dir, Binary: o.Binary, Workspace: o.Workspace, Env: o.Env, CleanEnv: o.CleanEnv, KillAfter: o.KillAfter,
-		Variables: tfcli.Variables{Files: o.VarFiles, Values: o.Vars}, Contents: contents,
+		Variables: tfcli.Variables{Files: o.VarFiles, Values: o.Vars, JSON: r.values}, Contents: contents, Double: r.fake,
 	})
 	if err != nil && (o.Backend == "" || !errors.Is(err, ErrBinary)) {
 		return nil, err

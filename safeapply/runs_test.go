@@ -154,6 +154,7 @@ func TestRunsAreFollowedAndCancelledThroughTheStoreAlone(t *testing.T) {
 		}
 	}
 	trail, err := s.elsewhere().Audit(t.Context())
+	trail = withoutApplies(trail)
 	if must(t, err); len(trail) < 6 || trail[0].Action != "cancel" || trail[0].Reason != by.Reason || trail[1].Decision != trail[0].ID {
 		t.Errorf("audit = %+v", trail)
 	}

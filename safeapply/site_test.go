@@ -298,3 +298,15 @@ func (c *checkout) awaitBoundRunInFlight(name string) ledger.Attempt {
 	c.AwaitStarted(name)
 	return c.awaitBoundRun()
 }
+
+// decisions returns the audit trail without its applies.
+func (c *checkout) decisions() []safeapply.AuditEntry {
+	c.t.Helper()
+	trail, err := c.plain().Audit(c.t.Context())
+	must(c.t, err)
+	return withoutApplies(trail)
+}
+
+func withoutApplies(trail []safeapply.AuditEntry) []safeapply.AuditEntry {
+	return slices.DeleteFunc(trail, func(e safeapply.AuditEntry) bool { return e.Apply != nil })
+}

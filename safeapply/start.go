@@ -30,7 +30,7 @@ var ErrNoSupervisor = errors.New("no supervisor could take the run")
 //
 // Start asks [Options.Approve] here, if that is set, and returns once the run is
 // listed. From then on ctx has no effect, and the run's events and any refusal
-// come from the handle, not from [Options.Output] or [Options.OnEvent]. After an
+// come from the handle, not from the Output, OnEvent or Logger in [Options]. After an
 // error, nothing has started and nothing will.
 func (r *Runner) Start(ctx context.Context, plan *Plan) (*Handle, error) {
 	plan, err := plan.reload()
@@ -42,7 +42,7 @@ func (r *Runner) Start(ctx context.Context, plan *Plan) (*Handle, error) {
 			return nil, err
 		}
 	}
-	return r.handOver(ctx, order{Plan: &orderedPlan{plan.manifest, plan.path, plan.bytes()}})
+	return r.handOver(ctx, order{Plan: &orderedPlan{plan.manifest, plan.path, plan.bytes(), plan.approver}})
 }
 
 // StartRun is [Runner.Run] in a supervisor, as for [Runner.Start]. opts may be nil.
@@ -70,6 +70,7 @@ func (r *Runner) checkSupervisor() error {
 	switch {
 	case r.opts.Backend != "":
 		return ErrNoCheckout
+	case r.fake != nil:
 	case !detach.Supported:
 		return fmt.Errorf("%w: %w", ErrNoSupervisor, detach.ErrUnsupported)
 	case r.opts.Supervisor.Program == "" && !canSupervise.Load():
@@ -100,6 +101,8 @@ type order struct {
 	Options portableOptions
 	// Files are those that the caller has read, and nobody can read again.
 	Files tfcli.Contents
+	// Values are [Options.VarValues], as they were encoded.
+	Values map[string]json.RawMessage `json:",omitempty"`
 	// StoreDir is set if the store is a directory that the caller chose.
 	StoreDir                     string
 	HasInspector, HasStoreBeside bool
@@ -113,13 +116,14 @@ type orderedPlan struct {
 	Manifest manifest.Manifest
 	Path     string
 	Contents []byte
+	Approver string
 }
 
 // portableOptions hides from JSON the options that are not data.
 type portableOptions struct {
 	Options
-	Store, StoreBeside, Output, OnEvent, Inspector, Probes, Approve struct{} `json:",omitzero"`
-	ChangeLocks                                                     portableRules
+	Store, StoreBeside, Output, OnEvent, Logger, VarValues, Inspector, Probes, Approve struct{} `json:",omitzero"`
+	ChangeLocks                                                                        portableRules
 }
 
 type portableRules struct {
@@ -155,6 +159,9 @@ func (r *Runner) handOver(ctx context.Context, o order) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.fake != nil {
+		return r.superviseHere(ctx, h, message)
+	}
 	process, line, err := detach.Start(r.opts.Supervisor.Program, r.environ)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoSupervisor, err)
@@ -172,6 +179,7 @@ func (r *Runner) handOver(ctx context.Context, o order) (*Handle, error) {
 func (r *Runner) encode(o order) (json.RawMessage, error) {
 	opts, settings := r.opts, r.backendSettings()
 	o.Dir = r.terraform.Dir()
+	o.Values = r.values
 	o.HasInspector, o.HasStoreBeside = opts.Inspector != nil, opts.StoreBeside != nil
 	o.Probes = len(opts.Probes)
 	if dir, isDir := opts.Store.(*store.Dir); isDir {
@@ -182,7 +190,7 @@ func (r *Runner) encode(o order) (json.RawMessage, error) {
 	o.Options.ChangeLocks.Options, o.Options.ChangeLocks.Options.Authorize = opts.ChangeLocks, nil
 	opts.ChangeLocks = changelock.Options{}
 	opts.Store, opts.StoreBeside, opts.Inspector, opts.Probes = nil, nil, nil, nil
-	opts.Output, opts.OnEvent, opts.Approve = nil, nil, nil
+	opts.Output, opts.OnEvent, opts.Logger, opts.Approve = nil, nil, nil, nil
 	o.Options.Options = opts
 
 	files, err := r.terraform.Contents(settings)

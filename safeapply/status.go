@@ -1,6 +1,7 @@
 package safeapply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,7 +74,7 @@ func (s *Status) String() string {
 	if !s.Locked {
 		return "the state is not locked"
 	}
-	text := "the lock belongs to " + holder.Describe(s.Lock)
+	text := "the lock belongs to " + holder.Describe(cmp.Or(s.Lock, &statelock.Lock{}))
 	if s.JobURL != "" {
 		text += ", " + s.JobURL
 	}

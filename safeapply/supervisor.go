@@ -1,6 +1,7 @@
 package safeapply
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +34,7 @@ var canSupervise atomic.Bool
 // it sees the run through and exits; the program's init functions have run again by then.
 //
 // Only data reaches a supervisor: the environment as it was at [New], and the
-// options but for Store, StoreBeside, Inspector, Probes and the callbacks. A [store.Dir]
+// options but for Store, StoreBeside, Inspector, Probes, Logger and the callbacks. A [store.Dir]
 // counts as data. connect, which may be nil, must put the others back. If it
 // opens another store, or leaves out the inspector or a probe, the run is refused.
 func Supervise(connect func(ctx context.Context, dir string, opts *Options) error) {
@@ -43,13 +44,44 @@ func Supervise(connect func(ctx context.Context, dir string, opts *Options) erro
 		return
 	}
 	ctx, _ := SignalContext(context.Background()) // in force until the exit
-	context.AfterFunc(ctx, line.Close)
-	h := &handover{line: line}
-	if err := h.serve(ctx, connect); !h.confirmed {
-		_ = detach.Send(line, answer{Error: failureFrom(err)}) // the caller may have gone
+	if !supervise(ctx, line, connect) {
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// supervise takes one order, and reports whether its run started.
+func supervise(ctx context.Context, line *detach.Line, connect func(context.Context, string, *Options) error) bool {
+	defer line.Close()
+	defer context.AfterFunc(ctx, line.Close)()
+	h := &handover{line: line}
+	err := h.serve(ctx, connect)
+	if !h.confirmed {
+		_ = detach.Send(line, answer{Error: failureFrom(err)}) // the caller may have gone
+	}
+	return h.confirmed
+}
+
+// superviseHere hands an order to a goroutine, since no other process can reach a scripted Terraform.
+func (r *Runner) superviseHere(ctx context.Context, h *Handle, message json.RawMessage) (*Handle, error) {
+	ours, theirs, err := detach.Pair()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoSupervisor, err)
+	}
+	defer ours.Close()
+	r.fake.Go(func(ctx context.Context) {
+		supervise(ctx, theirs, func(_ context.Context, _ string, opts *Options) error {
+			opts.Store = r.opts.Store
+			opts.StoreBeside = r.opts.StoreBeside
+			opts.Inspector = r.opts.Inspector
+			opts.Probes = r.opts.Probes
+			return nil
+		})
+	})
+	if err := h.agree(ctx, ours, message); err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	return h, nil
 }
 
 // A handover is a supervisor's side of its one run.
@@ -80,11 +112,15 @@ func (h *handover) serve(ctx context.Context, connect func(context.Context, stri
 		return fmt.Errorf("%w: making its log: %w", ErrNoSupervisor, err)
 	}
 	defer h.log.Close()
-	h.log.TakeCrashReports()
+	if r.fake == nil {
+		h.log.TakeCrashReports()
+	}
 	h.id, h.state, r.handover = o.ID, o.State, h
 
 	if p := o.Plan; p != nil {
-		_, err = r.applyLoaded(ctx, newPlan(p.Manifest, p.Path, p.Contents))
+		plan := newPlan(p.Manifest, p.Path, p.Contents)
+		plan.approver = p.Approver
+		_, err = r.applyLoaded(ctx, plan)
 	} else {
 		_, err = r.Run(ctx, o.Planning)
 	}
@@ -99,6 +135,10 @@ func (h *handover) serve(ctx context.Context, connect func(context.Context, stri
 func (o *order) runner(ctx context.Context, connect func(context.Context, string, *Options) error) (_ *Runner, err error) {
 	opts := o.Options.Options
 	opts.ChangeLocks = o.Options.ChangeLocks.Options
+	opts.VarValues = map[string]any{}
+	for name, encoded := range o.Values {
+		opts.VarValues[name] = encoded
+	}
 	if o.StoreDir != "" {
 		opts.Store, err = store.NewDir(o.StoreDir)
 		if err != nil {

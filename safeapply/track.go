@@ -32,6 +32,7 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 ) (result *Result, err error) {
 	out := r.newRunReporter(commands)
 	defer func() {
+		out.logEnd(result, err)
 		missed := out.drain(ctx)
 		if result != nil {
 			result.OutputErr = missed

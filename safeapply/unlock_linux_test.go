@@ -34,8 +34,7 @@ func (c *checkout) unlock(opts safeapply.Options, id, attestation string) (*safe
 
 func (c *checkout) wantAudit(actions ...string) []safeapply.AuditEntry {
 	c.t.Helper()
-	entries, err := c.plain().Audit(c.t.Context())
-	must(c.t, err)
+	entries := c.decisions()
 	var got []string
 	for _, e := range entries {
 		got = append(got, e.Action)
@@ -117,7 +116,7 @@ func TestUnlockingADeadApplyRecordsAndHoldsFirst(t *testing.T) {
 	var before []safeapply.AuditEntry
 	s.backend.Intercept(func(method string, _ []byte) int {
 		if method == "UNLOCK" && before == nil {
-			before, _ = c.plain().Audit(t.Context())
+			before = c.decisions()
 		}
 		return 0
 	})

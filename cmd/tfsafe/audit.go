@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -12,7 +13,7 @@ import (
 
 func newAuditCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "audit", Short: "List the unlocks, holds and recovery steps on this state", Args: cobra.NoArgs,
+		Use: "audit", Short: "List the applies, unlocks, holds and recovery steps on this state", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			runner, err := a.runner(cmd.Context())
 			if err != nil {
@@ -40,6 +41,13 @@ func writeAuditEntry(w io.Writer, e safeapply.AuditEntry) {
 	line(w, "%s %s by %s, from %s", e.Time.Format(time.RFC3339), e.Action, e.By, e.From)
 	if e.Lock != nil {
 		field(w, "  lock    ", e.Lock.ID+" "+e.Lock.Who+" "+operationName(e.Lock.Operation))
+	}
+	if a := e.Apply; a != nil {
+		field(w, "  run     ", a.RunID)
+		field(w, "  outcome ", cmp.Or(e.Result, "not reported; it is running, or has crashed"))
+		field(w, "  approver", a.Approver)
+		field(w, "  commit  ", a.Commit)
+		field(w, "  plan    ", a.PlanID+", with digest "+a.Digest)
 	}
 	field(w, "  change  ", e.Change)
 	field(w, "  verdict ", string(e.Verdict))

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -23,6 +24,7 @@ func (a *app) ask(ctx context.Context, plan *safeapply.Plan) error {
 	if err != nil || strings.TrimSpace(answer) != "yes" {
 		return errors.New(`the answer was not "yes"`)
 	}
+	plan.SetApprover(proc.Who())
 	return nil
 }
 

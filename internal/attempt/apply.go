@@ -27,7 +27,8 @@ var ErrPlanUsed = errors.New("another run began applying it first")
 
 // An Order is an approved plan.
 type Order struct {
-	PlanID string
+	PlanID     string
+	Provenance ledger.Provenance
 	// Private is true if no other run can have the plan, so that its use needs no record.
 	Private bool
 	Release
@@ -73,6 +74,7 @@ type apply struct {
 
 func (p *apply) describe(rec *ledger.Attempt) {
 	rec.PlanID = p.PlanID
+	rec.Provenance = p.Provenance
 	if p.Base != nil {
 		rec.Base = &ledger.Revision{Lineage: p.Base.Lineage, Serial: p.Base.Serial}
 	}

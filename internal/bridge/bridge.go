@@ -8,7 +8,9 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/session"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Runner is the inside of a safeapply.Runner. Change it only before that runner's first call.
@@ -35,6 +37,17 @@ type Call interface {
 	Edit(context.Context, attempt.Edit) (attempt.EditReport, error)
 	// Close waits for the output to be delivered.
 	Close(context.Context)
+}
+
+// A Fake is a store that brings the rest of a runner's world with it. Package safeapplytest passes
+// one as the runner's store, so a scripted Terraform can never write real records.
+type Fake interface {
+	store.Store
+	tfcli.Double
+	// LocalDir takes the place of the user's directory.
+	LocalDir() string
+	// Go runs a supervisor in this process.
+	Go(supervise func(context.Context))
 }
 
 // A Link is embedded in safeapply.Runner, to which it adds no exported name.

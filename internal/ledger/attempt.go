@@ -21,6 +21,8 @@ type Attempt struct {
 	Who       string              `json:"who"`
 	Change    string              `json:"change,omitempty"`
 	PlanID    string              `json:"plan_id,omitempty"`
+	// Provenance is set for an apply, and goes to the audit trail when the record closes.
+	Provenance Provenance `json:"provenance,omitzero"`
 	// Edit is true for a write that has no plan. Its Operation is that of an apply, and Command
 	// is the Terraform command that it last ran, such as "state rm", if that is known.
 	Edit    bool   `json:"edit,omitempty"`
@@ -79,6 +81,9 @@ func (l *Ledger) CloseAttempt(ctx context.Context, a Attempt) error {
 
 func (l *Ledger) closeAttempt(ctx context.Context, a Attempt, known store.Version) error {
 	if a.Operation == statelock.OperationApply {
+		if err := l.auditApply(ctx, a); err != nil {
+			return err
+		}
 		if err := l.saveFinished(ctx, a); err != nil {
 			return err
 		}

@@ -36,6 +36,8 @@ type AuditEntry struct {
 	Lock     *statelock.Lock     `json:"lock,omitempty"`
 	Verdict  liveness.Verdict    `json:"verdict,omitempty"`
 	Evidence []liveness.Evidence `json:"evidence,omitempty"`
+	// Apply is set if Action is "apply".
+	Apply *AuditedApply `json:"apply,omitempty"`
 }
 
 // A Result is how a decision ended. A write's is its outcome, and these are a removal's.

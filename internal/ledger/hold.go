@@ -77,6 +77,9 @@ func (h Hold) isAmong(holds []Hold) bool {
 	return slices.ContainsFunc(holds, func(other Hold) bool { return other.ID == h.ID })
 }
 
+// OnHold has notify told of each hold that this ledger places. Call it before any other use.
+func (l *Ledger) OnHold(notify func(Hold)) { l.onHold = notify }
+
 // PlaceHold adds a hold, unless one with its ID is there, and audits it.
 func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
 	var added bool
@@ -90,6 +93,9 @@ func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
 	})
 	if err != nil || !added {
 		return err
+	}
+	if l.onHold != nil {
+		l.onHold(hold)
 	}
 	_, err = l.Audit(ctx, AuditEntry{Action: "hold_set", By: hold.By, Reason: hold.Reason, Detail: hold.describe()})
 	if err == nil && slices.ContainsFunc(stored.Holds, Hold.expired) {

@@ -27,6 +27,7 @@ type shared struct {
 	inlineLimit int
 	cache       cache
 	heartbeat   heartbeat
+	onHold      func(Hold)
 	// These tell [Ledger.Tidy] that it has work to do.
 	untidy, sawOpenAttempt, sawExpiredHold atomic.Bool
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
@@ -84,14 +85,14 @@ func (w *partWriter[T]) write(ctx context.Context, l *Ledger, part int, items []
 // fewParts is how many parts their owner deletes as it ends, while others may wait for it.
 const fewParts = 32
 
-// archiveWith archives the parts together with their owner's record, if all that is small.
+// archiveWith archives the parts together with their owner's record and any others, if all that is small.
 func archiveWith[T, Owner any](
-	ctx context.Context, l *Ledger, w *partWriter[T], format record.Format[Owner], name string, owner Owner,
+	ctx context.Context, l *Ledger, w *partWriter[T], format record.Format[Owner], name string, owner Owner, others ...looseRecord,
 ) (archived bool, err error) {
 	if w.tooMany || w.unsent != nil {
 		return false, nil
 	}
-	batch := batchOf(w.written)
+	batch := batchOf(slices.Concat(w.written, others))
 	batch[name], err = format.Encode(owner)
 	if err != nil {
 		return false, err

@@ -131,7 +131,11 @@ func (r *Recorder) Close(ctx context.Context, a Attempt) error {
 	if a.Operation != statelock.OperationApply {
 		return r.ledger.deleteOpen(ctx, a.ID, r.version)
 	}
-	archived, err := archiveWith(ctx, r.ledger, &r.journal, attemptFormat, path.Join(finishedArea, a.ID), a)
+	audited, err := r.ledger.applyRecords(a)
+	if err != nil {
+		return err
+	}
+	archived, err := archiveWith(ctx, r.ledger, &r.journal, attemptFormat, path.Join(finishedArea, a.ID), a, audited...)
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,18 @@ func (s *Session) ReadState(ctx context.Context) (tfstate.File, error) {
 	return parse(s.puller.Pull(ctx, s.State)) // OpenTofu may have encrypted it
 }
 
+// HasNoState is true only if the inspector proves that there is no state.
+func (s *Session) HasNoState(ctx context.Context) bool {
+	reader, ok := s.Inspector.(statelock.StateReader)
+	if !ok {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	data, err := reader.ReadState(ctx)
+	return err == nil && data == nil
+}
+
 func parse(data []byte, err error) (tfstate.File, error) {
 	if err != nil {
 		return tfstate.File{}, err

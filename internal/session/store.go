@@ -128,7 +128,7 @@ func (s *Session) Claim(ctx context.Context) (unclaimed, err error) {
 // carryOver brings along what this user's directory has on a remote state. Earlier
 // releases kept its records there, and nothing that blocked applies may stop blocking.
 func (s *Session) carryOver(ctx context.Context) error {
-	dir, err := store.Default()
+	dir, err := userDir(s.given)
 	if err != nil || home.IsLocal(s.State) || dir.String() == fmt.Sprint(s.choice.Store) {
 		return nil //nolint:nilerr // a user with no such directory has nothing in it
 	}
@@ -148,12 +148,20 @@ func combine(name string, from, to []byte) ([]byte, error) {
 	return to, nil
 }
 
+// userDir returns this user's default store, which a store made for tests keeps them away from.
+func userDir(given store.Store) (*store.Dir, error) {
+	if fake, ok := given.(interface{ LocalDir() string }); ok {
+		return store.NewDir(fake.LocalDir())
+	}
+	return store.Default()
+}
+
 // localDir returns the store itself if it is a directory, and otherwise the default store's, if there is one.
 func localDir(s store.Store) string {
 	if dir, isDir := s.(*store.Dir); isDir {
 		return dir.Path()
 	}
-	if dir, err := store.Default(); err == nil {
+	if dir, err := userDir(s); err == nil {
 		return dir.Path()
 	}
 	return ""

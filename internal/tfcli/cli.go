@@ -43,6 +43,8 @@ type Config struct {
 	Contents Contents
 	// KillAfter, if positive, is how long an interrupted command may take to stop.
 	KillAfter time.Duration
+	// Double, if set, stands in for the binary.
+	Double Double
 }
 
 // A CLI runs commands in one directory. It is safe for concurrent use, but
@@ -54,6 +56,7 @@ type CLI struct {
 	env               map[string]string
 	variables         Variables
 	killAfter         time.Duration
+	double            Double
 	// ownDataDir is set with settings. It may be relative to dir.
 	settings   BackendSettings
 	ownDataDir string
@@ -90,11 +93,15 @@ func New(config Config) (*CLI, error) {
 	c := &CLI{dir: dir, workspace: config.Workspace, env: environment(config), killAfter: config.KillAfter, cache: &cache{}}
 	keepLockingOn(c.env)
 	c.variables = Variables{Files: slices.Clone(config.Variables.Files), Values: maps.Clone(config.Variables.Values)}
+	c.variables.JSON = maps.Clone(config.Variables.JSON)
 	c.learnt = redact.New(nil)
 	c.learntPlan = new(atomic.Value)
 	c.once = &readOnce{contents: maps.Clone(config.Contents)}
 	if err := c.load(c.variables.Files); err != nil {
 		return nil, fmt.Errorf("reading variables: %w", err)
+	}
+	if config.Double != nil {
+		return c, c.useDouble(config.Double)
 	}
 	c.binary, err = FindBinary(config.Binary)
 	return c, err
@@ -129,6 +136,9 @@ func (c *CLI) Binary() string { return c.binary }
 // IsDirect reports whether the binary is Terraform itself, and not a wrapper
 // such as a script, a version manager or a container client.
 func (c *CLI) IsDirect() bool {
+	if c.double != nil {
+		return true
+	}
 	file, err := os.Stat(c.binary)
 	if err != nil {
 		return false

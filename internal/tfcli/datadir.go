@@ -74,6 +74,9 @@ func (c *CLI) usesOwnDataDir(command string) bool {
 
 // Backend reads the backend, for the workspace that commands use.
 func (c *CLI) Backend() (*statelock.Backend, error) {
+	if c.double != nil && c.declaresBackend() {
+		return c.declaredBackend()
+	}
 	workspace, _, err := c.wantedWorkspace()
 	if err != nil {
 		return nil, err

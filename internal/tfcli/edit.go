@@ -57,6 +57,9 @@ type Editor struct {
 
 // Edit calls args.Do, and tells w of each Terraform that it starts. An error means that Do was not called.
 func (c *CLI) Edit(ctx context.Context, args EditArgs, w Watcher) (EditExit, error) {
+	if c.double != nil {
+		return EditExit{}, fmt.Errorf("a scripted Terraform cannot edit a state: %w", errors.ErrUnsupported)
+	}
 	if _, err := c.Version(ctx); err != nil {
 		return EditExit{}, err
 	}

@@ -13,9 +13,9 @@ import (
 )
 
 // essentials are the variables that a clean environment keeps. Programs need
-// them to start, and none holds a secret.
+// them to start, or to join their caller's trace, and none holds a secret.
 var essentials = []string{
-	"PATH", "HOME", "USER", "TMPDIR", "LANG", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "CHECKPOINT_DISABLE",
+	"PATH", "HOME", "USER", "TMPDIR", "LANG", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "CHECKPOINT_DISABLE", "TRACEPARENT", "TRACESTATE",
 	"SYSTEMROOT", "COMSPEC", "PATHEXT", "USERPROFILE", "APPDATA", "TEMP", "TMP",
 }
 

@@ -73,6 +73,10 @@ type command struct {
 	launchFlags []string
 	// launchScript is for the launcher to run first.
 	launchScript string
+
+	// request is what a [Double] is asked, and reply takes its output in the call's place.
+	request Request
+	reply   func(output string) error
 }
 
 // execute makes the call, and looks after its process until that ends. An error

@@ -27,6 +27,9 @@ type InitArgs struct {
 
 // NeedsInit reports whether the backend or the directory was never initialised, and must be.
 func (c *CLI) NeedsInit() (bool, error) {
+	if c.double != nil {
+		return false, nil
+	}
 	if c.ownDataDir != "" {
 		if _, err := os.Stat(c.ownRecord()); err == nil {
 			return false, nil
@@ -66,7 +69,7 @@ func (c *CLI) Init(ctx context.Context, args InitArgs, w Watcher) (Exit, error) 
 	if _, err := c.Version(ctx); err != nil {
 		return Exit{}, err
 	}
-	if c.ownDataDir == "" {
+	if c.ownDataDir == "" || c.double != nil {
 		return c.initInWorkspace(ctx, args, w)
 	}
 	module, err := tfconfig.Read(c.dir)

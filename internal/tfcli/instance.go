@@ -25,6 +25,9 @@ type shortcut struct {
 
 // run executes a command, by its shortcut if that can be taken.
 func (c *CLI) run(ctx context.Context, cmd command, call call) (Exit, error) {
+	if c.double != nil {
+		return c.runDouble(ctx, cmd)
+	}
 	logs := cmd.mayLog && c.wantsLog() && !c.DropsLogging()
 	// terraform-exec asks for the version before it passes a log level, too.
 	if cmd.shortcut != nil && !logs {

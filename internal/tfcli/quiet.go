@@ -42,7 +42,8 @@ func (c *CLI) quietly(ctx context.Context, cmd command, call func(context.Contex
 // ShowText renders a saved plan as `terraform show` does, with sensitive values hidden.
 func (c *CLI) ShowText(ctx context.Context, planFile string) (string, error) {
 	var text string
-	err := c.quietly(ctx, command{name: "show"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
+	cmd := command{name: "show", request: Request{Plan: planFile}, reply: into(&text)}
+	err := c.quietly(ctx, cmd, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		text, err = tf.ShowPlanFileRaw(ctx, planFile)
 		return err
 	})
@@ -68,6 +69,11 @@ func (c *CLI) ShowJSON(ctx context.Context, planFile string) (plan *tfjson.Plan,
 		return err
 	}
 	cmd := command{name: "show", needsVersion: true, shortcut: &shortcut{flags: []string{"-json"}, call: raw}}
+	cmd.request = Request{Plan: planFile, JSON: true}
+	cmd.reply = func(text string) (err error) {
+		plan, err = decodePlan(text)
+		return err
+	}
 	err = c.quietly(ctx, cmd, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		plan, err = tf.ShowPlanFile(ctx, planFile, tfexec.JSONNumber(true))
 		return err
@@ -90,7 +96,7 @@ func decodePlan(text string) (*tfjson.Plan, error) {
 // StatePull returns the current state without locking it, or nil if there is none.
 func (c *CLI) StatePull(ctx context.Context) ([]byte, error) {
 	var state string
-	err := c.quietly(ctx, command{name: "state pull"}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
+	err := c.quietly(ctx, command{name: "state pull", reply: into(&state)}, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
 		state, err = tf.StatePull(ctx)
 		return err
 	})

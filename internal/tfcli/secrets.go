@@ -125,6 +125,11 @@ func (c *CLI) variableSecrets(v Variables) (secrets []string) {
 			add(name, value)
 		}
 	}
+	for name, encoded := range v.JSON {
+		if value, ok := parseJSON(encoded); ok {
+			add(name, value)
+		}
+	}
 	for _, assignment := range c.assignments(v) {
 		name, text, _ := strings.Cut(assignment, "=")
 		add(name, cty.StringVal(text))

@@ -78,6 +78,7 @@ func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) 
 	var hasChanges bool
 	cmd := command{name: "plan", needsVersion: true, process: process.Spec{Command: "plan", Token: args.Out}}
 	cmd.censor = &censor{cli: c, planFile: args.Out}
+	cmd.request = Request{Plan: args.Out, Destroy: args.Destroy, RefreshOnly: args.RefreshOnly, NoLock: args.NoLock}
 	cmd.shortcut = &shortcut{flags: flags, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) (err error) {
 		hasChanges, err = tf.Plan(ctx, options...)
 		return err
@@ -142,6 +143,7 @@ func (c *CLI) apply(ctx context.Context, plan string, env map[string]string, w W
 	cmd := command{name: "apply", env: env, needsVersion: true, process: process.Spec{Command: "apply", Token: plan}}
 	c.LearnForApply(ctx, plan)
 	cmd.censor = &censor{cli: c, planFile: plan, applying: true, readPlan: true}
+	cmd.request = Request{Plan: plan}
 	cmd.shortcut = &shortcut{flags: []string{"-json"}, call: func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {
 		return tf.Apply(ctx, options...)
 	}}

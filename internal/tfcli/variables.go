@@ -24,10 +24,12 @@ type Variables struct {
 	Files []string
 	// Values mean what they would after -var, and win over Files.
 	Values map[string]string
+	// JSON are values whose strings are never templates. They win over Values.
+	JSON map[string]json.RawMessage
 }
 
 // Empty reports whether there are none.
-func (v Variables) Empty() bool { return len(v.Files) == 0 && len(v.Values) == 0 }
+func (v Variables) Empty() bool { return len(v.Files)+len(v.Values)+len(v.JSON) == 0 }
 
 // varFiles returns the files that give a command these variables. The values go
 // into a private one, since any user of the machine can read a command line.
@@ -45,10 +47,10 @@ func (c *CLI) varFiles(v Variables) (files []string, cleanUp func(), err error) 
 		}
 		files = append(files, path)
 	}
-	if len(v.Values) == 0 {
+	if len(v.Values)+len(v.JSON) == 0 {
 		return files, private.remove, nil
 	}
-	given, err := c.parseValues(v.Values)
+	given, err := c.parseValues(v)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -102,19 +104,23 @@ func (c *CLI) givenValues() (map[string]cty.Value, error) {
 		}
 		maps.Copy(values, assigned)
 	}
-	given, err := c.parseValues(c.variables.Values)
+	given, err := c.parseValues(c.variables)
 	maps.Copy(values, given)
 	return values, err
 }
 
 func (c *CLI) variablesAsEnvironment() (map[string]string, error) {
+	module, err := tfconfig.Read(c.dir)
+	if err != nil {
+		return nil, err
+	}
 	values, err := c.givenValues()
 	env := map[string]string{}
 	for name, value := range values {
-		if value.Type() == cty.String && !value.IsNull() {
+		if value.Type() == cty.String && !value.IsNull() && !module.Variables[name].Expression {
 			env["TF_VAR_"+name] = value.AsString()
 		} else if text, err := json.Marshal(ctyjson.SimpleJSONValue{Value: value}); err == nil && !value.IsNull() {
-			env["TF_VAR_"+name] = string(text)
+			env["TF_VAR_"+name] = templateEscaper.Replace(string(text)) // it is read as HCL
 		}
 	}
 	return env, err
@@ -156,24 +162,36 @@ func leaves(value cty.Value) map[string]string {
 	return found
 }
 
-func (c *CLI) parseValues(texts map[string]string) (map[string]cty.Value, error) {
+func (c *CLI) parseValues(v Variables) (map[string]cty.Value, error) {
 	module, err := tfconfig.Read(c.dir)
 	if err != nil {
 		return nil, err
 	}
 	values := map[string]cty.Value{}
-	for name, text := range texts {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(v.Values)), slices.Sorted(maps.Keys(v.JSON))) {
 		declared, ok := module.Variables[name]
 		if !ok {
 			return nil, fmt.Errorf("a value was given for variable %q, which %s does not declare; "+
 				"check the name, and run `terraform validate`", name, c.dir)
 		}
-		values[name], ok = parseValue(text, declared)
+		if encoded, isJSON := v.JSON[name]; isJSON {
+			values[name], ok = parseJSON(encoded)
+		} else {
+			values[name], ok = parseValue(v.Values[name], declared)
+		}
 		if !ok {
 			return nil, fmt.Errorf(`variable %q needs a constant HCL expression, such as ["a", "b"] or {key = "value"}`, name)
 		}
 	}
 	return values, nil
+}
+
+func parseJSON(encoded json.RawMessage) (cty.Value, bool) {
+	var parsed ctyjson.SimpleJSONValue
+	if parsed.UnmarshalJSON(encoded) != nil {
+		return cty.NilVal, false
+	}
+	return parsed.Value, true
 }
 
 func parseValue(text string, declared tfconfig.Variable) (cty.Value, bool) {

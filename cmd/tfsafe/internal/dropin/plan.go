@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -114,10 +115,14 @@ func (s *command) planAndApply(ctx context.Context, request *safeapply.PlanOptio
 	}
 	// The library flushes the diff before it calls Approve, so this is set even with -auto-approve.
 	s.options.Approve = func(ctx context.Context, plan *safeapply.Plan) error {
-		if autoApprove || s.confirm(ctx, question(plan, request)) {
+		if autoApprove {
 			return nil
 		}
-		return errReported
+		if !s.confirm(ctx, question(plan, request)) {
+			return errReported
+		}
+		plan.SetApprover(proc.Who())
+		return nil
 	}
 	runner, err := s.runner()
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package faketf is a Terraform and a backend that live in memory, for tests on a
-// fake clock. Its output follows what the real binaries print, in internal/outcome/testdata.
+// fake clock and for package safeapplytest. Its output follows what the real binaries print, in internal/outcome/testdata.
 package faketf
 
 import (

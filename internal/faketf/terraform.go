@@ -93,7 +93,7 @@ func (t *Terraform) Edit(context.Context, tfcli.EditArgs, tfcli.Watcher) (edit t
 const subject = `{"resource":{"addr":"` + Address + `"},"action":"create"}`
 
 func (t *Terraform) stream(operation statelock.Operation, w tfcli.Watcher, complete func()) (End, string) {
-	say(w, `"type":"version","terraform":"1.15.5"`)
+	say(w, versionFields)
 	begin := func() {
 		say(w, `"type":"planned_change","change":`+subject)
 		if operation == statelock.OperationApply {
@@ -110,14 +110,23 @@ func (t *Terraform) locked(operation statelock.Operation, begin, complete func()
 	if t.Starting != nil {
 		t.Starting()
 	}
+	work := func() End {
+		begin()
+		if t.Work == nil {
+			return Finish
+		}
+		return t.Work()
+	}
+	return t.Backend.locked(operation, work, complete)
+}
+
+// locked calls work with the lock held, and then complete, unless it dies.
+func (b *Backend) locked(operation statelock.Operation, work func() End, complete func()) (end End, failure string) {
 	lock := &statelock.Lock{ID: rand.Text(), Operation: operation, Who: proc.Who(), Created: time.Now()}
-	if t.Backend.swap("", lock) != nil {
+	if b.swap("", lock) != nil {
 		return Finish, "Error acquiring the state lock\nError message: StatusCode: 412, PreconditionFailed"
 	}
-	begin()
-	if t.Work != nil {
-		end = t.Work()
-	}
+	end = work()
 	if end == Die {
 		return Die, ""
 	}
@@ -125,7 +134,7 @@ func (t *Terraform) locked(operation statelock.Operation, begin, complete func()
 	switch {
 	case end == FailToUnlock:
 		return end, "Error releasing the state lock\nError message: StatusCode: 403, AccessDenied"
-	case t.Backend.swap(lock.ID, nil) != nil:
+	case b.swap(lock.ID, nil) != nil:
 		return end, "Error releasing the state lock\nError message: lock ID does not match the existing lock ID"
 	}
 	return end, ""
@@ -138,9 +147,16 @@ func exit(w tfcli.Watcher, end End, failure string, success int) tfcli.Exit {
 	case failure == "":
 		return tfcli.Exit{Code: success, Direct: true}
 	}
-	summary, detail, _ := strings.Cut(failure, "\n")
-	say(w, fmt.Sprintf(`"type":"diagnostic","diagnostic":{"severity":"error","summary":%q,"detail":%q}`, summary, detail))
+	say(w, errorFields(failure, ""))
 	return tfcli.Exit{Code: 1, Direct: true}
+}
+
+const versionFields = `"type":"version","terraform":"` + tfcli.DoubleVersion + `"`
+
+// errorFields takes the first line of text for the summary.
+func errorFields(text, address string) string {
+	summary, detail, _ := strings.Cut(text, "\n")
+	return `"type":"diagnostic","diagnostic":` + encode(object{"severity": "error", "summary": summary, "detail": detail, "address": address})
 }
 
 func say(w tfcli.Watcher, fields string) {
