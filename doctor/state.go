@@ -72,6 +72,9 @@ func (e *exam) localState(b *backend) string {
 	if b.initialized != nil {
 		return b.initialized.State().Location
 	}
+	if declared, err := e.cli.DeclaredBackend(); err == nil {
+		return declared.State().Location
+	}
 	file := cmp.Or(b.setting("path"), "terraform.tfstate")
 	if filepath.IsAbs(file) {
 		return file
