@@ -111,7 +111,7 @@ type tuning struct {
 func (c *CLI) tuning(command string, parallelism int) (tuning, error) {
 	t := tuning{parallelism: 10, refresh: true}
 	flags, err := c.CheckedFlags(command)
-	for _, flag := range slices.Backward(flags) { // the command's own variable wins
+	for _, flag := range flags { // as in Terraform, TF_CLI_ARGS wins over the command's own variable
 		n, numberErr := strconv.Atoi(flag.Value)
 		switch {
 		case flag.Name == "parallelism" && numberErr == nil:
