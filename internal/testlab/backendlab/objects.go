@@ -9,6 +9,10 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/tfsafe/tfsafe/store"
+	"github.com/tfsafe/tfsafe/store/azurestore"
+	"github.com/tfsafe/tfsafe/store/s3store"
 )
 
 // Objects is a [Bucket], as its owner sees it.
@@ -16,6 +20,8 @@ type Objects interface {
 	List(ctx context.Context) ([]string, error)
 	Get(ctx context.Context, name string) ([]byte, error)
 	Put(ctx context.Context, name string, data []byte) error
+	// Store returns the records under a prefix.
+	Store(prefix string) (store.Store, error)
 }
 
 func hasObject(objects Objects, suffix string) func(testing.TB, string) bool {
@@ -59,6 +65,10 @@ func (o s3Objects) Put(ctx context.Context, name string, data []byte) error {
 	return err
 }
 
+func (o s3Objects) Store(prefix string) (store.Store, error) {
+	return s3store.New(o.client, Bucket, prefix, nil)
+}
+
 type azureObjects struct{ client *azblob.Client }
 
 func (o azureObjects) List(ctx context.Context) (names []string, _ error) {
@@ -87,4 +97,8 @@ func (o azureObjects) Get(ctx context.Context, name string) ([]byte, error) {
 func (o azureObjects) Put(ctx context.Context, name string, data []byte) error {
 	_, err := o.client.UploadBuffer(ctx, Bucket, name, data, nil)
 	return err
+}
+
+func (o azureObjects) Store(prefix string) (store.Store, error) {
+	return azurestore.New(o.client, Bucket, prefix)
 }
