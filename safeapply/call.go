@@ -181,10 +181,12 @@ func (c *call) newJob(ctx context.Context, runID, change string) (*attempt.Job, 
 	if err != nil {
 		return nil, err
 	}
+	timeout := cmp.Or(opts.LockTimeout, usual.Timeout)
+	c.out.usual = map[Phase]time.Duration{PhaseQueued: timeout, PhaseWaiting: timeout, PhaseApplying: usual.Typical}
 	events := listener{c.out, c}
 	waiter := wait.New(wait.Config{
 		Judge: s.Judge, Queue: s.Queue, Listener: events, StoreTimeout: s.StoreTimeout,
-		PerHolder: cmp.Or(opts.LockTimeout, usual.Timeout), Overall: cmp.Or(opts.LockTimeout, opts.MaxWait),
+		PerHolder: timeout, Overall: cmp.Or(opts.LockTimeout, opts.MaxWait),
 		WhileAlive: opts.WaitWhileAlive && opts.LockTimeout == 0, Reclaim: opts.Reclaim,
 	})
 	return &attempt.Job{

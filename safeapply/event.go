@@ -25,6 +25,11 @@ type Event struct {
 	Phase Phase `json:"phase,omitempty"`
 	// Took is set on [EventPhaseEnded].
 	Took time.Duration `json:"took_ns,omitempty"`
+	// Due is when a wait passes its timeout, or an apply its typical length, if there is one.
+	// It is set on [EventPhaseStarted], and with Progress.
+	Due time.Time `json:"due,omitzero"`
+	// Progress is set on the notices that stand in for the events of a run whose log is out of reach.
+	Progress *Progress `json:"progress,omitempty"`
 
 	// Address and Action are set on events about a resource, and ID once its object has one.
 	Address string `json:"address,omitempty"`
@@ -73,7 +78,7 @@ const (
 	EventLockLost EventType = "lock_lost"
 	// EventHoldPlaced has the Hold that this call placed, whether it was asked to or met an incident.
 	EventHoldPlaced EventType = "hold_placed"
-	// EventPhaseStarted and EventPhaseEnded come in pairs, which never overlap.
+	// EventPhaseStarted and EventPhaseEnded come in pairs, which never overlap. The start of an apply has a Summary.
 	EventPhaseStarted EventType = "phase_started"
 	EventPhaseEnded   EventType = "phase_ended"
 )

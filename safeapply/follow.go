@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
-	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
 // Events yields the run's events whose Seq is above after, as they happen, until
@@ -81,7 +79,7 @@ func (f *follower) followStore(ctx context.Context) (*ending, error) {
 }
 
 func (f *follower) followProgress(ctx context.Context) error {
-	f.remark(EventNotice, "", "The log of this run is not in the store, so only its progress is shown.")
+	f.remark(Event{Type: EventNotice}, "The log of this run is not in the store, so only its progress is shown.")
 	var shown string
 	_, err := f.poll(ctx, func(info RunInfo) error {
 		text, step := string(info.Phase), string(info.Phase)
@@ -90,7 +88,7 @@ func (f *follower) followProgress(ctx context.Context) error {
 		}
 		if step != shown && text != "" {
 			shown = step
-			f.remark(EventNotice, info.Phase, "The run is "+text+".")
+			f.remark(Event{Type: EventNotice, Phase: info.Phase, Due: info.Due, Progress: info.Progress}, "The run is "+text+".")
 		}
 		if f.stopped {
 			return errStopped
@@ -113,12 +111,15 @@ func (f *follower) take(line []byte) bool {
 
 func (f *follower) skipTo(seq int64) {
 	if seq > f.last {
-		f.remark(EventWarning, "", fmt.Sprintf("WARNING: Events %d to %d were not kept: the log was full, pruned or could not be written.", f.last+1, seq))
+		f.remark(Event{Type: EventWarning},
+			fmt.Sprintf("WARNING: Events %d to %d were not kept: the log was full, pruned or could not be written.", f.last+1, seq))
 	}
 }
 
-func (f *follower) remark(kind EventType, phase Phase, text string) {
-	f.send(Event{Type: kind, Time: time.Now(), Message: "tfsafe: " + plain.Line(text), RunID: f.id, State: f.state, Phase: phase})
+func (f *follower) remark(e Event, text string) {
+	e.RunID = f.id
+	e.State = f.state
+	f.send(inOurWords(e, text))
 }
 
 func (f *follower) send(e Event) { f.stopped = f.stopped || !f.yield(e, nil) }

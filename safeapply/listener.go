@@ -19,6 +19,7 @@ type listener struct {
 
 func (l listener) Queued(ctx context.Context, ahead int, first string) {
 	usual, _ := l.call.session.Usual(ctx) // a job has read it already
+	l.movedUp()
 	// The run ahead may be dead, or take far longer than usual, so the text gives no estimate.
 	place := &QueuePlace{Ahead: ahead, ExpectedWait: time.Duration(ahead) * usual.Typical}
 	l.announce(Event{Type: EventQueued, Queue: place}, fmt.Sprintf("Queued with %d ahead; it is the turn of %s.", ahead, first))

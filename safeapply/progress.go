@@ -1,6 +1,7 @@
 package safeapply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -28,18 +29,19 @@ type Work struct {
 
 var gerunds = map[Action]string{ActionCreate: "creating", ActionUpdate: "updating", ActionDelete: "destroying", ActionInvoke: "invoking"}
 
+// String says what is being done and for how long, on one line that is safe to print.
+func (w Work) String() string {
+	took := plain.Duration(max(time.Since(w.Since), 0).Round(time.Second))
+	return plain.Line(fmt.Sprintf("%s %.200s for %s", cmp.Or(gerunds[w.Action], "changing"), w.Address, took))
+}
+
 // String returns the oldest work and the count, on one line that is safe to print.
 func (p *Progress) String() string {
 	text := fmt.Sprintf("%d of %d done", p.Done, p.Total)
 	if len(p.Working) == 0 {
 		return text
 	}
-	oldest := p.Working[0]
-	verb, known := gerunds[oldest.Action]
-	if !known {
-		verb = "changing"
-	}
-	doing := fmt.Sprintf("%s %.200s for %s", verb, oldest.Address, plain.Duration(max(time.Since(oldest.Since), 0).Round(time.Second)))
+	doing := p.Working[0].String()
 	if len(p.Working) > 1 {
 		doing += fmt.Sprintf(", and %d more", len(p.Working)-1)
 	}

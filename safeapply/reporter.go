@@ -39,7 +39,10 @@ type reporter struct {
 	sent       int64
 	phase      Phase
 	phaseBegan time.Time
-	listing    *ledger.Tracker
+	// usual is how long a phase may or should take, and summary what the next apply does.
+	usual   map[Phase]time.Duration
+	summary *Summary
+	listing *ledger.Tracker
 	// early are the events that await a listing.
 	early []json.RawMessage
 }
@@ -168,15 +171,39 @@ func (p *reporter) enter(next Phase) {
 	}
 	p.phase = next
 	p.phaseBegan = now
+	started := Event{Type: EventPhaseStarted, Time: now}
+	if p.usual[next] > 0 {
+		started.Due = now.Add(p.usual[next]).UTC()
+	}
+	if next == PhaseApplying {
+		started.Summary = p.summary
+	}
 	if next != "" {
-		p.sendLocked(Event{Type: EventPhaseStarted, Time: now})
+		p.sendLocked(started)
 	}
 	p.listing.Update(func(c *ledger.Run) {
 		c.Phase = string(next)
+		c.Due = started.Due
 		if ended != "" {
 			c.Phases[string(ended)] += took
 		}
 	})
+}
+
+// expect says what the run will apply.
+func (p *reporter) expect(summary *Summary) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.summary = summary
+}
+
+// movedUp starts the timeout again, since each run ahead in the queue has one.
+func (p *reporter) movedUp() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if timeout := p.usual[PhaseQueued]; p.listing != nil && timeout > 0 {
+		p.listing.Update(func(c *ledger.Run) { c.Due = time.Now().Add(timeout).UTC() })
+	}
 }
 
 // announce sends an event of tfsafe's own.

@@ -57,6 +57,8 @@ type RunInfo struct {
 	Progress      *Progress `json:"progress,omitempty"`
 	LastHeartbeat time.Time `json:"last_heartbeat,omitzero"`
 	Silent        bool      `json:"silent,omitempty"`
+	// Due is as in [Event].
+	Due time.Time `json:"due,omitzero"`
 }
 
 // Runs returns the state's runs, newest first: those that are open, and the last
@@ -114,6 +116,7 @@ func (c *call) describe(ctx context.Context, rec ledger.Run, gone bool) (RunInfo
 	}
 	if end == nil {
 		info.Phase, info.LastHeartbeat, info.Silent = Phase(rec.Phase), rec.Beat, time.Since(rec.Beat) > silence
+		info.Due = rec.Due
 		if info.Phase == PhaseApplying {
 			info.Progress = c.progressOf(ctx, rec.ID)
 		}

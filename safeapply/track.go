@@ -150,6 +150,7 @@ func (c *call) list(ctx context.Context, change string, toApply bool) (*ledger.T
 
 // notePlan tells those who list runs what this one is about to do.
 func (rn *run) notePlan(plan *Plan) {
+	rn.out.expect(new(summaryOf(plan.manifest.Summary)))
 	if data, err := json.Marshal(plan); err == nil {
 		rn.tracker.Update(func(entry *ledger.Run) { entry.Plan = data })
 	}

@@ -26,6 +26,7 @@ type outlet struct {
 	w io.Writer
 	// signalled is closed at the first signal.
 	signalled <-chan struct{}
+	live      *liveLine
 
 	mu      sync.Mutex
 	writing int
@@ -61,7 +62,7 @@ type blockingOutlet struct{ *outlet }
 func (o blockingOutlet) Write(p []byte) (int, error) {
 	o.countWrites(1)
 	defer o.countWrites(-1)
-	n, err := o.w.Write(p)
+	n, err := o.live.write(o.w, p)
 	o.lose(err)
 	return n, err
 }

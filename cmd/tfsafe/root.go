@@ -38,6 +38,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newDriftCommand(a),
 		newTimeoutCommand(a),
 		newStatusCommand(a),
+		newStatesCommand(a),
 		newExplainCommand(a),
 		newUnlockCommand(a),
 		newHoldCommand(a),

@@ -87,7 +87,9 @@ func newAttachCommand(a *app) *cobra.Command {
 		if len(args) == 0 {
 			line(a.stderr, "tfsafe: Attached to run %s.", run.ID())
 		}
+		stopLine := a.showLiveLine(ctx)
 		_, outputErr := interruptibly(ctx, func() (struct{}, error) { return struct{}{}, a.printEvents(ctx, run, int64(*after)) })
+		stopLine()
 		if errors.Is(outputErr, safeapply.ErrRunSilent) {
 			return outputErr
 		}
@@ -115,11 +117,24 @@ func (a *app) attach(ctx context.Context, args []string) (*safeapply.Handle, err
 			return nil, usagef("the run's ID is empty")
 		}
 	}
+	var run *safeapply.Handle
 	runner, err := a.runner(ctx)
-	if err != nil {
+	if err == nil {
+		run, err = runner.Attach(ctx, id)
+	}
+	if err == nil || id == "" || a.wiring == nil || a.flags.Changed("backend") || ctx.Err() != nil {
+		return run, err
+	}
+	// The directory may be another state's, or no checkout at all.
+	records, storeErr := a.namedOrDefaultStore(ctx)
+	if storeErr != nil {
 		return nil, err
 	}
-	return runner.Attach(ctx, id)
+	run, searchErr := safeapply.Attach(ctx, records, id)
+	if searchErr == nil || a.wiring.Options.Store != nil && !errors.Is(err, safeapply.ErrNoRun) {
+		return run, searchErr
+	}
+	return nil, err
 }
 
 type cancelReport struct {

@@ -49,6 +49,9 @@ func (a *app) applyIn(ctx context.Context, f *runFlags, opts *safeapply.Options,
 	if f.detach {
 		opts.Output = a.stderr.blocking() // stdout is for the ID
 		opts.OnEvent = nil
+	} else {
+		defer a.showLiveLine(ctx)()
+		opts.OnEvent = a.stdout.live.before(opts.OnEvent)
 	}
 	runner, err := safeapply.New(a.dir, opts)
 	if err != nil {
@@ -105,6 +108,7 @@ func (a *app) seeThrough(ctx context.Context, run *safeapply.Handle) (*safeapply
 func (a *app) printEvents(ctx context.Context, run *safeapply.Handle, after int64) error {
 	out := a.stdout.blocking()
 	for e, err := range run.Events(ctx, after) {
+		a.stdout.live.note(e)
 		switch {
 		case err != nil:
 		case a.json:

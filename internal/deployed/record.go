@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/backend/locator"
 	"github.com/tfsafe/tfsafe/internal/git"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
@@ -23,6 +24,8 @@ var format = record.Format[Record]{Kind: "deployed", Version: 1}
 
 // A Record is what is known to be deployed to one state. The zero value knows nothing, and refuses nothing.
 type Record struct {
+	// Locator spares a listing of many states a read.
+	Locator locator.Locator `json:"locator,omitzero"`
 	// State is the state after the last write that tfsafe saw. If it could not be
 	// read then, the serial is a lower bound and the lineage may be empty.
 	State State `json:"state"`

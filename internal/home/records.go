@@ -46,13 +46,18 @@ func (s Stores) Home(ctx context.Context) (Home, error) {
 	if s.Beside == nil {
 		return Home{}, s.noBeside()
 	}
-	home, version, err := homeFormat.Get(ctx, s.Beside, s.homeKey())
+	return At(ctx, s.Beside, s.State.Key())
+}
+
+// At reads the home of the state with this key, from the store beside it.
+func At(ctx context.Context, beside store.Store, stateKey string) (Home, error) {
+	home, version, err := homeFormat.Get(ctx, beside, homeKey(stateKey))
 	if err != nil {
 		return Home{}, err
 	}
 	home.version = version
 	if home.Exists() && !home.Beside && home.StoreID == "" {
-		return Home{}, &store.RecordError{Key: s.homeKey(), Err: fmt.Errorf("it names no store: %w", store.ErrCorrupt)}
+		return Home{}, &store.RecordError{Key: homeKey(stateKey), Err: fmt.Errorf("it names no store: %w", store.ErrCorrupt)}
 	}
 	return home, nil
 }
@@ -73,11 +78,11 @@ func (s Stores) claim(ctx context.Context, home Home) (Home, error) {
 
 func (s Stores) write(ctx context.Context, home Home, expected store.Version) error {
 	home.Time = time.Now().UTC()
-	_, err := homeFormat.Put(ctx, s.Beside, s.homeKey(), home, expected)
+	_, err := homeFormat.Put(ctx, s.Beside, homeKey(s.State.Key()), home, expected)
 	return err
 }
 
-func (s Stores) homeKey() string { return "home/" + s.State.Key() }
+func homeKey(stateKey string) string { return "home/" + stateKey }
 
 func (s Stores) noBeside() error { return cmp.Or(s.NoBeside, ErrNoPlace) }
 

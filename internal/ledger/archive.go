@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/backend/locator"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -58,7 +59,8 @@ func (r records) size() (bytes int) {
 }
 
 type index struct {
-	Records records `json:"records,omitempty"`
+	Locator locator.Locator `json:"locator,omitzero"`
+	Records records         `json:"records,omitempty"`
 	// Kept has the sorted IDs under "finished", "calls/apply" and "calls/plan". A record that was taken off
 	// its list may stay in a segment until that is next merged.
 	Kept map[string][]string `json:"kept,omitempty"`
@@ -191,6 +193,9 @@ func (l *Ledger) readIndex(ctx context.Context) (index, error) {
 func (l *Ledger) updateIndex(ctx context.Context, change func(*index) error) error {
 	latest, err := indexFormat.UpdateFrom(ctx, l.store, l.key("archive"), l.cache.lastIndex(), func(x *index) error {
 		*x = x.clone()
+		if !l.locator.IsZero() {
+			x.Locator = l.locator
+		}
 		return change(x)
 	})
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/tfsafe/tfsafe/internal/backend/locator"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -16,6 +17,9 @@ import (
 type Ledger struct {
 	store store.Store
 	state statelock.State
+	// stateKey is the segment of its keys, and locator goes into the records that listings read.
+	stateKey string
+	locator  locator.Locator
 	// former is set if earlier releases knew the state under another identity.
 	former  *Ledger
 	secrecy Secrecy
@@ -34,7 +38,7 @@ type shared struct {
 
 // New returns the ledger of state.
 func New(s store.Store, state statelock.State) *Ledger {
-	l := &Ledger{store: s, state: state, shared: &shared{inlineLimit: inlineLimit}}
+	l := &Ledger{store: s, state: state, stateKey: state.Key(), shared: &shared{inlineLimit: inlineLimit}}
 	l.cache.segments = map[string]record.Copy[packed]{}
 	return l
 }
@@ -43,6 +47,7 @@ func New(s store.Store, state statelock.State) *Ledger {
 // that one of them placed under the former identity is still read there, and lifted there.
 func Of(s store.Store, b *statelock.Backend) *Ledger {
 	l := New(s, b.State())
+	l.locator = locator.Of(b)
 	if former, differs := b.FormerState(); differs {
 		l.former = New(s, former)
 	}
@@ -75,7 +80,7 @@ func (l *Ledger) Identities() []*Ledger {
 
 // key puts the area first, so that access rules can single out "secrets/".
 func (l *Ledger) key(area string, names ...string) string {
-	return path.Join(append([]string{area, l.state.Key()}, names...)...)
+	return path.Join(append([]string{area, l.stateKey}, names...)...)
 }
 
 // keyOf returns the key that a record has while it is loose.

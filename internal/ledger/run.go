@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/backend/locator"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
 )
@@ -46,6 +47,7 @@ type Run struct {
 	JobURL     string            `json:"job_url,omitempty"`
 	Process    proc.ID           `json:"process"`
 	Supervised bool              `json:"supervised,omitempty"`
+	Locator    locator.Locator   `json:"locator,omitzero"`
 	// HasLog is true if its events are in the store.
 	HasLog bool `json:"has_log,omitempty"`
 
@@ -57,6 +59,8 @@ type Run struct {
 	// Phase is the one under way, and Phases how long the others took.
 	Phase  string                   `json:"phase,omitempty"`
 	Phases map[string]time.Duration `json:"phases_ns,omitempty"`
+	// Due is when a wait passes its timeout, or an apply its typical length. It is zero if there is none.
+	Due time.Time `json:"due,omitzero"`
 	// Plan is a safeapply.Plan, without its contents.
 	Plan json.RawMessage `json:"plan,omitempty"`
 	// Stopping acknowledges a stop. CancelledBy is set too if a [CancelRequest] was seen.

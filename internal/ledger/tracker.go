@@ -51,6 +51,7 @@ type Tracker struct {
 
 // NewTracker returns a tracker that has written nothing. l's requests must not hang.
 func (l *Ledger) NewTracker(run Run) *Tracker {
+	run.Locator = l.locator
 	return &Tracker{
 		ledger: l, run: run,
 		log:    partWriter[json.RawMessage]{format: logFormat, prefix: path.Join(logArea, run.ID)},

@@ -42,7 +42,7 @@ func (s *Session) ledgerIn(records, given store.Store, beside bool) (_ *ledger.L
 	if _, isDir := given.(*store.Dir); !beside && !isDir && encryption.HasOwnKey(s.Backend) {
 		// What the user's directory holds is carried over to the store, so these have one of their own inside it.
 		dir := filepath.Join(os.TempDir(), "tfsafe-secrets-"+s.State.Key())
-		if local := localDir(given); local != "" {
+		if local := LocalDir(given); local != "" {
 			dir = filepath.Join(local, "secrets", "local")
 		}
 		secrecy.Local, err = store.NewDir(dir)

@@ -72,7 +72,11 @@ func (s *Session) Deployed(ctx context.Context) (deployed.Record, error) {
 
 // UpdateDeployed stores what change makes of that record.
 func (s *Session) UpdateDeployed(ctx context.Context, change func(deployed.Record) deployed.Record) error {
-	return deployed.Update(ctx, s.Store, s.State.Key(), change)
+	return deployed.Update(ctx, s.Store, s.State.Key(), func(r deployed.Record) deployed.Record {
+		r = change(r)
+		r.Locator = s.Ledger.Locator()
+		return r
+	})
 }
 
 // FindLoss returns how the state was lost, or nil if it was not. seen, which may be nil, is a

@@ -108,7 +108,7 @@ func (s *Session) useStore(ctx context.Context, config Config) {
 	}
 	s.Store = s.choice.Store
 	s.Beside = s.choice.Beside
-	s.LocalDir = localDir(s.given)
+	s.LocalDir = LocalDir(s.given)
 }
 
 // Claim must come before any write. It makes the session's store the state's home, unless
@@ -156,8 +156,8 @@ func userDir(given store.Store) (*store.Dir, error) {
 	return store.Default()
 }
 
-// localDir returns the store itself if it is a directory, and otherwise the default store's, if there is one.
-func localDir(s store.Store) string {
+// LocalDir returns the store itself if it is a directory, and otherwise the default store's, if there is one.
+func LocalDir(s store.Store) string {
 	if dir, isDir := s.(*store.Dir); isDir {
 		return dir.Path()
 	}

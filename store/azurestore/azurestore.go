@@ -25,9 +25,12 @@ import (
 
 // A Store is a [store.Store] under one prefix of a container.
 type Store struct {
+	link
 	objects objects.Store
 	blobs   blobs
 }
+
+type link = objects.Link
 
 // New returns the store under prefix, which may be empty, in an existing
 // container of client's account. It makes no request.
@@ -51,7 +54,12 @@ func New(client *azblob.Client, container, prefix string) (*Store, error) {
 		return nil, err
 	}
 	b := blobs{container: client.ServiceClient().NewContainerClient(container), name: container}
-	return &Store{objects: objects.Store{Layout: layout, Bucket: b}, blobs: b}, nil
+	return newStore(layout, b), nil
+}
+
+func newStore(layout objects.Layout, b blobs) *Store {
+	inner := objects.Store{Layout: layout, Bucket: b}
+	return &Store{link: inner.Link(), objects: inner, blobs: b}
 }
 
 // Encryption is used in place of the account's default. Set one field at most.
@@ -68,7 +76,7 @@ func (s *Store) WithEncryption(e Encryption) *Store {
 	if e.Scope != "" {
 		b.scope = &blob.CPKScopeInfo{EncryptionScope: &e.Scope}
 	}
-	return &Store{objects: objects.Store{Layout: s.objects.Layout, Bucket: b}, blobs: b}
+	return newStore(s.objects.Layout, b)
 }
 
 // String returns azblob://account/container/prefix.

@@ -35,8 +35,11 @@ type Options struct {
 
 // A Store is a [store.Store] under one prefix of a bucket.
 type Store struct {
+	link
 	objects objects.Store
 }
+
+type link = objects.Link
 
 // New returns the store under prefix, which may be empty, in an existing
 // bucket. It makes no request. opts may be nil.
@@ -62,7 +65,8 @@ func New(client *http.Client, bucket, prefix string, opts *Options) (*Store, err
 	}
 	api.KMSKey = opts.KMSKey
 	api.CustomerKey = opts.CustomerKey
-	return &Store{objects.Store{Layout: layout, Bucket: gcsBucket{api, bucket}}}, nil
+	inner := objects.Store{Layout: layout, Bucket: gcsBucket{api, bucket}}
+	return &Store{inner.Link(), inner}, nil
 }
 
 // String returns gs://bucket/prefix.

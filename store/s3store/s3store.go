@@ -23,8 +23,11 @@ import (
 
 // A Store is a [store.Store] under one prefix of a bucket.
 type Store struct {
+	link
 	objects objects.Store
 }
+
+type link = objects.Link
 
 // New returns the store under prefix, which may be empty, in an existing
 // bucket. It makes no request. opts may be nil.
@@ -41,7 +44,8 @@ func New(client *s3.Client, bucket, prefix string, opts *Options) (*Store, error
 		return nil, err
 	}
 	b := &s3Bucket{client: client, name: bucket, opts: checked, compatible: client.Options().BaseEndpoint != nil}
-	return &Store{objects.Store{Layout: layout, Bucket: b}}, nil
+	inner := objects.Store{Layout: layout, Bucket: b}
+	return &Store{inner.Link(), inner}, nil
 }
 
 // String returns s3://bucket/prefix.

@@ -27,7 +27,9 @@ import (
 // No backend takes them for a workspace: s3 wants a name that ends in the state's
 // key, and gcs and azurerm pass over a name with a further slash. Clients and
 // servers disagree on a name such as ./terraform.tfstate, so it is cleaned.
-func prefixBeside(state string) string { return path.Clean(state) + ".tfsafe/" }
+func prefixBeside(state string) string { return path.Clean(state) + besideSuffix }
+
+const besideSuffix = ".tfsafe/"
 
 // Beside returns the store beside b's state, which uses the backend's own
 // credentials, endpoint and encryption. It holds that state's records and no
