@@ -246,7 +246,7 @@ func announceEnvironment(out *reporter, tf *tfcli.CLI, commands []string) error 
 	if len(names) > 0 {
 		out.introduce(EventNotice, "Terraform inherits %s.", strings.Join(names, ", "))
 	}
-	if tf.DropsLogging() {
+	if tf.DropsLogging() && !out.quiet {
 		out.introduce(EventWarning, "TF_LOG is ignored, since Terraform's own log holds secrets. Set TF_LOG_PATH too, and it goes to that file.")
 	}
 	return nil

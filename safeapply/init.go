@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/wait"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -56,6 +57,9 @@ func (r *Runner) Init(ctx context.Context, opts *InitOptions) error {
 func (r *Runner) backendSettings() tfcli.BackendSettings { return *r.settings.Load() }
 
 func (r *Runner) initIfNeeded(ctx context.Context, out *reporter) error {
+	if r.isDropIn() {
+		return nil
+	}
 	tf, err := r.terraform.WithBackend(r.backendSettings())
 	if err != nil {
 		return err
@@ -70,6 +74,24 @@ func (r *Runner) initIfNeeded(ctx context.Context, out *reporter) error {
 		}
 		return runInit(ctx, out, tf, tfcli.InitArgs{})
 	})
+}
+
+// installMends reports whether a command failed for want of an init that we may run.
+func (r *Runner) installMends(err error) bool {
+	return err != nil && tfcli.AdvisesInit(err) && r.mayInstall(err.Error())
+}
+
+// shouldInstall is [Runner.installMends] for a plan or an apply.
+func (c *call) shouldInstall(end outcome.Ending) bool {
+	var complaint strings.Builder
+	for _, d := range end.Errors {
+		complaint.WriteString(d.String())
+	}
+	return end.Refusal == outcome.NotInstalled && c.runner.mayInstall(complaint.String())
+}
+
+func (r *Runner) mayInstall(complaint string) bool {
+	return !r.isDropIn() && !r.terraform.InitWouldHide(complaint)
 }
 
 // install runs init for a Terraform that found a module or a provider missing. Init itself refuses an edited backend block.

@@ -46,12 +46,9 @@ func (l listener) Attempting(operation statelock.Operation) {
 func (l listener) Retrying() { l.enter(PhaseWaiting) }
 
 func (l listener) Relay(m *tfmsg.Message) {
-	// An apply starts by repeating its plan.
-	if m.Command != "apply" || m.Type != tfmsg.TypePlannedChange {
-		l.reporter.Relay(m)
-	}
-	if overhear := bridge.To(l.call.runner).Overhear; overhear != nil {
-		overhear(m)
+	l.reporter.Relay(m)
+	if dropIn := bridge.To(l.call.runner).DropIn; dropIn != nil {
+		dropIn.Message(m)
 	}
 }
 

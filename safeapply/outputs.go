@@ -78,7 +78,7 @@ func (r *Runner) openToRead(ctx context.Context, out *reporter) (*call, error) {
 
 // installingIfAdvised runs a command that only reads, and once more after an init if it lacked a provider.
 func (r *Runner) installingIfAdvised(ctx context.Context, out *reporter, tf *tfcli.CLI, read func() error) error {
-	if err := read(); err == nil || !tfcli.AdvisesInit(err) {
+	if err := read(); !r.installMends(err) {
 		return err
 	}
 	if err := r.install(ctx, out, tf); err != nil {

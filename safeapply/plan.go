@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"slices"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/manifest"
@@ -36,6 +37,8 @@ type Plan struct {
 	// Bind and After are as in [PlanOptions].
 	Bind  []string   `json:"bind,omitempty"`
 	After []Upstream `json:"after,omitempty"`
+	// Selection is the flags that chose what it covers, such as -target=ADDRESS, in order.
+	Selection []string `json:"-"`
 	// Refused is set if the plan broke the policy when it was made. It can then never be applied.
 	Refused Refusal `json:"refused,omitempty"`
 
@@ -53,6 +56,8 @@ type Plan struct {
 	bytes func() []byte
 	// tf can render the plan. It is nil until a Runner has seen it.
 	tf *tfcli.CLI
+	// fromStore marks a plan that has no manifest beside it.
+	fromStore bool
 	// private marks a plan that only the Run that made it may apply.
 	private bool
 	// justPlanned marks a plan in the hands of the Run that made it.
@@ -68,8 +73,8 @@ func (p *Plan) SetApprover(name string) { p.approver = strings.TrimSpace(name) }
 func newPlan(m manifest.Manifest, path string, data []byte) *Plan {
 	p := &Plan{
 		ID: m.ID, Path: path, Digest: m.Digest, State: m.State, Version: m.Version, Change: m.Change, Created: m.Created,
-		Summary: summaryOf(m.Summary),
-		Commit:  m.Commit, Uncommitted: m.Uncommitted != "",
+		Summary: summaryOf(m.Summary), Selection: slices.Clone(m.Selection),
+		Commit: m.Commit, Uncommitted: m.Uncommitted != "",
 
 		manifest: m, path: path, bytes: func() []byte { return data },
 	}
@@ -133,8 +138,8 @@ func (p *Plan) reread() (*Plan, error) {
 		return nil, refusePlan(ErrNoManifest, "only a plan from Runner.Plan or LoadPlan can be applied")
 	case p.private:
 		return nil, refusePlan(ErrPlanUsed, "this plan belongs to the run that made it; plan again")
-	case p.path == "":
-		return newPlan(p.manifest, "", p.bytes()), nil
+	case p.path == "" || p.fromStore:
+		return newPlan(p.manifest, p.path, p.bytes()), nil
 	}
 	current, err := LoadPlan(p.path)
 	if err == nil && (current.ID != p.manifest.ID || current.Digest != p.manifest.Digest) {

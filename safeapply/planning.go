@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/tfsafe/tfsafe/internal/git"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
@@ -38,12 +37,14 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 	if err := rn.showDiff(ctx, plan); err != nil {
 		return nil, err
 	}
+	rn.out.conclude(nil)
 
 	text := fmt.Sprintf("Planned: %s.", plan.Summary)
 	if opts.Out != "" {
 		if err := out.save(plan); err != nil {
 			return nil, fmt.Errorf("saving the plan: %w", err)
 		}
+		rn.noteManifest(plan)
 		text += fmt.Sprintf(" Saved to %s, with digest %s.", opts.Out, plan.Digest)
 	}
 	rn.out.announce(Event{Type: EventPlanned, Summary: &plan.Summary}, text)
@@ -67,6 +68,7 @@ func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string
 	}
 	m.Source = checkedOut
 	m.Mode = modeOf(rn.session.Terraform, opts)
+	m.Selection = selectionOf(rn.session.Terraform, opts)
 	key := manifest.KeyOf(data)
 	// A plan can build these files, as archive_file does, so they are read after it.
 	m.Files, err = manifest.BindFiles(ctx, dir, opts.Bind, path, key)
@@ -97,7 +99,7 @@ func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 	rn.out.hushInitAdvice.Store(true)
 	planned, err := rn.job.Plan(ctx, args, toApply)
 	rn.out.hushInitAdvice.Store(false)
-	if err == nil && planned.Refusal == outcome.NotInstalled {
+	if err == nil && rn.shouldInstall(planned.Ending) {
 		if err = rn.install(ctx); err == nil {
 			planned, err = rn.job.Plan(ctx, args, toApply)
 		}
@@ -109,6 +111,9 @@ func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 		return m, nil, err
 	}
 	data, readErr := os.ReadFile(file)
+	if len(data) > 0 && !planned.Planned && len(planned.Errors) > 0 {
+		rn.showFailedPlan(ctx, file)
+	}
 	if err := rn.checkPlanned(ctx, planned.Plan, data, readErr); err != nil {
 		return m, nil, err
 	}
@@ -162,13 +167,12 @@ func (rn *run) checkPlanned(ctx context.Context, planned outcome.Plan, data []by
 	return err
 }
 
-func (rn *run) showDiff(ctx context.Context, plan *Plan) error {
-	if !rn.runner.opts.ShowDiff || !plan.Summary.HasChanges {
-		return nil
+func selectionOf(tf *tfcli.CLI, opts *PlanOptions) []string {
+	flags, _ := tfcli.InheritedFlags(tf.Getenv, "plan") // they were checked when the call began
+	for name, addresses := range map[string][]string{"target": opts.Targets, "replace": opts.Replace} {
+		for _, address := range addresses {
+			flags = append(flags, tfcli.Flag{Name: name, Value: address})
+		}
 	}
-	diff, err := show(ctx, plan, (*tfcli.CLI).ShowText)
-	if err == nil {
-		rn.out.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
-	}
-	return err
+	return tf.Selection(flags)
 }

@@ -33,8 +33,11 @@ type reporter struct {
 	// opening holds the first lines of the text, which an apply does not repeat after its plan.
 	opening    *sync.Map
 	sawVersion atomic.Bool
+	// quiet leaves out how the call is set up.
+	quiet bool
 
 	mu         sync.Mutex
+	layout     *layout
 	state      statelock.State
 	sent       int64
 	phase      Phase
@@ -48,7 +51,7 @@ type reporter struct {
 }
 
 func (r *Runner) newReporter() *reporter {
-	p := &reporter{timeout: r.opts.OutputTimeout, opening: new(sync.Map)}
+	p := &reporter{timeout: r.opts.OutputTimeout, opening: new(sync.Map), quiet: r.isDropIn()}
 	if r.opts.Output != nil {
 		p.text = spool.NewFeed(func(line []byte) error {
 			r.writing.Lock()
@@ -56,6 +59,7 @@ func (r *Runner) newReporter() *reporter {
 			_, err := r.opts.Output.Write(line)
 			return err
 		})
+		p.layout = r.newLayout(p.text)
 	}
 	if r.opts.Logger != nil {
 		p.logger = spool.NewFeed(r.logEvent)
@@ -211,6 +215,9 @@ func (p *reporter) announce(e Event, text string) { p.send(inOurWords(e, text)) 
 
 // introduce sends a notice or a warning about how the call is set up.
 func (p *reporter) introduce(kind EventType, format string, args ...any) {
+	if p.quiet && kind == EventNotice {
+		return
+	}
 	if kind == EventWarning {
 		format = "WARNING: " + format
 	}
@@ -252,6 +259,10 @@ func (p *reporter) Relay(m *tfmsg.Message) {
 	if m.Diagnostic != nil && p.hushInitAdvice.Load() && outcome.RefusalIn(*m.Diagnostic) == outcome.NotInstalled {
 		return
 	}
+	laidOut := p.layOut(m)
+	if m.Command == "apply" && m.Type == tfmsg.TypePlannedChange {
+		return // an apply starts by repeating its plan
+	}
 	e := Event{Type: EventLog, Time: m.Time, Message: m.Text, Address: m.Address, Action: Action(m.Action), ID: m.ID}
 	if known, ok := eventTypes[m.Type]; ok {
 		e.Type = known
@@ -264,7 +275,10 @@ func (p *reporter) Relay(m *tfmsg.Message) {
 		if !p.sawVersion.Swap(true) {
 			p.sendOpening(e)
 		}
-	case e.Type != EventLog || e.Message != "":
+	case e.Type == EventLog && e.Message == "":
+	case laidOut:
+		p.sendUnprinted(e)
+	default:
 		p.send(e)
 	}
 }

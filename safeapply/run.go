@@ -188,7 +188,7 @@ func (c *call) admit(ctx context.Context, plan *Plan, change string) error {
 	if err := c.verify(ctx, plan, change); err != nil {
 		return err
 	}
-	c.out.Notice("Plan %s: %s.", plan.ID, plan.Summary)
+	c.out.introduce(EventNotice, "Plan %s: %s.", plan.ID, plan.Summary)
 	if err := c.checkAllowed(ctx, change, nil); err != nil {
 		return err
 	}
@@ -215,7 +215,7 @@ func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 	rn.out.hushInitAdvice.Store(true)
 	report, err := rn.job.Apply(ctx, order)
 	rn.out.hushInitAdvice.Store(false)
-	if err != nil && tfcli.AdvisesInit(err) || err == nil && report.Kind == outcome.NeverStarted && report.Refusal == outcome.NotInstalled {
+	if rn.runner.installMends(err) || err == nil && report.Kind == outcome.NeverStarted && rn.shouldInstall(report.Ending) {
 		if err = rn.install(ctx); err == nil {
 			report, err = rn.job.Apply(ctx, order)
 		}

@@ -83,6 +83,7 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 		return nil, err
 	}
 	r.settings.Store(&tfcli.BackendSettings{Values: maps.Clone(o.BackendConfig), Files: slices.Clone(o.BackendConfigFiles)})
+	bridge.To(r).Secrets = r.terraform.KnownSecrets
 	r.opts = o
 	r.origin = liveness.DetectOrigin(r.getenv)
 	if o.Origin != nil {
@@ -94,6 +95,8 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 	}
 	return r, nil
 }
+
+func (r *Runner) isDropIn() bool { return bridge.To(r).DropIn != nil }
 
 // getenv reads the environment that the runner is in, even if Terraform starts from a clean one.
 func (r *Runner) getenv(name string) string {

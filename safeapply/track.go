@@ -16,6 +16,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/detach"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/session"
@@ -33,6 +34,7 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 	out := r.newRunReporter(commands)
 	defer func() {
 		out.logEnd(result, err)
+		out.conclude(result)
 		missed := out.drain(ctx)
 		if result != nil {
 			result.OutputErr = missed
@@ -171,6 +173,9 @@ func (rn *run) recordEnd(ctx context.Context, result *Result, failure error) {
 	data, err := json.Marshal(end)
 	if err == nil {
 		err = rn.tracker.Close(lasting, rn.session.Ledger, data)
+	}
+	if err != nil && rn.tracker.Run().Manifest != nil {
+		rn.out.Warn("The plan's manifest could not be kept in the store, so its %s file must travel with the plan.", manifest.Suffix)
 	}
 	if err != nil && !wraps[*store.DeniedError](err) { // then it was never listed
 		rn.out.Warn("Could not record the end of run %s, so other machines may take it to be still going: %v", rn.job.RunID, err)

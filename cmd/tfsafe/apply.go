@@ -18,14 +18,22 @@ func newApplyCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plan, err := safeapply.LoadPlan(args[0])
-		if err != nil {
-			return err
-		}
 		ctx := cmd.Context()
 		return a.applyIn(ctx, &where, opts,
-			func(r *safeapply.Runner) (*safeapply.Result, error) { return r.Apply(ctx, plan) },
-			func(r *safeapply.Runner) (*safeapply.Handle, error) { return r.Start(ctx, plan) })
+			func(r *safeapply.Runner) (*safeapply.Result, error) {
+				plan, err := r.FindPlan(ctx, args[0])
+				if err != nil {
+					return nil, err
+				}
+				return r.Apply(ctx, plan)
+			},
+			func(r *safeapply.Runner) (*safeapply.Handle, error) {
+				plan, err := r.FindPlan(ctx, args[0])
+				if err != nil {
+					return nil, err
+				}
+				return r.Start(ctx, plan)
+			})
 	}
 	return cmd
 }

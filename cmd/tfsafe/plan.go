@@ -31,7 +31,7 @@ func newPlanCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		runner, err := safeapply.New(a.dir, opts)
+		runner, err := a.streamRunner(opts)
 		if err != nil {
 			return err
 		}

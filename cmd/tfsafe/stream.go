@@ -3,8 +3,13 @@ package main
 import (
 	"context"
 	"io"
+	"os"
 
+	"golang.org/x/term"
+
+	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/render"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -75,4 +80,20 @@ func writeOutcome(w io.Writer, result *safeapply.Result) {
 			line(w, "tfsafe: Started and not completed: %s", address)
 		}
 	}
+}
+
+// streamRunner returns a runner that prints plans and applies as Terraform does. Only a terminal gets colour.
+func (a *app) streamRunner(opts *safeapply.Options) (*safeapply.Runner, error) {
+	runner, err := safeapply.New(a.dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	layout := &render.Options{Command: render.Apply}
+	if file, isFile := a.stdout.w.(*os.File); isFile && a.stdout.isTerminal() {
+		layout.Color = os.Getenv("NO_COLOR") == ""
+		layout.StdoutWidth, _, _ = term.GetSize(int(file.Fd())) // zero is the usual width
+		layout.StderrWidth = layout.StdoutWidth
+	}
+	bridge.To(runner).Layout = layout
+	return runner, nil
 }

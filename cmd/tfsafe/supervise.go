@@ -53,7 +53,7 @@ func (a *app) applyIn(ctx context.Context, f *runFlags, opts *safeapply.Options,
 		defer a.showLiveLine(ctx)()
 		opts.OnEvent = a.stdout.live.before(opts.OnEvent)
 	}
-	runner, err := safeapply.New(a.dir, opts)
+	runner, err := a.streamRunner(opts)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/redact"
+	"github.com/tfsafe/tfsafe/internal/render"
 	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
@@ -20,13 +22,26 @@ type Runner struct {
 	// Records calls use with the state's session, and runs no Terraform if it can help it.
 	Records func(ctx context.Context, use func(*session.Session) error) error
 
-	// Overhear, if set, gets every message of every plan and apply, one at a time.
-	// Terraform's output waits for it, and it must not change the message.
-	Overhear func(*tfmsg.Message)
+	// Layout, if set, has the runner's Output show plans and applies as Terraform would.
+	Layout *render.Options
+	// DropIn is set if the runner stands in for Terraform.
+	DropIn *DropIn
+	// Secrets returns all the secrets that the runner has come to know.
+	Secrets func() *redact.Redactor
 	// Unlisted takes each run off the list when it ends, as a dry run needs.
 	Unlisted bool
 	// StoreTimeout is how long an outage of the store is ridden out.
 	StoreTimeout time.Duration
+}
+
+// A DropIn prints Terraform's output itself. Its runner never runs init, and does not say how it is set up.
+type DropIn struct {
+	// Message gets every message of every plan and apply, one at a time.
+	// Terraform's output waits for it, and it must not change the message.
+	Message func(*tfmsg.Message)
+	// Diff, if set, gets the text of each plan that Terraform saved, even an empty or a failed one.
+	Diff  func(string)
+	Style tfcli.DiffStyle
 }
 
 // A Call is an open state. Close it after use.

@@ -63,6 +63,8 @@ type Run struct {
 	Due time.Time `json:"due,omitzero"`
 	// Plan is a safeapply.Plan, without its contents.
 	Plan json.RawMessage `json:"plan,omitempty"`
+	// Manifest is that of the plan that it saved, for an apply that gets only the plan's file.
+	Manifest json.RawMessage `json:"manifest,omitempty"`
 	// Stopping acknowledges a stop. CancelledBy is set too if a [CancelRequest] was seen.
 	Stopping    bool   `json:"stopping,omitempty"`
 	CancelledBy string `json:"cancelled_by,omitempty"`

@@ -39,8 +39,10 @@ type Manifest struct {
 	Summary      Summary               `json:"summary"`
 	git.Source
 	Mode
-	Files    []File     `json:"files,omitempty"`
-	Upstream []Upstream `json:"upstream,omitempty"`
+	// Selection is the flags that chose what it covers, such as -target.
+	Selection []string   `json:"selection,omitempty"`
+	Files     []File     `json:"files,omitempty"`
+	Upstream  []Upstream `json:"upstream,omitempty"`
 	// Refused and MaxAge are the policy that it was made under. All else in a policy can be judged at once.
 	Refused *Refusal      `json:"refused,omitempty"`
 	MaxAge  time.Duration `json:"max_age_ns,omitempty"`
@@ -68,13 +70,18 @@ type sealed struct {
 
 var format = record.Format[sealed]{Kind: "plan-manifest", Version: 3}
 
-// Write saves the manifest of the plan at planPath.
-func Write(planPath string, m Manifest) error {
+// Encode returns a manifest as it is kept, in a file or in the store.
+func Encode(m Manifest) ([]byte, error) {
 	body, err := json.Marshal(m)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	data, err := format.Encode(sealed{Plan: body, Checksum: tfcli.Digest(body)})
+	return format.Encode(sealed{Plan: body, Checksum: tfcli.Digest(body)})
+}
+
+// Write saves the manifest of the plan at planPath.
+func Write(planPath string, m Manifest) error {
+	data, err := Encode(m)
 	if err != nil {
 		return err
 	}
@@ -82,12 +89,16 @@ func Write(planPath string, m Manifest) error {
 }
 
 // Read reads the manifest of the plan at planPath. Its error may be [ErrDamaged] or [store.ErrNewerFormat].
-func Read(planPath string) (m Manifest, err error) {
-	path := planPath + Suffix
-	data, err := os.ReadFile(path)
+func Read(planPath string) (Manifest, error) {
+	data, err := os.ReadFile(planPath + Suffix)
 	if err != nil {
 		return Manifest{}, err
 	}
+	return Decode(planPath+Suffix, data)
+}
+
+// Decode undoes [Encode]. Its errors are those of [Read], and name path.
+func Decode(path string, data []byte) (m Manifest, err error) {
 	s, err := format.Decode(path, data)
 	if errors.Is(err, store.ErrNewerFormat) {
 		return Manifest{}, err
@@ -111,5 +122,6 @@ func Remove(planPath string) error {
 	if errors.Is(err, store.ErrNewerFormat) {
 		return err
 	}
-	return os.Remove(planPath + Suffix)
+	// The store may have a copy of the manifest, so the plan itself is emptied.
+	return errors.Join(os.Remove(planPath+Suffix), durable.WriteFile(planPath, nil))
 }

@@ -31,6 +31,19 @@ func Text(s string) string {
 	return s
 }
 
+var colorCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+
+// Colored is [Text], but keeps colours.
+func Colored(s string) string {
+	var b strings.Builder
+	done := 0
+	for _, code := range colorCode.FindAllStringIndex(s, -1) {
+		b.WriteString(Text(s[done:code[0]]) + s[code[0]:code[1]])
+		done = code[1]
+	}
+	return b.String() + Text(s[done:])
+}
+
 // JSON returns an encoder that hides a CI runner's commands, and leaves each value the same.
 func JSON(w io.Writer) *json.Encoder { return json.NewEncoder(jsonWriter{w}) }
 

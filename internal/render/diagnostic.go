@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -58,7 +57,7 @@ func (d *diagnostic) hasRange() bool { return d.Range.Filename != "" }
 // Error prints an error of the caller's own, after those that are held, as Terraform would one of its own.
 func (p *Printer) Error(summary, detail string) {
 	p.diagnostics()
-	_, _ = io.WriteString(p.stderr, p.format(&diagnostic{Severity: "error", Summary: summary, Detail: detail}))
+	p.write(p.stderr, p.format(&diagnostic{Severity: "error", Summary: summary, Detail: detail}))
 }
 
 func (p *Printer) hold(d *diagnostic) {
@@ -111,7 +110,7 @@ func (p *Printer) diagnostics() {
 		if d.isError() {
 			to = p.stderr
 		}
-		_, _ = io.WriteString(to, p.format(d))
+		p.write(to, p.format(d))
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package render turns the -json output of plan and apply into what Terraform or OpenTofu prints without -json.
 //
-// It masks nothing, and reads no file or environment. Text from providers and configuration is never read as markup:
-// it reaches the output as Terraform would pass it on.
+// It masks nothing, and reads no file or environment. Text from providers and configuration is never read as markup,
+// and loses what a terminal or a CI runner would obey, but for colours.
 //
 // The JSON lacks a few facts, so the output differs there. A deposed object has no key, blank lines from a provisioner
 // are lost, the lines about an import come later, and OpenTofu's diff of a failed comparison covers only simple values.
@@ -38,9 +38,9 @@ type Options struct {
 	StdoutWidth, StderrWidth int
 	// Automation is whether TF_IN_AUTOMATION is set.
 	Automation bool
-	// Workspace and RefreshOnly word the approval prompt.
-	Workspace   string
-	RefreshOnly bool
+	// Workspace and the two planning modes word the approval prompt.
+	Workspace                string
+	RefreshOnly, DestroyMode bool
 	// Out and GenerateConfigOut are the values of -out and -generate-config-out, as typed.
 	Out, GenerateConfigOut string
 
@@ -151,7 +151,13 @@ func (p *Printer) startRun(m *message) {
 }
 
 // Diff prints the output of `show` for the saved plan, whole. Terraform also shows an empty plan, and a failed one that it saved.
-func (p *Printer) Diff(text string) { p.text(text) }
+func (p *Printer) Diff(text string) {
+	if p.options.StdoutWidth != 0 {
+		p.text(refill(text, columns(p.options.StdoutWidth)))
+	} else {
+		p.text(text)
+	}
+}
 
 // Flush prints the warnings and errors that are held. It ends a command that failed.
 func (p *Printer) Flush() {
@@ -181,9 +187,15 @@ func (p *Printer) style(format string, args ...any) string {
 
 func (p *Printer) printf(format string, args ...any) { p.text(p.style(format, args...)) }
 
-func (p *Printer) text(s string) {
+func (p *Printer) text(s string) { p.write(p.stdout, s) }
+
+func (p *Printer) write(to io.Writer, s string) {
+	clean := plain.Text
+	if p.options.Color {
+		clean = plain.Colored
+	}
 	if s != "" {
-		_, _ = io.WriteString(p.stdout, s)
+		_, _ = io.WriteString(to, clean(s))
 	}
 }
 

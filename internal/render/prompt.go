@@ -15,20 +15,21 @@ func (p *Printer) AskApproval() {
 		where = fmt.Sprintf(" in workspace %q", w)
 	}
 	switch {
-	case p.options.Command == Destroy:
-		p.ask("\nDo you really want to destroy all resources"+where+"?", name+" will destroy all your managed infrastructure, as shown above."+final)
+	case p.destroys():
+		p.Ask("\nDo you really want to destroy all resources"+where+"?", name+" will destroy all your managed infrastructure, as shown above."+final)
 	case p.options.RefreshOnly:
-		p.ask("\nWould you like to update the "+name+" state"+strings.Replace(where, " in workspace", " for", 1)+" to reflect these detected changes?",
+		p.Ask("\nWould you like to update the "+name+" state"+strings.Replace(where, " in workspace", " for", 1)+" to reflect these detected changes?",
 			name+" will write these changes to the state without modifying any real infrastructure."+final)
 	default:
-		p.ask("\nDo you want to perform these actions"+where+"?", name+" will perform the actions described above.\nOnly 'yes' will be accepted to approve.")
+		p.Ask("\nDo you want to perform these actions"+where+"?", name+" will perform the actions described above.\nOnly 'yes' will be accepted to approve.")
 	}
 }
 
 // AskVariable prints the prompt for a variable that has no value. Call Answered after reading the reply.
-func (p *Printer) AskVariable(name, description string) { p.ask("var."+name, description) }
+func (p *Printer) AskVariable(name, description string) { p.Ask("var."+name, description) }
 
-func (p *Printer) ask(question, description string) {
+// Ask prints any prompt. Call Answered after reading the reply.
+func (p *Printer) Ask(question, description string) {
 	p.printf(reset+bold+"%s"+reset+"\n", question)
 	for line := range strings.Lines(description) {
 		p.text("  " + strings.TrimSuffix(line, "\n") + "\n")
@@ -44,10 +45,12 @@ func (p *Printer) Answered() { p.text("\n") }
 
 // Cancelled ends a command whose plan was not approved.
 func (p *Printer) Cancelled() {
-	if p.options.Command == Destroy {
+	if p.destroys() {
 		p.text("Destroy cancelled.\n")
 	} else {
 		p.text("Apply cancelled.\n")
 	}
 	p.Flush()
 }
+
+func (p *Printer) destroys() bool { return p.options.Command == Destroy || p.options.DestroyMode }

@@ -125,3 +125,15 @@ func (c *CLI) tuning(command string, parallelism int) (tuning, error) {
 	}
 	return t, err
 }
+
+// Selection returns, in order and masked, those of the flags that choose what a plan covers.
+func (c *CLI) Selection(flags []Flag) (selection []string) {
+	secrets := c.KnownSecrets()
+	for _, f := range flags {
+		if slices.Contains([]string{"target", "target-file", "exclude", "exclude-file", "replace", "invoke"}, f.Name) {
+			selection = append(selection, "-"+f.Name+"="+secrets.Address(f.Value))
+		}
+	}
+	slices.Sort(selection)
+	return slices.Compact(selection)
+}

@@ -143,6 +143,12 @@ func (c *CLI) AdoptBackend() error {
 	return durable.WriteFile(c.ownRecord(), record)
 }
 
+// SettingsKeptFor stands for whatever settings led to a state. It is no good for an init, and
+// only names the copy of the backend that [CLI.AdoptBackend] keeps.
+func SettingsKeptFor(state statelock.State) BackendSettings {
+	return BackendSettings{Values: map[string]string{"kept for": state.Key()}}
+}
+
 var errNoBackendBlock = errors.New("backend settings were given, but the configuration has no backend block, so the state would be local; add one")
 
 // A blockIdentity is the backend block that an init saw, without the caller's settings.

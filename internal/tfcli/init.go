@@ -1,6 +1,7 @@
 package tfcli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,15 @@ func (c *CLI) NeedsInit() (bool, error) {
 func AdvisesInit(err error) bool {
 	text := plain.Line(err.Error())
 	return strings.Contains(text, "Required plugins are not installed") || strings.Contains(text, "Failed to load plugin schemas")
+}
+
+// InitWouldHide reports whether an init would make a complaint go away by trusting whatever it downloads:
+// a provider fails its checksum, or the dependency lock file was emptied.
+func (c *CLI) InitWouldHide(complaint string) bool {
+	locks, err := os.ReadFile(c.path(".terraform.lock.hcl"))
+	emptied := err == nil && !bytes.Contains(locks, []byte(`provider "`))
+	complaint = plain.Line(complaint)
+	return strings.Contains(complaint, "does not match any of the checksums") || emptied && strings.Contains(complaint, "lock file")
 }
 
 // Init runs `terraform init`, which never migrates state.

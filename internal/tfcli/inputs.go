@@ -66,3 +66,26 @@ func (v *Variables) GiveFile(dir, file string) {
 		delete(v.Values, name)
 	}
 }
+
+// MissingVariables returns the names, in order, of the module's variables that Terraform would ask for.
+func (c *CLI) MissingVariables(module *tfconfig.Module) []string {
+	missing := maps.Clone(module.Variables)
+	for name := range module.Defaults {
+		delete(missing, name)
+	}
+	for _, assignment := range c.assignments(c.variables) {
+		name, _, _ := strings.Cut(assignment, "=")
+		delete(missing, name)
+	}
+	for _, file := range slices.Concat(c.variables.Files, c.automaticVarFiles()) {
+		source, err := c.readInput(file)
+		values, wellFormed := parseAssignments(file, string(source))
+		if err != nil || !wellFormed {
+			return nil // Terraform reports that first
+		}
+		for name := range values {
+			delete(missing, name)
+		}
+	}
+	return slices.Sorted(maps.Keys(missing))
+}

@@ -39,26 +39,6 @@ func (c *CLI) quietly(ctx context.Context, cmd command, call func(context.Contex
 	return exit.Err()
 }
 
-// ShowText renders a saved plan as `terraform show` does, with sensitive values hidden.
-func (c *CLI) ShowText(ctx context.Context, planFile string) (string, error) {
-	var text string
-	cmd := command{name: "show", request: Request{Plan: planFile}, reply: into(&text)}
-	err := c.quietly(ctx, cmd, func(ctx context.Context, tf *tfexec.Terraform) (err error) {
-		text, err = tf.ShowPlanFileRaw(ctx, planFile)
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-	// The plan's own secrets cost a command. Where one is in a change, the text says "(sensitive value)".
-	if !c.learnPriorState(planFile) || strings.Contains(text, "sensitive") {
-		if err := c.LearnPlan(ctx, planFile); err != nil {
-			return "", err
-		}
-	}
-	return c.KnownSecrets().Clean(text), nil
-}
-
 // ShowJSON returns a saved plan in full, sensitive values included.
 func (c *CLI) ShowJSON(ctx context.Context, planFile string) (plan *tfjson.Plan, err error) {
 	raw := func(ctx context.Context, tf *tfexec.Terraform, _ io.Writer) error {

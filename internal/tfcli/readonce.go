@@ -147,9 +147,14 @@ func (p *copies) readable(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	p.standsFor(path, name)
+	return path, nil
+}
+
+// standsFor has Terraform's output say name in place of path.
+func (p *copies) standsFor(path, name string) {
 	p.paths = append(p.paths, path)
 	p.cli.once.names.Store(path, name)
-	return path, nil
 }
 
 // inArgs returns args, with readable files after -var-file and -backend-config.

@@ -66,6 +66,7 @@ func (c *CLI) varFiles(v Variables) (files []string, cleanUp func(), err error) 
 	if err != nil {
 		return nil, nil, err
 	}
+	private.standsFor(path, "<value of -var>")
 	return append(files, path), private.remove, nil
 }
 

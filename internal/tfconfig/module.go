@@ -33,7 +33,8 @@ type Variable struct {
 	// Expression is true if Terraform parses a -var value as HCL, not as a string.
 	Expression bool
 	// Secret is true if it is sensitive or ephemeral.
-	Secret bool
+	Secret      bool
+	Description string
 }
 
 var configFile = regexp.MustCompile(`^[^.#].*\.(tf|tofu)(\.json)?$`)
@@ -130,7 +131,7 @@ func (m *Module) addSettings(body hcl.Body) {
 
 func (m *Module) addVariable(name string, body hcl.Body) {
 	content, _, _ := body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{
-		{Name: "type"}, {Name: "sensitive"}, {Name: "ephemeral"}, {Name: "default"},
+		{Name: "type"}, {Name: "sensitive"}, {Name: "ephemeral"}, {Name: "default"}, {Name: "description"},
 	}})
 	v := m.Variables[name]
 	for _, attribute := range content.Attributes {
@@ -139,6 +140,10 @@ func (m *Module) addVariable(name string, body hcl.Body) {
 		case "type":
 			declared, _, _ := typeexpr.TypeConstraintWithDefaults(attribute.Expr)
 			v.Expression = !declared.IsPrimitiveType()
+		case "description":
+			if value.Type() == cty.String && value.IsKnown() && !value.IsNull() {
+				v.Description = value.AsString()
+			}
 		case "default":
 			m.Defaults[name] = value
 		default:

@@ -3,14 +3,15 @@ package tfmsg
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/redact"
 )
 
 // Line returns the message as Terraform printed it, without its newline, or nil
-// if that was not a whole line of -json output. Known secrets are masked. A dumped
-// state, a source snippet and a sensitive output's value are left out.
+// if that was not a whole line of -json output. Known secrets are masked. A dumped state,
+// a sensitive output's value and a snippet of anything but the configuration are left out.
 func (m *Message) Line() []byte {
 	if m.masked == nil {
 		return nil
@@ -41,7 +42,7 @@ func maskLine(line []byte, r *redact.Redactor) []byte {
 	}
 	m := lineMask{Redactor: r}
 	m.drop(fields, "state")
-	m.drop(fields["diagnostic"], "snippet")
+	m.snippet(fields["diagnostic"])
 	outputs, _ := fields["outputs"].(map[string]any)
 	for _, output := range outputs {
 		m.output(output)
@@ -62,6 +63,24 @@ func (m *lineMask) drop(object any, name string) {
 	if fields, _ := object.(map[string]any); fields[name] != nil {
 		delete(fields, name)
 		m.edited = true
+	}
+}
+
+var configurationFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)
+
+// snippet drops the quote from a variable file or a value, where we may not know what is secret.
+func (m *lineMask) snippet(diagnostic any) {
+	fields, _ := diagnostic.(map[string]any)
+	place, _ := fields["range"].(map[string]any)
+	file, _ := place["filename"].(string)
+	snippet, _ := fields["snippet"].(map[string]any)
+	code, _ := snippet["code"].(string)
+	switch {
+	case !configurationFile.MatchString(file):
+		m.drop(fields, "snippet")
+	case m.Redact(code) != code: // the offsets would point elsewhere
+		snippet["highlight_start_offset"] = 0
+		snippet["highlight_end_offset"] = len(m.Redact(code))
 	}
 }
 

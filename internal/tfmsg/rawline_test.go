@@ -16,6 +16,11 @@ func TestALineIsRepeatedWithoutItsSecrets(t *testing.T) {
 		},
 		"a dumped state": {`{"type":"log","state":{"resources":[]}}`, `{"type":"log"}`},
 		"a snippet":      {`{"type":"diagnostic","diagnostic":{"snippet":{"code":"pw = 1"}}}`, `{"diagnostic":{},"type":"diagnostic"}`},
+		"a snippet of the configuration": {
+			`{"type":"diagnostic","diagnostic":{"range":{"filename":"a.tf"},"snippet":{"code":"a = terraform"}}}`,
+			`{"diagnostic":{"range":{"filename":"a.tf"},"snippet":{"code":"a = (redacted)","highlight_end_offset":14,"highlight_start_offset":0}},` +
+				`"type":"diagnostic"}`,
+		},
 		"outputs": {
 			`{"type":"outputs","outputs":{"a":{"sensitive":true,"value":1},"type":{"sensitive":false,"value":{"type":"hunter2\"x"}},"c":{"value":3}}}`,
 			`{"outputs":{"a":{"sensitive":true},"c":{"value":3},"type":{"sensitive":true}},"type":"outputs"}`,

@@ -92,7 +92,6 @@ resource "terraform_data" "app" { input = var.vpc }`)
 	runAll := func(code int, args ...string) string {
 		t.Helper()
 		got := l.finish(l.command(program, append([]string{"run", "--all"}, args...)...), code)
-		wantNoText(t, got.stderr, "private one")
 		return got.stdout + got.stderr
 	}
 	plans := "--out-dir=" + l.Path("plans")

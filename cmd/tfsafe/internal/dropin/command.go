@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,13 +15,14 @@ import (
 	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // A command is one that goes through tfsafe.
 type command struct {
 	line   *commandLine
 	binary string
-	stdin  io.Reader
+	stdin  *os.File
 	view   *view
 	// exitCode is for a command that returns no error.
 	exitCode int
@@ -30,6 +31,9 @@ type command struct {
 	wiring    *auto.Wiring
 	options   safeapply.Options
 	terraform *tfcli.CLI
+
+	// cleanUps run last first.
+	cleanUps []func()
 }
 
 // A command that passes through ignores these settings, so `output` would read another
@@ -49,7 +53,7 @@ func (s *command) open(ctx context.Context) error {
 			return fmt.Errorf("%s is set, which Terraform's other commands would ignore; unset it, and use %s", name, spelling)
 		}
 	}
-	given := safeapply.Options{Binary: s.binary, Env: s.environment(), OnEvent: s.view.event}
+	given := safeapply.Options{Binary: s.binary, Workspace: s.options.Workspace, Env: s.environment(), OnEvent: s.view.event}
 	if err := s.readCommonFlags(&given); err != nil {
 		return err
 	}
@@ -107,16 +111,25 @@ func (s *command) readCommonFlags(options *safeapply.Options) error {
 	return nil
 }
 
-// runner returns a runner whose plans and applies the view hears.
-func (s *command) runner() (*safeapply.Runner, error) {
-	runner, err := safeapply.New(s.line.dir, &s.options)
-	if err == nil {
-		bridge.To(runner).Overhear = s.view.hear
+// runner returns a runner for dir, whose plans and applies the view hears.
+func (s *command) runner(dir string, options safeapply.Options) (*safeapply.Runner, error) {
+	runner, err := safeapply.New(dir, &options)
+	if err != nil {
+		return nil, err
 	}
-	return runner, err
+	dropIn := &bridge.DropIn{Message: s.view.hear}
+	if !s.view.json {
+		dropIn.Diff = s.view.text.Diff
+		dropIn.Style = tfcli.DiffStyle{Color: !s.line.switched("no-color", false), Sensitive: s.line.switched("show-sensitive", false)}
+	}
+	bridge.To(runner).DropIn = dropIn
+	return runner, nil
 }
 
 func (s *command) close(ctx context.Context) {
+	for _, cleanUp := range slices.Backward(s.cleanUps) {
+		cleanUp()
+	}
 	s.view.close(ctx)
 	if s.wiring != nil {
 		s.wiring.Close()
@@ -129,40 +142,25 @@ var errReported = errors.New("already reported")
 // report adds our error to whatever Terraform has said.
 func (s *command) report(err error) {
 	s.view.releaseErrors()
-	failure, isTerraforms := errors.AsType[*safeapply.TerraformError](err)
 	switch {
-	case errors.Is(err, errReported):
-	case isTerraforms && len(failure.Diagnostics) > 0 && !errors.Is(err, safeapply.ErrUnlockFailed):
+	case errors.Is(err, errReported), s.view.sawError && isTerraforms(err):
 	case errors.Is(err, safeapply.ErrLocked):
-		s.view.fail("Error acquiring the state lock", err) // callers retry on these words
+		s.view.refuse("Error acquiring the state lock", err) // callers retry on these words
+	case errors.Is(err, statelock.ErrNotInitialized):
+		s.view.refuse(`Backend initialization required, please run "terraform init"`, err) // and Terragrunt on these
+	case errors.Is(err, statelock.ErrNoConfiguration):
+		s.view.refuse("No configuration files", err)
 	case safeapply.CategoryOf(err) == safeapply.CategoryInterrupted:
-		s.view.fail("Interrupted", errors.New("it stopped cleanly"))
+		s.view.refuse("Interrupted", errors.New("it stopped cleanly"))
 	default:
-		s.view.fail("tfsafe stopped this "+cmp.Or(s.line.command, "command"), err)
+		s.view.refuse("tfsafe stopped this "+cmp.Or(s.line.command, "command"), err)
 	}
 }
 
-// confirm asks as Terraform does: on stdout, and of stdin even if that is no terminal.
-func (s *command) confirm(ctx context.Context, question string) bool {
-	s.view.prompt(ctx, question+"\n\n  Enter a value: ")
-	answer := make(chan string, 1)
-	go func() { answer <- readLine(s.stdin) }()
-	defer s.view.say("")
-	select {
-	case <-ctx.Done():
-		return false
-	case text := <-answer:
-		return strings.TrimSpace(text) == "yes"
-	}
-}
-
-// readLine reads no further than the line, since the next may answer another question.
-func readLine(r io.Reader) string {
-	var line []byte
-	for next := make([]byte, 1); len(line) < 1024; line = append(line, next[0]) {
-		if _, err := io.ReadFull(r, next); err != nil || next[0] == '\n' {
-			break
-		}
-	}
-	return string(line)
+// isTerraforms reports whether err only puts Terraform's own error in other words.
+func isTerraforms(err error) bool {
+	_, failed := errors.AsType[*safeapply.TerraformError](err)
+	refusal, _ := errors.AsType[safeapply.Refusal](err)
+	return failed && !errors.Is(err, safeapply.ErrUnlockFailed) ||
+		slices.Contains([]safeapply.Refusal{safeapply.ErrPlanStale, safeapply.ErrOtherLineage, safeapply.ErrOtherVariables}, refusal)
 }

@@ -55,7 +55,7 @@ func (in *Invocation) Run() int {
 	}
 	ctx, stop := safeapply.SignalContext(context.Background())
 	defer stop()
-	s := &command{line: line, binary: binary.path, stdin: os.Stdin, view: newView(os.Stdout, os.Stderr)}
+	s := &command{line: line, binary: binary.path, stdin: os.Stdin, view: newView(os.Stdout, os.Stderr, line)}
 	defer s.close(ctx)
 	if err := guard(s, ctx); err != nil {
 		s.report(err)

@@ -271,3 +271,35 @@ func TestAMigrationThatIsUnlockedAtItsQuestionPlacesAHold(t *testing.T) {
 		t.Errorf("got %+v, %v", status, err)
 	}
 }
+
+func TestAMigrationCarriesWhatIsDeployedAndHoldsItsSource(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
+	l := newLab(t, oneResource)
+	const commit = "5f2c0a9e41d75f2c0a9e41d75f2c0a9e41d75f2c"
+	_, err := l.runner(safeapply.Options{}).Run(t.Context(), &safeapply.PlanOptions{Commit: commit})
+	must(t, err)
+	destination := testlab.HTTPBackend(t)
+	l.Write("backend.tf", destination.Block())
+	l.tf(0, "init", "-force-copy")
+
+	status, err := l.runner(stateOf(destination)).Status(t.Context())
+	if err != nil || status.Deployed == nil || status.Deployed.Commit != commit || len(status.Holds) > 0 {
+		t.Errorf("the destination is %+v, %v", status, err)
+	}
+	status, err = l.runner(stateOf(l.backend)).Status(t.Context())
+	if err != nil || len(status.Holds) != 1 || !strings.Contains(status.Holds[0].Reason, "migrated to") {
+		t.Errorf("the source is %+v, %v", status, err)
+	}
+}
+
+func TestAWorkspaceIsFilledByAGuardedWrite(t *testing.T) {
+	l := newLocalLab(t, oneResource)
+	l.Terraform("apply", "-auto-approve")
+	l.freeze(safeapply.Options{Workspace: "held"})
+	wantText(t, l.tf(1, "workspace", "new", "-state="+stateFile, "held").stderr, "the freeze")
+	wantText(t, l.tf(0, "workspace", "new", "-state="+stateFile, "free").stdout, "Created and switched")
+	wantText(t, l.Read("terraform.tfstate.d/free/terraform.tfstate"), "terraform_data")
+	if l.Has("terraform.tfstate.d/held/terraform.tfstate") {
+		t.Error("the held workspace was written")
+	}
+}

@@ -136,6 +136,16 @@ func (l *commandLine) switched(name string, on bool) bool {
 	return on
 }
 
+// value returns that of a flag's last use, or "".
+func (l *commandLine) value(name string) (value string) {
+	for _, f := range l.flags {
+		if f.name == name {
+			value = f.value
+		}
+	}
+	return value
+}
+
 // guard returns what runs the command, or nil if it changes no state.
 func (l *commandLine) guard() func(*command, context.Context) error {
 	if l.asksForHelp {
@@ -156,6 +166,10 @@ func (l *commandLine) guard() func(*command, context.Context) error {
 		return (*command).unlock
 	case "workspace delete", "env delete", "import", "refresh", "taint", "untaint":
 		return (*command).edit
+	case "workspace new", "env new":
+		if l.value("state") != "" {
+			return (*command).newWorkspace
+		}
 	case "init":
 		if l.mayMigrate() {
 			return (*command).migrate
@@ -179,8 +193,8 @@ func (l *commandLine) editsState() bool {
 // check refuses a line that makes no sense, or has a flag that would defeat a promise.
 func (l *commandLine) check() error {
 	for _, f := range l.flags {
-		// Out of place, -out is refused as unknown.
-		if harm := (tfcli.Flag{Name: f.name, Value: f.value}).Harm(); harm != "" && f.name != "out" {
+		// Out of place, -out is refused as unknown. A write locks whatever -lock says.
+		if harm := (tfcli.Flag{Name: f.name, Value: f.value}).Harm(); harm != "" && f.name != "out" && f.name != "lock" {
 			return fmt.Errorf("%s. Remove it from the command, or from TF_CLI_ARGS", harm)
 		}
 	}

@@ -53,7 +53,7 @@ type migration struct {
 }
 
 func (s *command) migration() (m migration, err error) {
-	m.selected, err = s.selectedWorkspace()
+	m.selected, err = s.line.selectedWorkspace()
 	if err != nil {
 		return m, err
 	}
@@ -145,7 +145,7 @@ func (g *migrationGuard) openBackend(ctx context.Context, dir string, b backend,
 	}
 
 	for _, options.Workspace = range workspaces {
-		call, err := openState(ctx, dir, options)
+		call, err := g.openState(ctx, dir, options)
 		if err != nil {
 			return nil, err
 		}

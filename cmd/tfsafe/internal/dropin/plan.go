@@ -5,23 +5,37 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/bridge"
+	"github.com/tfsafe/tfsafe/internal/manifest"
+	"github.com/tfsafe/tfsafe/internal/redact"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // openForPlan is [command.open] for plan, apply and destroy.
 func (s *command) openForPlan(ctx context.Context) (*safeapply.PlanOptions, error) {
-	s.view.json = s.line.switched("json", false)
-	s.view.compactWarnings = s.line.switched("compact-warnings", false)
-	s.view.concise = s.line.switched("concise", false)
 	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
-	s.options.ShowDiff = !s.view.json
-	return s.readRequest()
+	request, err := s.readRequest()
+	if err != nil {
+		return nil, err
+	}
+	if name := s.line.value("json-into"); name != "" {
+		file, err := os.OpenFile(s.path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		s.cleanUps = append(s.cleanUps, func() { _ = file.Close() })
+		s.view.stream.out = file
+	}
+	if len(s.line.operands) > 0 {
+		return request, nil
+	}
+	return request, s.completeVariables(ctx)
 }
 
 func (s *command) plan(ctx context.Context) error {
@@ -29,7 +43,8 @@ func (s *command) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	runner, err := s.runner()
+	request.NoLock = !s.line.switched("lock", true)
+	runner, err := s.planningRunner()
 	if err != nil {
 		return err
 	}
@@ -37,36 +52,38 @@ func (s *command) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !plan.Summary.HasChanges {
-		if err := s.showEmptyPlan(ctx, plan); err != nil {
-			return err
-		}
-	}
 	if plan.Path != "" {
 		if err := s.noteOverriddenInputs(ctx, plan); err != nil {
 			return err
 		}
+		s.keepBackend(plan.State)
 	}
-	if request.Out != "" && !s.view.json && plan.Summary.HasChanges && os.Getenv("TF_IN_AUTOMATION") == "" {
-		s.view.say("\nSaved the plan to: " + request.Out)
-	}
+	s.view.text.Planned(plan.Summary.HasChanges)
 	if plan.Summary.HasChanges && s.line.switched("detailed-exitcode", false) {
 		s.exitCode = exitChanges
 	}
 	return nil
 }
 
-// The library shows only plans with changes, and Terraform words an empty plan in several
-// ways. So showEmptyPlan asks Terraform for the text.
-func (s *command) showEmptyPlan(ctx context.Context, plan *safeapply.Plan) error {
-	if s.view.json {
-		return nil
+// Terraform applies a plan to the backend that it was made with, whatever init has chosen since. Atlantis relies on that
+// where projects share a directory. keepBackend keeps that backend's settings, so that the apply can guard its state.
+func (s *command) keepBackend(state statelock.State) {
+	if kept, err := s.terraform.WithBackend(tfcli.SettingsKeptFor(state)); err == nil {
+		_ = kept.AdoptBackend() // without them, only an apply after such an init is refused
 	}
-	text, err := plan.Diff(ctx)
-	if err == nil {
-		s.view.say(text)
+}
+
+// useBackendOf turns to the settings that were kept for a state, if the directory now leads to another.
+func (s *command) useBackendOf(state statelock.State) {
+	leadsThere := func(tf *tfcli.CLI) bool {
+		backend, err := tf.Backend()
+		return err == nil && backend.State() == state
 	}
-	return err
+	settings := tfcli.SettingsKeptFor(state)
+	kept, err := s.terraform.WithBackend(settings)
+	if err == nil && !leadsThere(s.terraform) && leadsThere(kept) {
+		s.options.BackendConfig = settings.Values
+	}
 }
 
 func (s *command) apply(ctx context.Context) error {
@@ -76,66 +93,53 @@ func (s *command) apply(ctx context.Context) error {
 	}
 	var result *safeapply.Result
 	if len(s.line.operands) == 1 {
-		result, err = s.applySaved(ctx, s.path(s.line.operands[0]), request.Destroy)
+		result, err = s.applySaved(ctx, s.path(s.line.operands[0]), request)
 	} else {
 		result, err = s.planAndApply(ctx, request)
 	}
-	if result == nil {
-		return err
-	}
 	// "Apply complete!" is an all-clear to whoever reads it, so it waits for the outcome.
-	if slices.Contains([]safeapply.Outcome{safeapply.Applied, safeapply.NoChanges, safeapply.AppliedUnlockFailed}, result.Outcome) {
-		s.view.conclude(s.line.command)
+	if result != nil && slices.Contains([]safeapply.Outcome{safeapply.Applied, safeapply.NoChanges, safeapply.AppliedUnlockFailed}, result.Outcome) {
+		s.view.applied(s.line.command)
 	}
 	return err
 }
 
-func (s *command) applySaved(ctx context.Context, path string, mustDestroy bool) (*safeapply.Result, error) {
-	plan, err := safeapply.LoadPlan(path)
+func (s *command) applySaved(ctx context.Context, path string, request *safeapply.PlanOptions) (*safeapply.Result, error) {
+	if m, err := manifest.Read(path); err == nil { // or else FindPlan says why
+		s.useBackendOf(m.State)
+	}
+	runner, err := s.planningRunner()
 	if err != nil {
 		return nil, err
 	}
-	if mustDestroy && plan.Summary.Add+plan.Summary.Change > 0 {
-		return nil, errors.New("-destroy was given, but this plan creates or updates resources; make one with `plan -destroy`")
+	plan, err := runner.FindPlan(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkRequest(plan, request); err != nil {
+		return nil, err
 	}
 	if err := s.checkInputs(ctx, plan); err != nil {
-		return nil, err
-	}
-	runner, err := s.runner()
-	if err != nil {
 		return nil, err
 	}
 	return runner.Apply(ctx, plan)
 }
 
 func (s *command) planAndApply(ctx context.Context, request *safeapply.PlanOptions) (*safeapply.Result, error) {
-	autoApprove := s.line.switched("auto-approve", false)
-	if s.view.json && !autoApprove {
+	switch {
+	case s.line.switched("auto-approve", false):
+	case s.view.json:
 		return nil, errors.New("-json needs a plan file or -auto-approve, since nobody can be asked")
+	default:
+		s.options.Approve = s.approve
 	}
-	// The library flushes the diff before it calls Approve, so this is set even with -auto-approve.
-	s.options.Approve = func(ctx context.Context, plan *safeapply.Plan) error {
-		if autoApprove {
-			return nil
-		}
-		if !s.confirm(ctx, question(plan, request)) {
-			return errReported
-		}
-		plan.SetApprover(proc.Who())
-		return nil
-	}
-	runner, err := s.runner()
+	runner, err := s.planningRunner()
 	if err != nil {
 		return nil, err
 	}
 	result, err := runner.Run(ctx, request)
-	switch {
-	case errors.Is(err, errReported) && request.Destroy:
-		s.view.say("Destroy cancelled.")
-	case errors.Is(err, errReported):
-		s.view.say("Apply cancelled.")
-	case err == nil && result.RunID == "":
-		err = s.showEmptyApply(ctx, result.Plan)
+	if err == nil && result.RunID == "" {
+		err = s.hearEmptyApply(ctx, result.Plan, bridge.To(runner).Secrets)
 	}
 	if err != nil && result != nil && result.RunID == "" {
 		return nil, err
@@ -143,25 +147,8 @@ func (s *command) planAndApply(ctx context.Context, request *safeapply.PlanOptio
 	return result, err
 }
 
-func question(plan *safeapply.Plan, request *safeapply.PlanOptions) string {
-	product, _, _ := strings.Cut(plan.Version, " ")
-	where := ""
-	if plan.State.Workspace != "default" {
-		where = ` in workspace "` + plan.State.Workspace + `"`
-	}
-	if request.Destroy {
-		return "\nDo you really want to destroy all resources" + where + "?\n  " + product + " will destroy all your managed infrastructure, as shown above.\n" +
-			"  There is no undo. Only 'yes' will be accepted to confirm."
-	}
-	return "\nDo you want to perform these actions" + where + "?\n  " + product +
-		" will perform the actions described above.\n  Only 'yes' will be accepted to approve."
-}
-
-// showEmptyApply says what Terraform would have, had it been asked to apply a plan with no changes.
-func (s *command) showEmptyApply(ctx context.Context, plan *safeapply.Plan) error {
-	if err := s.showEmptyPlan(ctx, plan); err != nil {
-		return err
-	}
+// hearEmptyApply tells the view what Terraform would have said, had it been asked to apply a plan with no changes.
+func (s *command) hearEmptyApply(ctx context.Context, plan *safeapply.Plan, secrets func() *redact.Redactor) error {
 	outputs := map[string]output{}
 	if s.view.planHasOutputs {
 		contents, err := plan.JSON(ctx)
@@ -173,9 +160,8 @@ func (s *command) showEmptyApply(ctx context.Context, plan *safeapply.Plan) erro
 			return err
 		}
 	}
-	redactor := s.terraform.KnownSecrets()
-	for _, line := range emptyApply(outputs) {
-		m := tfmsg.Parse(line, redactor)
+	for _, line := range s.view.stream.emptyApply(outputs) {
+		m := tfmsg.Parse(line, secrets())
 		m.Command = "apply"
 		s.view.hear(&m)
 	}

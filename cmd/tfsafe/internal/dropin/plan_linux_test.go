@@ -1,102 +1,30 @@
 package dropin
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
-var (
-	varying = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}|after \d+s`)
-	// Advice about -out, and any word of a slow lock.
-	footnote = regexp.MustCompile(`(?s)───.*|(Acquiring|Releasing) state lock[^\n]*`)
-)
-
-// gist is what a caller can rely on: the words, or each message's type, text, counts and outputs.
-func gist(t *testing.T, stdout string, isJSON bool) (lines []string) {
-	for line := range strings.Lines(varying.ReplaceAllString(footnote.ReplaceAllString(stdout, ""), "~")) {
-		var m struct {
-			Type    string
-			Text    string `json:"@message"`
-			Changes changes
-			Outputs map[string]struct{ Sensitive, Type, Value any }
-		}
-		if isJSON {
-			must(t, json.Unmarshal([]byte(line), &m))
-			line = fmt.Sprint(m)
-		}
-		if line = strings.TrimSpace(line); line != "" && m.Type != "state_lock_acquire" {
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
-func TestItSaysWhatTerraformSays(t *testing.T) {
-	t.Parallel()
-	for _, format := range []string{"-no-color", "-json"} {
-		t.Run(format, func(t *testing.T) {
-			l := newLocalLab(t, oneResource).with("TF_IN_AUTOMATION=1")
-			bare := *l
-			bare.Stack = testlab.NewStack(t, oneResource)
-			for _, step := range []struct {
-				code int
-				line string
-			}{
-				{2, "plan -detailed-exitcode -out p"},
-				{0, "apply p"},
-				{0, "apply -auto-approve"},
-				{0, "apply -auto-approve -var v=second"},
-				{0, "plan -detailed-exitcode -refresh=false -var=v=second"},
-				{0, "destroy -auto-approve"},
-			} {
-				args := strings.Fields(strings.Replace(step.line, " ", " "+format+" ", 1))
-				want, got := bare.finish(bare.command(l.Binary, args...), step.code), l.tf(step.code, args...)
-				if diff := cmp.Diff(gist(t, want.stdout, format == "-json"), gist(t, got.stdout, format == "-json")); diff != "" {
-					t.Errorf("%s (-bare +ours):\n%s", step.line, diff)
-				}
-			}
-		})
-	}
-}
-
-func TestAnApplyAsksAsTerraformDoes(t *testing.T) {
-	l := newLocalLab(t, oneResource)
-	for _, answer := range []string{"", "y\n"} {
-		got := l.answering(answer, 1, "apply")
-		if !regexp.MustCompile(`(?s)Plan: 1 to add.*Only 'yes' will be accepted.*Apply cancelled`).MatchString(got.stdout) || l.Has("terraform.tfstate") {
-			t.Errorf("after %q: %+v", answer, got)
-		}
-	}
-	wantText(t, l.answering("yes\r\n", 0, "apply").stdout, "Apply complete!")
-}
-
 func TestFlagsAreRefusedByName(t *testing.T) {
 	l := newLocalLab(t, `output "here" { value = path.cwd }`)
 	for line, want := range map[string]string{
-		"apply -auto-approve -lock=false":   "-lock=false turns",
-		"state push -lock=0 x":              "-lock=false turns",
 		"plan -state x":                     "-state redirects",
 		"state mv -state-out=x a b":         "-state-out redirects",
 		"import -ignore-remote-version a b": "-ignore-remote-version",
-		"plan -show-sensitive":              "-show-sensitive would",
 		"apply -out=x":                      "-out is not a flag",
 		"plan -invented":                    "-invented is not a flag",
 		"plan -destroy=maybe":               "-destroy takes",
 		"plan -var secret-value":            "-var takes",
-		"apply -target=a.b p":               "-target cannot change a saved plan",
 		"apply p -auto-approve":             "too many arguments",
 		"destroy p":                         "too many arguments",
 		"apply -json":                       "-auto-approve",
@@ -108,7 +36,6 @@ func TestFlagsAreRefusedByName(t *testing.T) {
 		wantText(t, got.stderr, want)
 		wantNoText(t, got.stderr, "secret-value")
 	}
-	wantText(t, l.with("TF_CLI_ARGS_destroy=-lock=false").tf(1, "destroy").stderr, "-lock=false turns")
 	wantText(t, l.with("TF_CLI_ARGS=apply -auto-approve").tf(1).stderr, "the command itself")
 	wantText(t, l.with("TFSAFE_WORKSPACE=prod").tf(1, "plan").stderr, "TF_WORKSPACE")
 	elsewhere := l.command(l.dropIn, "-chdir="+l.Dir, "plan")
@@ -132,24 +59,28 @@ func TestFlagsMeanWhatTheyDoToTerraform(t *testing.T) {
 	state := l.Read("sub/terraform.tfstate")
 	wantText(t, state, `"from the file"`, `"late"`)
 	wantNoText(t, state, "early", `"c"`)
-	wantText(t, l.tf(1, "-chdir=sub", "apply", "p").stderr, "began applying it")
+	wantText(t, l.tf(1, "-chdir=sub", "apply", "-target=terraform_data.a", "p").stderr, "cannot change a saved plan")
+	wantText(t, l.tf(1, "-chdir=sub", "apply", "-target=terraform_data.b", "-target=terraform_data.a", "p").stderr, "began applying it")
 	// A bare apply does not see plan's variable.
-	wantText(t, l.answering("no\n", 1, "-chdir=sub", "apply", "-var-file=later.tfvars").stdout, "terraform_data.c will be created")
+	wantText(t, l.answering("no\n", 1, "-chdir=sub", "apply", "-no-color", "-var-file=later.tfvars").stdout, "terraform_data.c will be created")
 }
 
 func TestOpenTofusOwnFlags(t *testing.T) {
 	if testlab.BinaryName() != "tofu" {
 		t.Skip("only OpenTofu has them")
 	}
-	got := newLocalLab(t, oneResource+`resource "terraform_data" "b" {}`).tf(0, "apply", "-auto-approve", "-concise", "-exclude", "terraform_data.b")
-	wantText(t, got.stdout, "Apply complete! Resources: 1 added")
+	l := newLocalLab(t, oneResource+`resource "terraform_data" "b" {}`)
+	got := l.tf(0, "apply", "-auto-approve", "-concise", "-show-sensitive", "-json-into=log", "-exclude", "terraform_data.b")
+	wantText(t, got.stdout, "Apply complete! Resources: 1 added", `"hidden"`)
+	wantNoText(t, got.stdout, "Creating...")
+	wantText(t, l.Read("log"), `"type":"apply_complete"`, "Apply complete!")
 }
 
 func TestFailuresExitOneAndGoToStderr(t *testing.T) {
 	l := newLab(t, `resource "terraform_data" "a" {
   provisioner "local-exec" { command = "echo $API_TOKEN; exit 7" }
 }`).with("API_TOKEN=secret-token")
-	got := l.tf(1, "apply", "-auto-approve")
+	got := l.tf(1, "apply", "-auto-approve", "-no-color")
 	wantText(t, got.stderr, "Error: local-exec provisioner error")
 	wantText(t, got.stdout, "terraform_data.a (local-exec): (redacted)")
 	wantNoText(t, got.stdout, "Error:", "complete!", "tfsafe")
@@ -165,11 +96,82 @@ func TestFailuresExitOneAndGoToStderr(t *testing.T) {
 	}
 }
 
-func TestARemoteStateWithThePrivateStoreIsWarnedOf(t *testing.T) {
-	l := newLab(t, "")
-	wantText(t, l.withoutStore().tf(0, "plan", "-json").stderr, "WARNING: This state is remote")
+func TestAStateWithNoStoreCanOnlyBePlanned(t *testing.T) {
+	l := newLab(t, "").withoutStore()
+	wantText(t, l.tf(0, "plan", "-json").stderr, "an apply would be refused")
+	wantText(t, l.tf(1, "apply", "-auto-approve").stderr, "TFSAFE_STORE")
 	l.Write(".tfsafe.hcl", fmt.Sprintf("store = %q", l.store))
-	wantNoText(t, l.withoutStore().tf(0, "plan", "-json").stderr, "WARNING")
+	wantNoText(t, l.tf(0, "plan", "-json").stderr, "tfsafe")
+}
+
+func TestOnlyAPlanGoesWithoutTheLock(t *testing.T) {
+	l := newLab(t, oneResource)
+	l.backend.SetLock([]byte(`{"ID":"theirs","Operation":"OperationTypeApply","Who":"ci@runner-7"}`))
+	wantText(t, l.tf(0, "plan", "-lock=false").stdout, "1 to add")
+	l = l.with("TF_CLI_ARGS=-lock=false -lock-timeout=1ms")
+	for _, line := range []string{"plan -lock=true", "apply -auto-approve", "import terraform_data.a x"} {
+		wantText(t, l.tf(1, strings.Fields(line)...).stderr, "Error acquiring the state lock")
+	}
+}
+
+func TestAPlanTravelsWithoutItsManifest(t *testing.T) {
+	l := newLocalLab(t, oneResource)
+	l.with("TFSAFE_MAX_AGE=1ms").tf(0, "plan", "-out=old", "-var=v=old")
+	l.tf(0, "plan", "-out=replaced", "-var=v=replaced")
+	l.tf(1, "plan", "-out=replaced", "-var-file=missing")
+	l.tf(0, "plan", "-out=p")
+	must(t, errors.Join(os.Remove(l.Path("old.tfsafe.json")), os.Remove(l.Path("p.tfsafe.json"))))
+	wantText(t, l.tf(1, "apply", "old").stderr, "plan refused")
+	wantText(t, l.tf(1, "apply", "replaced").stderr, "no manifest")
+	wantText(t, l.tf(0, "apply", "p").stdout, "Apply complete!")
+	wantText(t, l.tf(1, "apply", "p").stderr, "began applying it")
+}
+
+func TestAPlanIsAppliedToItsOwnBackend(t *testing.T) {
+	testlab.Once(t, "it is about which state is guarded")
+	l := newLocalLab(t, oneResource+`terraform {
+  backend "local" {}
+}`)
+	for _, project := range []string{"one", "two"} {
+		l.tf(0, "init", "-reconfigure", "-backend-config=path="+project+".tfstate")
+		l.tf(0, "plan", "-var=v=in-"+project, "-out="+project)
+	}
+	one := safeapply.Options{Backend: "local", BackendConfig: map[string]string{"path": l.Path("one.tfstate")}}
+	l.freeze(one)
+	wantText(t, l.tf(1, "apply", "one").stderr, "the freeze")
+	_, err := l.runner(one).LiftHolds(t.Context(), safeapply.LiftRequest{By: "ops", Reason: "over"})
+	must(t, err)
+	l.tf(0, "apply", "one")
+	wantText(t, l.Read("one.tfstate"), "in-one")
+	wantText(t, l.with("TF_WORKSPACE=other").tf(1, "apply", "two").stderr, "workspace")
+}
+
+func TestItNeverRunsInit(t *testing.T) {
+	l := newLocalLab(t, `module "m" { source = "./m" }`)
+	l.Write("m/main.tf", "")
+	wantText(t, l.tf(1, "plan").stderr, "Module not installed")
+	l.Write("backend.tf", testlab.HTTPBackend(t).Block())
+	wantText(t, l.tf(1, "apply").stderr, "Backend initialization required")
+	if l.Has(".terraform/modules") || l.Has(".terraform/terraform.tfstate") {
+		t.Error("it was initialised")
+	}
+}
+
+func TestErrorsAndLogsQuoteNoSecret(t *testing.T) {
+	l := newLocalLab(t, `variable "n" { type = number }
+output "o" { value = tonumber("secret-token") }`).with("API_TOKEN=secret-token", "TF_CLI_ARGS=-no-color")
+	got := l.with("TF_LOG=info").tf(1, "plan", "-var=n=1")
+	wantText(t, got.stderr, `2: output "o" { value = tonumber("(redacted)") }`, "[INFO]")
+	wantNoText(t, got.stdout+got.stderr, "secret-token")
+
+	l.Write("main.tf", `variable "n" { type = number }`)
+	got = l.tf(1, "plan", "-var=n=x")
+	wantText(t, got.stderr, "a number is required")
+	wantNoText(t, got.stderr, "tfvars")
+	l.Write("terraform.tfvars", `n = "x" # unknown-to-us`)
+	got = l.tf(1, "plan")
+	wantText(t, got.stderr, "terraform.tfvars line 1")
+	wantNoText(t, got.stderr, "unknown-to-us")
 }
 
 func TestAnApplyThatCouldNotSaveIsNeverComplete(t *testing.T) {

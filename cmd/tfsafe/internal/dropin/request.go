@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -19,15 +20,17 @@ import (
 var (
 	// Terraform gets these as they are, since the library has no option for them.
 	forwardedToPlan  = strings.Fields("refresh exclude exclude-file target-file invoke generate-config-out deprecation allow-deferral")
-	forwardedToApply = strings.Fields("backup allow-deferral")
+	forwardedToApply = strings.Fields("backup allow-deferral suppress-forget-errors")
 
-	switches       = strings.Fields("destroy refresh-only refresh lock input json no-color compact-warnings concise allow-deferral detailed-exitcode auto-approve")
-	planningFlags  = strings.Fields("target replace refresh-only exclude exclude-file target-file invoke")
-	commonFlags    = strings.Fields("var var-file parallelism lock lock-timeout input json no-color compact-warnings concise refresh deprecation allow-deferral")
+	commonSwitches = strings.Fields(`refresh refresh-only lock input json no-color compact-warnings allow-deferral
+		concise show-sensitive consolidate-warnings consolidate-errors`)
+	switches    = slices.Concat(commonSwitches, strings.Fields("destroy detailed-exitcode auto-approve suppress-forget-errors"))
+	commonFlags = slices.Concat(commonSwitches, strings.Fields(`var var-file parallelism lock-timeout deprecation json-into
+		target target-file exclude exclude-file replace invoke`))
 	flagsByCommand = map[string][]string{
-		"plan":    slices.Concat(commonFlags, planningFlags, strings.Fields("destroy out detailed-exitcode generate-config-out")),
-		"apply":   slices.Concat(commonFlags, planningFlags, strings.Fields("destroy auto-approve backup")),
-		"destroy": slices.Concat(commonFlags, planningFlags, strings.Fields("auto-approve backup")),
+		"plan":    slices.Concat(commonFlags, strings.Fields("destroy out detailed-exitcode generate-config-out")),
+		"apply":   slices.Concat(commonFlags, strings.Fields("destroy auto-approve backup suppress-forget-errors")),
+		"destroy": slices.Concat(commonFlags, strings.Fields("auto-approve backup suppress-forget-errors")),
 	}
 )
 
@@ -52,6 +55,8 @@ func (s *command) readRequest() (*safeapply.PlanOptions, error) {
 	switch {
 	case request.RefreshOnly && !line.switched("refresh", true):
 		return nil, errors.New("-refresh-only and -refresh=false contradict each other; choose one")
+	case s.view.json && line.value("json-into") != "":
+		return nil, errors.New("-json and -json-into contradict each other; choose one")
 	case len(line.operands) > 1, len(line.operands) == 1 && line.command != "apply":
 		return nil, errors.New("there are too many arguments. Only apply takes one, a plan file, after all its flags; to name a directory, use -chdir")
 	case len(line.operands) == 0 && usesPathCwd(line.dir):
@@ -64,14 +69,10 @@ func (s *command) readRequest() (*safeapply.PlanOptions, error) {
 func (s *command) readFlag(f flag, request *safeapply.PlanOptions) (err error) {
 	_, notBoolean := strconv.ParseBool(f.value)
 	switch {
-	case f.name == "show-sensitive":
-		return errors.New("-show-sensitive would print secrets; save the plan with -out, and use `show -show-sensitive`")
 	case !slices.Contains(flagsByCommand[s.line.command], f.name):
 		return fmt.Errorf("-%.60s is not a flag of %s that tfsafe can honour; remove it", f.name, s.line.command)
 	case slices.Contains(switches, f.name) && f.hasValue && notBoolean != nil:
 		return fmt.Errorf("-%s takes true or false", f.name)
-	case len(s.line.operands) > 0 && slices.Contains(planningFlags, f.name) && (f.name != "refresh-only" || f.isOn()):
-		return fmt.Errorf("-%s cannot change a saved plan, all of which would be applied; give it to plan", f.name)
 	case f.name == "target":
 		request.Targets = append(request.Targets, f.value)
 	case f.name == "replace":
@@ -82,6 +83,24 @@ func (s *command) readFlag(f flag, request *safeapply.PlanOptions) (err error) {
 		if s.options.Parallelism, err = strconv.Atoi(f.value); err != nil || s.options.Parallelism < 1 {
 			return errors.New("-parallelism takes a whole number above zero")
 		}
+	}
+	return nil
+}
+
+// checkRequest refuses planning flags that a saved plan was not made with. Terraform would ignore them, and apply it all.
+func (s *command) checkRequest(plan *safeapply.Plan, request *safeapply.PlanOptions) error {
+	var flags []tfcli.Flag
+	for _, f := range s.line.flags {
+		flags = append(flags, tfcli.Flag{Name: f.name, Value: f.value})
+	}
+	selection := s.terraform.Selection(flags)
+	switch summary := plan.Summary; {
+	case len(selection) > 0 && !slices.Equal(selection, plan.Selection):
+		return errors.New("-target and the like cannot change a saved plan, all of which would be applied; give the same ones to plan")
+	case request.Destroy && summary.Add+summary.Change > 0:
+		return errors.New("-destroy was given, but this plan creates or updates resources; make one with `plan -destroy`")
+	case request.RefreshOnly && summary.Add+summary.Change+summary.Destroy > 0:
+		return errors.New("-refresh-only was given, but this plan changes resources; make one with `plan -refresh-only`")
 	}
 	return nil
 }

@@ -25,15 +25,17 @@ func (s *command) unlock(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	runner, err := s.runner()
+	runner, err := s.runner(s.line.dir, s.options)
 	if err != nil {
 		return err
 	}
-	const question = "Do you really want to force-unlock?\n  tfsafe will remove the lock only if its holder is proven dead.\n" +
-		"  Only 'yes' will be accepted to confirm."
-	if !s.line.switched("force", false) && !s.confirm(ctx, question) {
-		s.view.say("force-unlock cancelled.")
-		return errReported
+	if !s.line.switched("force", false) {
+		s.view.text.Ask("Do you really want to force-unlock?",
+			"tfsafe will remove the lock only if its holder is proven dead.\nOnly 'yes' will be accepted to confirm.")
+		if reply, _ := s.answer(ctx, false); reply != "yes" {
+			s.view.say("force-unlock cancelled.")
+			return errReported
+		}
 	}
 	id := s.line.operands[0]
 	result, err := runner.Unlock(ctx, safeapply.UnlockRequest{LockID: id, By: cmp.Or(os.Getenv("TFSAFE_BY"), proc.Who())})

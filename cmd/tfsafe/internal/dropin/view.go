@@ -1,59 +1,98 @@
 package dropin
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"os"
 	"strings"
 	"time"
+
+	"golang.org/x/term"
 
 	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/advice"
 	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/render"
 	"github.com/tfsafe/tfsafe/internal/spool"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
-// The first byte of a line in the feed says where it goes.
-const toStdout, toStderr = "1", "2"
+// The first byte of a line in the feed says where it goes. A feed takes whole lines, so one that is not ends with unfinished.
+const (
+	toStdout, toStderr = "1", "2"
+	unfinished         = "\x00\n"
+)
 
 // One command may take a plan, an apply and some retries. A view prints them as the one
 // command that was asked for. tfsafe's own messages go to stderr.
 //
-// Only event and warn may be called while another method runs.
+// Only event, warn and send may be called while another method runs.
 type view struct {
 	stdout, stderr io.Writer
 	// One feed keeps the order for a caller that joins the streams, and a slow one from stalling Terraform.
 	feed *spool.Feed
+	// text prints nothing under -json. stream is for that, and for -json-into.
+	text   *render.Printer
+	stream jsonStream
+	json   bool
 
-	json, compactWarnings, concise bool
-
-	opening []string
-
-	sawVersion, sawPlan, planHasOutputs bool
-	// errors are held back until no retry can follow, and closing until the outcome is known.
-	errors, closing []*tfmsg.Message
+	// sawError is true if the latest run of Terraform reported one.
+	sawError, planHasOutputs bool
 }
 
-func newView(stdout, stderr io.Writer) *view {
-	return &view{stdout: stdout, stderr: stderr, feed: spool.NewFeed(func(line []byte) error {
+func newView(stdout, stderr *os.File, line *commandLine) *view {
+	v := &view{stdout: stdout, stderr: stderr, json: line.switched("json", false)}
+	v.feed = spool.NewFeed(func(line []byte) error {
 		to := stdout
 		if string(line[:1]) == toStderr {
 			to = stderr
 		}
-		_, err := to.Write(line[1:])
+		_, err := to.Write(bytes.TrimSuffix(line[1:], []byte(unfinished)))
 		return err
-	})}
+	})
+	options := line.layout()
+	options.StdoutWidth, _, _ = term.GetSize(int(stdout.Fd())) // zero for a pipe
+	options.StderrWidth, _, _ = term.GetSize(int(stderr.Fd()))
+	v.text = render.New(outlet{v, toStdout}, outlet{v, toStderr}, options)
+	if v.json {
+		v.text = render.New(io.Discard, io.Discard, options)
+		v.stream.out = outlet{v, toStdout}
+	}
+	return v
 }
 
-func (v *view) send(stream, text string) {
-	for line := range strings.Lines(text + "\n") {
-		v.feed.Send([]byte(stream + line))
+func (l *commandLine) layout() render.Options {
+	workspace, _ := l.selectedWorkspace() // opening the state reports that
+	return render.Options{
+		Command: render.Command(l.command), Color: !l.switched("no-color", false), Automation: os.Getenv("TF_IN_AUTOMATION") != "",
+		Workspace: workspace, RefreshOnly: l.switched("refresh-only", false), DestroyMode: l.switched("destroy", false),
+		Out: l.value("out"), GenerateConfigOut: l.value("generate-config-out"),
+		CompactWarnings: l.switched("compact-warnings", false), Concise: l.switched("concise", false),
+		SeparateWarnings: !l.switched("consolidate-warnings", true), ConsolidateErrors: l.switched("consolidate-errors", false),
 	}
 }
+
+// An outlet is one of a view's streams. It never waits.
+type outlet struct {
+	view   *view
+	stream string
+}
+
+func (o outlet) Write(text []byte) (int, error) {
+	for line := range strings.Lines(string(text)) {
+		if !strings.HasSuffix(line, "\n") {
+			line += unfinished
+		}
+		o.view.feed.Send([]byte(o.stream + line))
+	}
+	return len(text), nil
+}
+
+func (v *view) send(stream, text string) { fmt.Fprintln(outlet{v, stream}, text) }
 
 func (v *view) say(text string) { v.send(toStdout, text) }
 
@@ -61,113 +100,59 @@ func (v *view) warn(format string, args ...any) {
 	v.send(toStderr, "tfsafe: WARNING: "+plain.Line(fmt.Sprintf(format, args...)))
 }
 
-// event prints the diff and tfsafe's own messages. hear prints Terraform's.
+// event prints tfsafe's own messages.
 func (v *view) event(e safeapply.Event) {
 	switch e.Type {
-	case safeapply.EventDiff:
-		v.say(e.Message)
 	case safeapply.EventNotice, safeapply.EventWarning, safeapply.EventQueued, safeapply.EventWaiting, safeapply.EventReclaimed, safeapply.EventLockLost:
-		// The plan and the apply are two calls, and each opens with the same notices.
-		if e.Phase != "" || !slices.Contains(v.opening, e.Message) {
-			v.send(toStderr, e.Message)
-		}
-		if e.Phase == "" {
-			v.opening = append(v.opening, e.Message)
-		}
+		v.send(toStderr, e.Message)
 	}
 }
 
+// hear prints Terraform's messages.
 func (v *view) hear(m *tfmsg.Message) {
-	applying := m.Command == "apply"
+	line := m.Line()
 	switch {
-	case m.Type == tfmsg.TypeVersion:
-		v.errors = nil
-		if !v.sawVersion {
-			v.print(m)
-		}
-		v.sawVersion = true
-		v.sawPlan = v.sawPlan || !applying
-	case m.Diagnostic != nil && m.Diagnostic.IsError:
-		v.errors = append(v.errors, m)
-	case applying && v.sawPlan && (m.Type == tfmsg.TypePlannedChange || m.Type == tfmsg.TypePlannedAction):
-		// An apply starts by repeating its plan.
-	case applying && (m.Type == tfmsg.TypeChangeSummary || m.Type == tfmsg.TypeOutputs):
-		v.closing = append(v.closing, m)
-	default:
-		v.planHasOutputs = v.planHasOutputs || m.Type == tfmsg.TypeOutputs
-		v.print(m)
-	}
-}
-
-var (
-	// Without -json, Terraform leaves these to the diff, or does not print them.
-	unsaid = []tfmsg.MessageType{
-		tfmsg.TypeVersion, tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeDrift,
-		tfmsg.TypeChangeSummary, tfmsg.TypeOutputs, tfmsg.TypeRefreshComplete, "provision_complete", "provision_errored",
-	}
-	progress = []tfmsg.MessageType{tfmsg.TypeRefreshStart, tfmsg.TypeApplyProgress}
-)
-
-func (v *view) print(m *tfmsg.Message) {
-	if v.json && !m.Stderr {
-		if line := m.Line(); line != nil {
-			v.say(string(line))
-			return
-		}
-	}
-	switch d := m.Diagnostic; {
-	case m.Stderr || v.json:
+	case m.Stderr || line == nil && v.json:
 		v.send(toStderr, m.Text)
-	case d != nil && d.IsError:
-		v.send(toStderr, "\n"+m.Text)
-	case d != nil && v.compactWarnings:
-		v.say("\nWarning: " + d.Summary)
-	case d != nil:
-		v.say("\n" + m.Text)
-	case slices.Contains(unsaid, m.Type), v.concise && slices.Contains(progress, m.Type):
-	case m.Type == "provision_progress":
-		v.say(strings.Replace(m.Text, m.Address+": (", m.Address+" (", 1))
-	default:
+		return
+	case line == nil:
 		v.say(m.Text)
+		return
+	case m.Type == tfmsg.TypeVersion:
+		v.sawError = false
+	case m.Type == tfmsg.TypeOutputs:
+		v.planHasOutputs = true
+	case m.Diagnostic != nil && m.Diagnostic.IsError:
+		v.sawError = true
 	}
+	v.text.Line(render.Command(m.Command), line)
+	v.stream.add(m, line)
 }
 
+// applied prints the summary and the outputs of an apply or a destroy that is complete.
+func (v *view) applied(command string) {
+	v.text.Applied()
+	v.stream.conclude(command)
+}
+
+// releaseErrors prints what was held back in case of a retry.
 func (v *view) releaseErrors() {
-	for _, m := range v.errors {
-		v.print(m)
-	}
-	v.errors = nil
+	v.text.Flush()
+	v.stream.releaseErrors()
 }
 
-// conclude prints the summary and the outputs of an apply or a destroy that is complete.
-func (v *view) conclude(command string) {
-	for _, m := range v.closing {
-		if command == "destroy" {
-			if m.Counts == nil {
-				continue // it lists no outputs
-			}
-			m = asDestroy(m)
-		}
-		switch {
-		case v.json:
-			v.print(m)
-		case m.Type == tfmsg.TypeChangeSummary:
-			v.say("\n" + m.Text)
-		default:
-			if text := formatOutputs(m.Line()); text != "" {
-				v.say("\nOutputs:\n\n" + text)
-			}
-		}
-	}
+// fail prints an error in Terraform's own words.
+func (v *view) fail(summary, detail string) {
+	v.text.Error(summary, detail)
+	v.stream.fail(summary, detail)
 }
 
-// fail reports an error of ours where a caller looks for Terraform's.
-func (v *view) fail(summary string, err error) {
+// refuse reports an error of ours where a caller looks for Terraform's. It is not wrapped, since it may hold a command to copy.
+func (v *view) refuse(summary string, err error) {
 	detail := advice.Message(err)
-	if v.json {
-		v.say(string(errorLine(summary, detail)))
-	}
-	v.send(toStderr, "\nError: "+summary+"\n\ntfsafe: "+detail)
+	v.text.Error(summary, "")
+	v.stream.fail(summary, detail)
+	v.send(toStderr, "tfsafe: "+detail)
 }
 
 // flush waits for the caller to read, as Terraform would, unless we are told to stop.
@@ -175,14 +160,6 @@ func (v *view) flush(ctx context.Context) {
 	ctx, cancel := background.WithGrace(ctx, 2*time.Second)
 	defer cancel()
 	v.feed.Flush(ctx)
-}
-
-// prompt prints text that does not end its line.
-func (v *view) prompt(ctx context.Context, text string) {
-	v.flush(ctx)
-	if ctx.Err() == nil {
-		_, _ = io.WriteString(v.stdout, text) // unasked, nobody says yes
-	}
 }
 
 func (v *view) close(ctx context.Context) {

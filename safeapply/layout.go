@@ -1,0 +1,125 @@
+package safeapply
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfsafe/tfsafe/internal/bridge"
+	"github.com/tfsafe/tfsafe/internal/plain"
+	"github.com/tfsafe/tfsafe/internal/render"
+	"github.com/tfsafe/tfsafe/internal/spool"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
+	"github.com/tfsafe/tfsafe/internal/tfmsg"
+)
+
+// A layout prints Terraform's messages as Terraform would, and not a line for each. Events stay as they are.
+type layout struct {
+	*render.Printer
+	style tfcli.DiffStyle
+	// showsDiff is true if the diff takes the place of a plan's list of changes.
+	showsDiff bool
+}
+
+func (r *Runner) newLayout(text *spool.Feed) *layout {
+	options := bridge.To(r).Layout
+	if options == nil {
+		return nil
+	}
+	out := feedWriter{text}
+	return &layout{Printer: render.New(out, out, *options), style: tfcli.DiffStyle{Color: options.Color}, showsDiff: r.opts.ShowDiff}
+}
+
+type feedWriter struct{ feed *spool.Feed }
+
+// Write moves the colour codes that follow the last newline before it, since a feed takes only whole lines.
+func (w feedWriter) Write(text []byte) (int, error) {
+	whole := string(text)
+	if last := strings.LastIndexByte(whole, '\n'); last >= 0 {
+		whole = whole[:last] + whole[last+1:]
+	}
+	for line := range strings.Lines(whole + "\n") {
+		w.feed.Send([]byte(line))
+	}
+	return len(text), nil
+}
+
+// withLayout calls use if there is a layout.
+func (p *reporter) withLayout(use func(*layout)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.layout != nil {
+		use(p.layout)
+	}
+}
+
+// layOut reports whether m needs no line of its own.
+func (p *reporter) layOut(m *tfmsg.Message) (done bool) {
+	p.withLayout(func(l *layout) {
+		line := m.Line()
+		// In full, a lock's error advises -lock=false.
+		if line == nil || m.Stderr || m.Diagnostic != nil && m.Diagnostic.Lock != nil {
+			return
+		}
+		l.Line(render.Command(m.Command), line)
+		listing := []tfmsg.MessageType{tfmsg.TypeDrift, tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeChangeSummary, tfmsg.TypeOutputs}
+		done = l.showsDiff || m.Command != "plan" || !slices.Contains(listing, m.Type)
+	})
+	return done
+}
+
+func (p *reporter) sendUnprinted(e Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.publish(e)
+}
+
+// conclude prints what the layout has held back. result may be nil.
+func (p *reporter) conclude(result *Result) {
+	p.withLayout(func(l *layout) {
+		if result != nil && slices.Contains([]Outcome{Applied, NoChanges, AppliedUnlockFailed}, result.Outcome) {
+			l.Applied()
+		} else {
+			l.Flush()
+		}
+	})
+}
+
+func (rn *run) showDiff(ctx context.Context, plan *Plan) error {
+	dropIn := bridge.To(rn.runner).DropIn
+	out := rn.out
+	diffIn := func(style tfcli.DiffStyle) (string, error) {
+		return show(ctx, plan, func(tf *tfcli.CLI, ctx context.Context, file string) (string, error) {
+			return tf.Diff(ctx, file, style)
+		})
+	}
+	switch {
+	case dropIn != nil && dropIn.Diff != nil:
+		diff, err := diffIn(dropIn.Style)
+		dropIn.Diff(diff)
+		return err
+	case !rn.runner.opts.ShowDiff || !plan.Summary.HasChanges:
+		return nil
+	case out.layout != nil:
+		diff, err := diffIn(out.layout.style)
+		if err == nil {
+			out.withLayout(func(l *layout) { l.Diff(diff) })
+			out.sendUnprinted(Event{Type: EventDiff, Time: time.Now(), Message: strings.TrimRight(plain.Text(diff), "\n")})
+		}
+		return err
+	}
+	diff, err := show(ctx, plan, (*tfcli.CLI).ShowText)
+	if err == nil {
+		out.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
+	}
+	return err
+}
+
+// showFailedPlan shows as much as Terraform planned before it failed. Its errors matter more than any from this.
+func (rn *run) showFailedPlan(ctx context.Context, file string) {
+	if dropIn := bridge.To(rn.runner).DropIn; dropIn != nil && dropIn.Diff != nil {
+		diff, _ := rn.session.Terraform.Diff(ctx, file, dropIn.Style)
+		dropIn.Diff(diff)
+	}
+}
