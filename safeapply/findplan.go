@@ -58,6 +58,22 @@ func (rn *run) noteManifest(plan *Plan) {
 	}
 }
 
+// keepManifest lists a run that was not listed, now that it is over, if it saved a plan.
+func (rn *run) keepManifest(ctx context.Context, plan *Plan, failure error) {
+	if plan == nil || plan.path == "" {
+		return
+	}
+	rn.tracker, _ = rn.list(ctx, rn.job.Change, false) // only a supervised run's can fail
+	rn.notePlan(plan)
+	rn.noteManifest(plan)
+	_ = rn.tracker.Open(ctx, rn.session.Ledger) // so that it is archived as it ends, which reports a failure
+	var result *Result
+	if failure == nil {
+		result = &Result{Outcome: Planned, Plan: plan}
+	}
+	rn.recordEnd(ctx, result, failure)
+}
+
 // manifestsOf returns the manifests of the plans with this digest, newest first.
 func (c *call) manifestsOf(ctx context.Context, digest string) (found []manifest.Manifest, _ error) {
 	runs, err := c.session.Ledger.Runs(ctx)

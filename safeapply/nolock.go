@@ -21,10 +21,11 @@ func NoLock() DriftOption { return func(opts *PlanOptions) { opts.NoLock = true 
 
 var errRunNeedsLock = errors.New("a run applies its own plan, so it takes the lock; only a plan that is made apart can do without")
 
-// planWithoutLock is not a listed run. It has no lock to account for, so it writes no record that a kill could leave open.
+// planWithoutLock is not listed while it runs. It has no lock to account for, so it writes no record that a kill could leave open.
 func (r *Runner) planWithoutLock(ctx context.Context, change string, opts *PlanOptions) (plan *Plan, err error) {
 	out := r.newRunReporter([]string{"plan"})
 	defer func() {
+		out.conclude(nil)
 		missed := out.drain(ctx)
 		if plan != nil {
 			plan.OutputErr = missed
@@ -53,6 +54,7 @@ func (r *Runner) planWithoutLock(ctx context.Context, change string, opts *PlanO
 	}
 	writer := c.currentWriter(ctx)
 	plan, err = rn.plan(ctx, opts, false)
+	rn.keepManifest(ctx, plan, err)
 	if err != nil {
 		return plan, c.explain(ctx, err)
 	}

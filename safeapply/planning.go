@@ -44,7 +44,6 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 		if err := out.save(plan); err != nil {
 			return nil, fmt.Errorf("saving the plan: %w", err)
 		}
-		rn.noteManifest(plan)
 		text += fmt.Sprintf(" Saved to %s, with digest %s.", opts.Out, plan.Digest)
 	}
 	rn.out.announce(Event{Type: EventPlanned, Summary: &plan.Summary}, text)

@@ -123,6 +123,7 @@ func (r *Runner) planOnly(ctx context.Context, change string, opts *PlanOptions)
 		plan, err = rn.plan(ctx, opts, false)
 		if plan != nil {
 			rn.notePlan(plan)
+			rn.noteManifest(plan)
 		}
 		if err == nil {
 			err = rn.noteLoss(ctx, plan)

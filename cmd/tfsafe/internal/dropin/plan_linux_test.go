@@ -119,7 +119,7 @@ func TestAPlanTravelsWithoutItsManifest(t *testing.T) {
 	l.with("TFSAFE_MAX_AGE=1ms").tf(0, "plan", "-out=old", "-var=v=old")
 	l.tf(0, "plan", "-out=replaced", "-var=v=replaced")
 	l.tf(1, "plan", "-out=replaced", "-var-file=missing")
-	l.tf(0, "plan", "-out=p")
+	l.tf(0, "plan", "-lock=false", "-out=p")
 	must(t, errors.Join(os.Remove(l.Path("old.tfsafe.json")), os.Remove(l.Path("p.tfsafe.json"))))
 	wantText(t, l.tf(1, "apply", "old").stderr, "plan refused")
 	wantText(t, l.tf(1, "apply", "replaced").stderr, "no manifest")
@@ -166,7 +166,7 @@ output "o" { value = tonumber("secret-token") }`).with("API_TOKEN=secret-token",
 
 	l.Write("main.tf", `variable "n" { type = number }`)
 	got = l.tf(1, "plan", "-var=n=x")
-	wantText(t, got.stderr, "a number is required")
+	wantText(t, got.stderr, "not suitable for var.n", "-var")
 	wantNoText(t, got.stderr, "tfvars")
 	l.Write("terraform.tfvars", `n = "x" # unknown-to-us`)
 	got = l.tf(1, "plan")
