@@ -27,15 +27,21 @@ func (r *Runner) newLayout(text *spool.Feed) *layout {
 	if options == nil {
 		return nil
 	}
-	out := feedWriter{text}
+	out := feedWriter{text, options.Color}
 	return &layout{Printer: render.New(out, out, *options), style: tfcli.DiffStyle{Color: options.Color}, showsDiff: r.opts.ShowDiff}
 }
 
-type feedWriter struct{ feed *spool.Feed }
+type feedWriter struct {
+	feed  *spool.Feed
+	color bool
+}
 
 // Write moves the colour codes that follow the last newline before it, since a feed takes only whole lines.
 func (w feedWriter) Write(text []byte) (int, error) {
 	whole := string(text)
+	if !w.color {
+		whole = plain.Text(whole) // a provisioner may have its own
+	}
 	if last := strings.LastIndexByte(whole, '\n'); last >= 0 {
 		whole = whole[:last] + whole[last+1:]
 	}

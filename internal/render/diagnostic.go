@@ -57,7 +57,7 @@ func (d *diagnostic) hasRange() bool { return d.Range.Filename != "" }
 // Error prints an error of the caller's own, after those that are held, as Terraform would one of its own.
 func (p *Printer) Error(summary, detail string) {
 	p.diagnostics()
-	p.write(p.stderr, p.format(&diagnostic{Severity: "error", Summary: summary, Detail: detail}))
+	write(p.stderr, p.format(&diagnostic{Severity: "error", Summary: summary, Detail: detail}))
 }
 
 func (p *Printer) hold(d *diagnostic) {
@@ -110,7 +110,7 @@ func (p *Printer) diagnostics() {
 		if d.isError() {
 			to = p.stderr
 		}
-		p.write(to, p.format(d))
+		write(to, p.format(d))
 	}
 }
 

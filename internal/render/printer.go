@@ -187,15 +187,11 @@ func (p *Printer) style(format string, args ...any) string {
 
 func (p *Printer) printf(format string, args ...any) { p.text(p.style(format, args...)) }
 
-func (p *Printer) text(s string) { p.write(p.stdout, s) }
+func (p *Printer) text(s string) { write(p.stdout, s) }
 
-func (p *Printer) write(to io.Writer, s string) {
-	clean := plain.Text
-	if p.options.Color {
-		clean = plain.Colored
-	}
+func write(to io.Writer, s string) {
 	if s != "" {
-		_, _ = io.WriteString(to, clean(s))
+		_, _ = io.WriteString(to, plain.Colored(s))
 	}
 }
 

@@ -23,8 +23,8 @@ func refill(text string, width int) string {
 				break
 			}
 		}
-		paragraph := strings.Join(lines[first:i+1], " ")
-		if isProse(plain.Strip(paragraph)) && !strings.HasPrefix(plain.Strip(paragraph), "Plan:") && (i > first || lines[i] == plain.Strip(lines[i])) {
+		if i > first {
+			paragraph := strings.Join(lines[first:i+1], " ")
 			lines = slices.Replace(lines, first, i+1, strings.TrimSuffix(wrap(paragraph, width), "\n"))
 			i = first
 		}
