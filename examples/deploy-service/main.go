@@ -1,67 +1,43 @@
-// Deploy-service applies Terraform stacks on request, several at once, and
-// streams their logs. They outlive it. See README.md.
+// Deploy-service plans and applies one Terraform stack for each of its tenants. See README.md.
 package main
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"flag"
-	"fmt"
 	"log"
-	"net"
+	"log/slog"
 	"net/http"
 	"os"
-	"strconv"
 	"time"
 
+	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
-type config struct {
-	stacks, data, binary, token string
-	port                        int
-}
-
 func main() {
-	safeapply.Supervise(nil) // the store is a directory, so there is nothing to connect
-
-	var c config
-	flag.StringVar(&c.stacks, "stacks", "stacks", "`directory` with a subdirectory for each stack")
-	flag.StringVar(&c.data, "data", "data", "`directory` for logs and tfsafe's records")
-	flag.StringVar(&c.binary, "binary", "", "`program` to run (default terraform, or else tofu)")
-	flag.IntVar(&c.port, "port", 8080, "port on 127.0.0.1, or 0 for any")
+	auto.Supervise()
+	file := flag.String("settings", "settings.json", "the `file` with the users, the backend and the tenants")
+	address := flag.String("listen", "127.0.0.1:8080", "the `address` to serve on")
 	flag.Parse()
-	c.token = os.Getenv("DEPLOY_TOKEN")
-	_ = os.Unsetenv("DEPLOY_TOKEN") // providers and provisioners inherit the rest
-
-	signalled, _ := safeapply.SignalContext(context.Background())
-	if err := serve(signalled, c); err != nil {
-		log.Fatal(err)
-	}
+	log.Fatal(serve(*file, *address))
 }
 
-// serve returns once ctx has ended. Deployments carry on without it.
-func serve(ctx context.Context, c config) error {
-	if c.token == "" {
-		return errors.New("set DEPLOY_TOKEN to the token that clients must send")
-	}
-	s, err := openStacks(c)
+func serve(file, address string) error {
+	data, err := os.ReadFile(file)
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(c.port))
-	if err != nil {
-		return fmt.Errorf("choose another -port: %w", err)
-	}
-	server := &http.Server{Handler: requireToken(c.token, routes(s)), ReadHeaderTimeout: 10 * time.Second}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	log.Printf("listening on http://%s", listener.Addr())
-
-	select {
-	case <-ctx.Done():
-		return server.Close()
-	case err := <-failed:
+	s := &service{newRunner: safeapply.New}
+	if err := json.Unmarshal(data, &s.settings); err != nil {
 		return err
 	}
+	wiring, err := (&auto.Config{Store: "s3://" + s.Backend["bucket"] + "/tfsafe"}).Connect(context.Background())
+	if err != nil {
+		return err
+	}
+	s.options = wiring.Options
+	s.options.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	server := &http.Server{Addr: address, Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second}
+	return server.ListenAndServe()
 }
