@@ -141,7 +141,7 @@ func TestAnUnreadableHomeStopsEveryone(t *testing.T) {
 		`{"kind":"home","format":1,"data":{}}`: store.ErrCorrupt,
 	} {
 		s := Stores{State: remote, Beside: newStore(t)}
-		if _, err := s.Beside.Put(t.Context(), s.homeKey(), []byte(content), store.Absent); err != nil {
+		if _, err := s.Beside.Put(t.Context(), homeKey(s.State.Key()), []byte(content), store.Absent); err != nil {
 			t.Fatal(err)
 		}
 		for _, s.Named = range []store.Store{nil, newStore(t)} {

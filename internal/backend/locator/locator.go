@@ -38,10 +38,12 @@ var placeSettings = map[statelock.BackendType][]string{
 	statelock.Postgres:   {"schema_name PG_SCHEMA_NAME", "table_name PG_TABLE_NAME"},
 	statelock.Kubernetes: {"secret_suffix", "namespace KUBE_NAMESPACE", "config_context KUBE_CTX"},
 	statelock.Consul:     {"path", "address CONSUL_HTTP_ADDR", "scheme", "datacenter"},
-	statelock.HTTP:       {"address TF_HTTP_ADDRESS", "lock_address TF_HTTP_LOCK_ADDRESS", "unlock_address TF_HTTP_UNLOCK_ADDRESS", "lock_method", "unlock_method"},
-	statelock.Local:      {},
-	statelock.Remote:     {"hostname", "organization"},
-	statelock.Cloud:      {"hostname TF_CLOUD_HOSTNAME", "organization TF_CLOUD_ORGANIZATION"},
+	statelock.HTTP: {
+		"address TF_HTTP_ADDRESS", "lock_address TF_HTTP_LOCK_ADDRESS", "unlock_address TF_HTTP_UNLOCK_ADDRESS", "lock_method", "unlock_method",
+	},
+	statelock.Local:  {},
+	statelock.Remote: {"hostname", "organization"},
+	statelock.Cloud:  {"hostname TF_CLOUD_HOSTNAME", "organization TF_CLOUD_ORGANIZATION"},
 }
 
 // Of returns the locator of a backend's state.
