@@ -26,6 +26,11 @@ func (r *Runner) planWithoutLock(ctx context.Context, change string, opts *PlanO
 	out := r.newRunReporter([]string{"plan"})
 	defer func() {
 		out.conclude(nil)
+		var result *Result
+		if err == nil && plan != nil {
+			result = &Result{Outcome: Planned}
+		}
+		out.logEnd(result, err)
 		missed := out.drain(ctx)
 		if plan != nil {
 			plan.OutputErr = missed

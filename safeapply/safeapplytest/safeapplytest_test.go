@@ -242,3 +242,14 @@ func TestErrorsMadeByHand(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlanWithoutTheLockIsLoggedToItsEnd(t *testing.T) {
+	l := newLab(t)
+	var log bytes.Buffer
+	runner := l.runner("a", safeapply.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	l.State(runner).Lock("dana@laptop")
+	_, err := runner.Plan(t.Context(), &safeapply.PlanOptions{NoLock: true})
+	if err != nil || !strings.Contains(log.String(), "outcome=planned") {
+		t.Errorf("%v, and the log has:\n%s", err, &log)
+	}
+}
