@@ -24,8 +24,9 @@ func refill(text string, width int) string {
 			}
 		}
 		if i > first {
-			paragraph := strings.Join(lines[first:i+1], " ")
-			lines = slices.Replace(lines, first, i+1, strings.TrimSuffix(wrap(paragraph, width), "\n"))
+			whole := strings.Join(lines[first:i+1], " ")
+			paragraph := strings.TrimPrefix(whole, reset) // which ends the text before, and takes no room
+			lines = slices.Replace(lines, first, i+1, strings.TrimSuffix(whole, paragraph)+strings.TrimSuffix(wrap(paragraph, width), "\n"))
 			i = first
 		}
 	}

@@ -143,10 +143,21 @@ func (c *CLI) AdoptBackend() error {
 	return durable.WriteFile(c.ownRecord(), record)
 }
 
-// SettingsKeptFor stands for whatever settings led to a state. It is no good for an init, and
-// only names the copy of the backend that [CLI.AdoptBackend] keeps.
-func SettingsKeptFor(state statelock.State) BackendSettings {
-	return BackendSettings{Values: map[string]string{"kept for": state.Key()}}
+// SettingsFor returns settings that stand for a backend's record, as if an init had just made it from them. They are no good for an init.
+func (c *CLI) SettingsFor(record tfconfig.BackendRecord) (BackendSettings, error) {
+	data, err := json.Marshal(map[string]any{"version": 3, "backend": map[string]any{"type": record.Type, "config": record.Config, "hash": record.Hash}})
+	if err != nil {
+		return BackendSettings{}, err
+	}
+	settings := BackendSettings{Values: map[string]string{"record": Digest(data)}}
+	own, err := c.WithBackend(settings)
+	if err == nil {
+		err = own.makeOwnDataDir()
+	}
+	if err != nil {
+		return BackendSettings{}, err
+	}
+	return settings, durable.WriteFile(own.ownRecord(), data)
 }
 
 var errNoBackendBlock = errors.New("backend settings were given, but the configuration has no backend block, so the state would be local; add one")

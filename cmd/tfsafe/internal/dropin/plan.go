@@ -7,12 +7,9 @@ import (
 	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/bridge"
-	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/redact"
-	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 	"github.com/tfsafe/tfsafe/safeapply"
-	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // openForPlan is [command.open] for plan, apply and destroy.
@@ -56,34 +53,12 @@ func (s *command) plan(ctx context.Context) error {
 		if err := s.noteOverriddenInputs(ctx, plan); err != nil {
 			return err
 		}
-		s.keepBackend(plan.State)
 	}
 	s.view.text.Planned(plan.Summary.HasChanges)
 	if plan.Summary.HasChanges && s.line.switched("detailed-exitcode", false) {
 		s.exitCode = exitChanges
 	}
 	return nil
-}
-
-// Terraform applies a plan to the backend that it was made with, whatever init has chosen since. Atlantis relies on that
-// where projects share a directory. keepBackend keeps that backend's settings, so that the apply can guard its state.
-func (s *command) keepBackend(state statelock.State) {
-	if kept, err := s.terraform.WithBackend(tfcli.SettingsKeptFor(state)); err == nil {
-		_ = kept.AdoptBackend() // without them, only an apply after such an init is refused
-	}
-}
-
-// useBackendOf turns to the settings that were kept for a state, if the directory now leads to another.
-func (s *command) useBackendOf(state statelock.State) {
-	leadsThere := func(tf *tfcli.CLI) bool {
-		backend, err := tf.Backend()
-		return err == nil && backend.State() == state
-	}
-	settings := tfcli.SettingsKeptFor(state)
-	kept, err := s.terraform.WithBackend(settings)
-	if err == nil && !leadsThere(s.terraform) && leadsThere(kept) {
-		s.options.BackendConfig = settings.Values
-	}
 }
 
 func (s *command) apply(ctx context.Context) error {
@@ -105,8 +80,8 @@ func (s *command) apply(ctx context.Context) error {
 }
 
 func (s *command) applySaved(ctx context.Context, path string, request *safeapply.PlanOptions) (*safeapply.Result, error) {
-	if m, err := manifest.Read(path); err == nil { // or else FindPlan says why
-		s.useBackendOf(m.State)
+	if err := s.useBackendOf(path); err != nil {
+		return nil, err
 	}
 	runner, err := s.planningRunner()
 	if err != nil {

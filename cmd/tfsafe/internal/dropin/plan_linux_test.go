@@ -70,8 +70,9 @@ func TestOpenTofusOwnFlags(t *testing.T) {
 		t.Skip("only OpenTofu has them")
 	}
 	l := newLocalLab(t, oneResource+`resource "terraform_data" "b" {}`)
-	got := l.tf(0, "apply", "-auto-approve", "-concise", "-show-sensitive", "-json-into=log", "-exclude", "terraform_data.b")
-	wantText(t, got.stdout, "Apply complete! Resources: 1 added", `"hidden"`)
+	wantText(t, l.tf(0, "plan", "-show-sensitive").stdout, `"hidden"`)
+	got := l.tf(0, "apply", "-auto-approve", "-concise", "-json-into=log", "-exclude", "terraform_data.b")
+	wantText(t, got.stdout, "Apply complete! Resources: 1 added")
 	wantNoText(t, got.stdout, "Creating...")
 	wantText(t, l.Read("log"), `"type":"apply_complete"`, "Apply complete!")
 }
@@ -128,12 +129,12 @@ func TestAPlanTravelsWithoutItsManifest(t *testing.T) {
 }
 
 func TestAPlanIsAppliedToItsOwnBackend(t *testing.T) {
-	testlab.Once(t, "it is about which state is guarded")
 	l := newLocalLab(t, oneResource+`terraform {
   backend "local" {}
 }`)
 	for _, project := range []string{"one", "two"} {
-		l.tf(0, "init", "-reconfigure", "-backend-config=path="+project+".tfstate")
+		must(t, os.RemoveAll(l.Path(".terraform")))
+		l.tf(0, "init", "-backend-config=path="+project+".tfstate")
 		l.tf(0, "plan", "-var=v=in-"+project, "-out="+project)
 	}
 	one := safeapply.Options{Backend: "local", BackendConfig: map[string]string{"path": l.Path("one.tfstate")}}
@@ -141,6 +142,7 @@ func TestAPlanIsAppliedToItsOwnBackend(t *testing.T) {
 	wantText(t, l.tf(1, "apply", "one").stderr, "the freeze")
 	_, err := l.runner(one).LiftHolds(t.Context(), safeapply.LiftRequest{By: "ops", Reason: "over"})
 	must(t, err)
+	must(t, os.Remove(l.Path("one.tfsafe.json")))
 	l.tf(0, "apply", "one")
 	wantText(t, l.Read("one.tfstate"), "in-one")
 	wantText(t, l.with("TF_WORKSPACE=other").tf(1, "apply", "two").stderr, "workspace")
