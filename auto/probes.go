@@ -46,6 +46,9 @@ type Probes struct {
 	// KubernetesNamespaces are searched for a pod named like the lock's host. The default is the current one.
 	KubernetesNamespaces []string
 
+	// EC2 asks whether the instance that a run recorded is terminated.
+	EC2 bool
+
 	// Commands are programs to run as probes: see [liveness.CommandProbe].
 	Commands []string
 }
@@ -73,6 +76,7 @@ func (p *Probes) remotes() []remote {
 		{"github", p.GitHub || len(p.GitHubRepositories) > 0 || p.jobOn(liveness.GitHubActions) != "", p.openGitHub},
 		{"gitlab", p.GitLab || len(p.GitLabProjects) > 0 || p.jobOn(liveness.GitLabCI) != "", p.openGitLab},
 		{"kubernetes", p.Kubernetes || len(p.KubernetesNamespaces) > 0, p.openKubernetes},
+		{"ec2", p.EC2, openEC2},
 	}
 }
 

@@ -12,7 +12,16 @@ import (
 
 	"github.com/tfsafe/tfsafe/auto/internal/access"
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/liveness/ec2instance"
 )
+
+func openEC2(ctx context.Context, _ *Wiring, getenv access.Environment) (liveness.Probe, error) {
+	cfg, err := access.AWS(ctx, getenv)
+	if err != nil {
+		return nil, err
+	}
+	return ec2instance.New(cfg), nil
+}
 
 // metadataTimeout is spent in full in a container that is beyond the metadata service's hop limit.
 const metadataTimeout = time.Second

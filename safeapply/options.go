@@ -101,6 +101,9 @@ type Options struct {
 	// that holder may have changed something, a hold is placed first.
 	Reclaim bool
 
+	// SaveState says how much finished work a machine that vanishes can take with it.
+	SaveState SaveState
+
 	// NoLockDefence leaves the lock as Terraform wrote it. By default, where the
 	// inspector is a [statelock.Defender], a run signs its lock so that a bare
 	// Terraform says whose it is, and an apply puts it back if it is removed.

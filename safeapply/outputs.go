@@ -33,7 +33,7 @@ func (r *Runner) Outputs(ctx context.Context, opts *OutputsOptions) (map[string]
 	}
 	out := r.newReporter()
 	defer out.drain(ctx) //nolint:errcheck // there is no result to put it in
-	_, published, err := r.readOutputs(ctx, out)
+	_, published, err := r.readOutputs(ctx, out, noRecords)
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +47,9 @@ func (r *Runner) Outputs(ctx context.Context, opts *OutputsOptions) (map[string]
 	return outputs, nil
 }
 
-func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state statelock.State, published tfcli.Published, err error) {
-	c, err := r.openToRead(ctx, out)
+// readOutputs refuses a state that its records, if it opens them, show to be unsettled.
+func (r *Runner) readOutputs(ctx context.Context, out *reporter, needs need) (state statelock.State, published tfcli.Published, err error) {
+	c, err := r.openToRead(ctx, out, needs)
 	if err != nil {
 		return state, published, err
 	}
@@ -57,15 +58,18 @@ func (r *Runner) readOutputs(ctx context.Context, out *reporter) (state stateloc
 		published, err = c.session.Terraform.Outputs(ctx)
 		return err
 	})
+	if err == nil {
+		err = c.checkSettled(ctx)
+	}
 	return c.session.State, published, err
 }
 
 // openToRead is [Runner.open] for a call that has Terraform read the state, which would create a missing workspace.
-func (r *Runner) openToRead(ctx context.Context, out *reporter) (*call, error) {
+func (r *Runner) openToRead(ctx context.Context, out *reporter, needs need) (*call, error) {
 	if err := r.initIfNeeded(ctx, out); err != nil {
 		return nil, err
 	}
-	c, err := r.open(ctx, out, noRecords)
+	c, err := r.open(ctx, out, needs)
 	if err != nil {
 		return nil, err
 	}

@@ -48,6 +48,8 @@ const (
 	ErrUpstreamChanged Refusal = "upstream_changed"
 	// ErrUpstreamEmpty means that such a root module has not been applied.
 	ErrUpstreamEmpty Refusal = "upstream_empty"
+	// ErrUpstreamUnsettled means that such a root module is being applied, or has an incident.
+	ErrUpstreamUnsettled Refusal = "upstream_unsettled"
 	// ErrUnreadable means that Terraform's output was altered or cut short, as by a wrapper.
 	ErrUnreadable Refusal = "unreadable_output"
 )

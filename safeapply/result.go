@@ -49,8 +49,10 @@ type Result struct {
 	Outputs map[string]json.RawMessage `json:"outputs,omitempty"`
 	// Incomplete lists the resources whose change started and did not succeed.
 	Incomplete []string `json:"incomplete,omitempty"`
+	// AlreadyExists lists the creates that were refused because their object exists. Package recovery can adopt them.
+	AlreadyExists []string `json:"already_exists,omitempty"`
 	// RecordLeftOpen is true if the store was down at the end. The open record
-	// blocks applies until [Runner.LiftHolds] is called.
+	// blocks applies until package recovery has checked it.
 	RecordLeftOpen bool `json:"record_left_open,omitempty"`
 	// OutputErr says what [Options.Output] or [Options.OnEvent] missed, and why.
 	OutputErr error `json:"-"`

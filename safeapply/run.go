@@ -204,11 +204,18 @@ func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 		return nil, err
 	}
 	defer cleanUp()
-	rn.session.Terraform.LearnForApply(ctx, file)
-	m := &plan.manifest
+	m, tf := &plan.manifest, rn.session.Terraform
+	tf.LearnForApply(ctx, file)
+	version, err := tf.Version(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// An encrypted plan hides the state, and its own size has to do.
+	stateBytes := cmp.Or(len(tfcli.PriorState(plan.bytes())), len(plan.bytes()))
+	env := rn.runner.opts.SaveState.environment(saving{version, m.State.Backend, m.Summary.Changes, stateBytes}, tf.Getenv)
 	order := attempt.Order{
 		PlanID: m.ID, Private: plan.private, Release: rn.releaseOf(plan), Generation: m.Generation, Touched: m.Summary.Touched(),
-		Args:       tfcli.ApplyArgs{Plan: file, Parallelism: rn.runner.opts.Parallelism},
+		Args:       tfcli.ApplyArgs{Plan: file, Parallelism: rn.runner.opts.Parallelism, Env: env},
 		Provenance: rn.provenanceOf(plan),
 		Recheck:    func(ctx context.Context) error { return rn.checkAfterWait(ctx, plan) },
 	}
@@ -232,7 +239,11 @@ func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 
 	result := &Result{
 		Outcome: Outcome(report.Kind), RunID: report.RunID, Plan: plan, LockHeld: report.LockHeld,
-		Outputs: report.Outputs, Incomplete: report.Incomplete, RecordLeftOpen: report.RecordLeftOpen, started: report.Started,
+		Outputs: report.Outputs, Incomplete: report.Incomplete, AlreadyExists: report.AlreadyExists,
+		RecordLeftOpen: report.RecordLeftOpen, started: report.Started,
+	}
+	if len(result.AlreadyExists) > 0 {
+		rn.out.Warn("Not created, since such an object exists already: %s. If it is yours, adopt it.", listSome(result.AlreadyExists))
 	}
 	switch {
 	case result.Outcome == Applied, result.Outcome == NoChanges:

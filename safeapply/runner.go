@@ -66,7 +66,7 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 	r.link = bridge.NewLink(&bridge.Runner{Open: r.openAcrossBridge, Records: r.useRecords, StoreTimeout: retry.Patience})
 	_, timeoutsErr := locktimeout.New(memstore.New(), &o.Timeouts)
 	_, rulesErr := changelock.New(memstore.New(), &o.ChangeLocks)
-	if err := cmp.Or(o.Policy.validate(), o.checkLabels(), timeoutsErr, rulesErr); err != nil {
+	if err := cmp.Or(o.Policy.validate(), o.SaveState.validate(), o.checkLabels(), timeoutsErr, rulesErr); err != nil {
 		return nil, err
 	}
 	r.values, err = encodeValues(o.VarValues)

@@ -37,7 +37,7 @@ func (r *Runner) Show(ctx context.Context, opts *ShowOptions) (*tfjson.State, er
 	case missing.Backend != statelock.Local: // where a workspace can exist without a state
 		return nil, fmt.Errorf("%w as %q in the %s backend; check the name", ErrNoWorkspace, missing.Workspace, missing.Backend)
 	}
-	c, err := r.openToRead(ctx, out)
+	c, err := r.openToRead(ctx, out, noRecords)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/holder"
+	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/manifest"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
@@ -119,7 +121,7 @@ func (c *call) readUpstream(ctx context.Context, u Upstream) (upstreamReading, e
 	reading := upstreamReading{dir: u.Dir}
 	r, err := c.upstreamRunner(u)
 	if err == nil {
-		reading.state, reading.Published, err = r.readOutputs(ctx, c.out)
+		reading.state, reading.Published, err = r.readOutputs(ctx, c.out, recordsIfAny)
 	}
 	switch {
 	case errors.Is(err, ErrNoWorkspace):
@@ -131,6 +133,19 @@ func (c *call) readUpstream(ctx context.Context, u Upstream) (upstreamReading, e
 		return reading, fmt.Errorf("the upstream %s uses the very state that is being planned; name another root module", plain.Line(u.Dir))
 	}
 	return reading, nil
+}
+
+// checkSettled refuses an upstream in mid-apply or after an incident. A state that was saved
+// along the way can have a new output before all that it depends on exists.
+func (c *call) checkSettled(ctx context.Context) error {
+	blocks, err := holder.ReadBlocks(ctx, c.session.Ledger, "")
+	if len(blocks.Active) > 0 {
+		return refusePlan(ErrUpstreamUnsettled, "apply %s is under way on the %s; let it finish, and plan again", plain.Line(blocks.Active[0].ID), c.session.State)
+	}
+	if i := slices.IndexFunc(blocks.Holds, func(h ledger.Hold) bool { return h.Cause != ledger.Manual }); i >= 0 {
+		return refusePlan(ErrUpstreamUnsettled, "the %s has an incident: %s. Recover that first", c.session.State, holdOf(blocks.Holds[i]))
+	}
+	return err
 }
 
 // upstreamRunner shares the binary and the credentials, but nothing that chooses this call's own state.
@@ -152,6 +167,6 @@ func (c *call) upstreamRunner(u Upstream) (*Runner, error) {
 	}
 	return New(dir, &Options{
 		Binary: tf.Binary(), Workspace: u.Workspace, Env: env, CleanEnv: opts.CleanEnv,
-		LockTimeout: opts.LockTimeout, MaxWait: opts.MaxWait,
+		Store: opts.Store, StoreBeside: opts.StoreBeside, LockTimeout: opts.LockTimeout, MaxWait: opts.MaxWait,
 	})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -29,6 +30,9 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *runFlags) apply(w *auto.Wiring) error {
+	if f.detach && (os.Getenv("RUNNER_ENVIRONMENT") == "github-hosted" || os.Getenv("CI_DISPOSABLE_ENVIRONMENT") == "true") {
+		return usagef("this machine ends with its job, and would take a detached apply with it; use --supervise, which waits for the apply")
+	}
 	w.Options.StoreLog = f.storeLog
 	w.Options.Actor = f.actor
 	w.Options.Labels = map[string]string{}

@@ -44,6 +44,7 @@ func (j *Job) newRecord(operation statelock.Operation) ledger.Attempt {
 	// container can outlive both. So the record names them only once Terraform is found on this machine.
 	if rec.OutOfSight && rec.Supervisor.BootID != "" {
 		rec.Pod = nil
+		rec.Instance = nil
 		if rec.Job != nil {
 			rec.Job = &liveness.Job{URL: rec.Job.URL}
 		}

@@ -3,6 +3,8 @@ package detach
 import (
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -33,7 +35,8 @@ func Start(program string, env []string) (*Process, *Line, error) {
 	if program != "" {
 		cmd = exec.Command(program, marker)
 	}
-	cmd.Env = env
+	// When a job ends, GitHub's runner kills every process that has this variable.
+	cmd.Env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, "RUNNER_TRACKING_ID=") })
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	// An inherited pipe or lock would keep its owner waiting for the child. A nil entry closes that descriptor.
 	cmd.ExtraFiles = make([]*os.File, lastInherited()-lineFD+1)

@@ -127,6 +127,14 @@ func put(pairs *map[string]string, name, value string) {
 
 func parseText[T ~string](text string) (T, error) { return T(text), nil }
 
+func parseSaveState(text string) (safeapply.SaveState, error) {
+	when := safeapply.SaveState(text)
+	if !slices.Contains([]safeapply.SaveState{safeapply.SaveAuto, safeapply.SaveEach, safeapply.SaveTerraform}, when) {
+		return "", Complaint("must be auto, each or terraform")
+	}
+	return when, nil
+}
+
 func parseBool(text string) (bool, error) {
 	on, err := strconv.ParseBool(text)
 	if err != nil {

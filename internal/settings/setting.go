@@ -82,5 +82,6 @@ type ProbeFields struct {
 	JobURL               string
 	Kubernetes           bool
 	KubernetesNamespaces []string
+	EC2                  bool
 	Commands             []string
 }

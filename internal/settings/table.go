@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -71,6 +72,11 @@ var All = []Setting{
 		Name: "reclaim", Group: Lock,
 		Help:  "remove a lock whose holder is proven dead",
 		Field: boolean(func(t Target) *bool { return &t.Reclaim }),
+	},
+	{
+		Name: "save_state", Group: Lock,
+		Help:  "`when` to save state in an apply: after each resource, as terraform does, or auto, which is each where that costs little",
+		Field: single(Text, parseSaveState, func(t Target) *safeapply.SaveState { return &t.SaveState }),
 	},
 	{
 		Name: "kill_after", Group: Lock,
@@ -181,6 +187,11 @@ var All = []Setting{
 		Name: "kubernetes_namespace", Group: Probe, PartOf: "probe_kubernetes",
 		Help:  "search `NAMESPACE` for a pod named like the lock's host (repeatable; default: the current one)",
 		Field: commaList(func(t Target) *[]string { return &t.KubernetesNamespaces }),
+	},
+	{
+		Name: "probe_ec2", Group: Probe,
+		Help:  "ask EC2 whether the holder's instance is terminated (needs ec2:DescribeInstances)",
+		Field: boolean(func(t Target) *bool { return &t.EC2 }),
 	},
 	{
 		Name: "job_url", Group: Probe, NotInFiles: OneCommand,

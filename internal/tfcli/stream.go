@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -100,6 +101,8 @@ type ApplyArgs struct {
 	Plan        string
 	Parallelism int
 	LockTimeout time.Duration
+	// Env is added to the environment.
+	Env map[string]string
 }
 
 // Apply runs `terraform apply -json` on a saved plan, with locking on.
@@ -116,7 +119,7 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 		return Exit{}, err
 	}
 	options := []tfexec.ApplyOption{lockTimeout(args.LockTimeout), tfexec.Parallelism(tuning.parallelism)}
-	var env map[string]string
+	env := map[string]string{}
 	// A plan does not keep ephemeral variables, and OpenTofu may need one to decrypt it.
 	switch {
 	case version.TakesVariablesAtApply():
@@ -135,6 +138,7 @@ func (c *CLI) Apply(ctx context.Context, args ApplyArgs, w Watcher) (Exit, error
 			return Exit{}, err
 		}
 	}
+	maps.Copy(env, args.Env)
 	return c.apply(ctx, args.Plan, env, w, options...)
 }
 
