@@ -44,11 +44,19 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 }
 
-// A supervised run is rebuilt in another process, where there is no Runner.
-func TestTheCoresInsidesKnowNoRunner(t *testing.T) {
-	for _, pkg := range []string{"attempt", "wait", "holder", "session", "outcome"} {
-		if slices.Contains(goList(t, "-deps", "./internal/"+pkg), module+"safeapply") {
-			t.Errorf("%s imports safeapply", pkg)
+// Each of these may import only those after it, as docs/architecture.md shows.
+var insides = []string{
+	"safeapply", "internal/bridge", "internal/attempt", "internal/session", "internal/wait", "internal/holder", "internal/manifest",
+	"internal/deployed", "internal/outcome", "internal/home", "internal/ledger", "internal/tfcli",
+}
+
+func TestTheCoresInsidesImportOneWay(t *testing.T) {
+	for i, pkg := range insides {
+		dependencies := goList(t, "-deps", "./"+pkg)
+		for _, above := range insides[:i] {
+			if slices.Contains(dependencies, module+above) {
+				t.Errorf("%s imports %s", pkg, above)
+			}
 		}
 	}
 }

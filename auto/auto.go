@@ -105,6 +105,6 @@ func (c *Config) DoctorOptions() *doctor.Options {
 		Binary: c.Options.Binary, Workspace: c.Options.Workspace, Env: c.Options.Env,
 		BackendConfig: c.Options.BackendConfig, BackendConfigFiles: c.Options.BackendConfigFiles,
 		Vars: c.Options.Vars, VarFiles: c.Options.VarFiles,
-		CustomStore: c.Store != "" || c.Options.Store != nil, Storage: awsdoctor.Storage{},
+		CustomStore: c.Store != "" || c.Options.Store != nil, Storage: awsdoctor.Storage{}, Inspector: inspectors.Open,
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/doctor"
 	"github.com/tfsafe/tfsafe/internal/settings"
 )
@@ -28,11 +27,6 @@ func newDoctorCommand(a *app) *cobra.Command {
 		}
 		opts := config.DoctorOptions()
 		opts.Live = *live
-		defaults, err := new(auto.Config).Connect(cmd.Context()) // the doctor needs no store and no probes
-		if err != nil {
-			return err
-		}
-		opts.Inspector = defaults.Options.Inspector
 		check := doctor.Check
 		if *all {
 			check = doctor.CheckRepository

@@ -13,11 +13,12 @@ import (
 // oneOffFlags are decisions about one command. A variable that someone
 // forgot to unset must not make them.
 var oneOffFlags = []string{
-	"attest", "auto-approve", "destroy", "detach", "help", "hold", "reason", "record", "replace", "show-sensitive", "store-unreachable",
+	"abandon", "attest", "auto-approve", "destroy", "detach", "help", "hold", "no-hold", "reason", "record", "replace",
+	"show-sensitive", "store-unreachable",
 }
 
 func isGuard(flag string) bool {
-	return slices.ContainsFunc(settings.All, func(s settings.Setting) bool { return s.Guard && s.Flag() == flag })
+	return flag == "dir" || flag == "target" || slices.ContainsFunc(settings.All, func(s settings.Setting) bool { return s.Guard && s.Flag() == flag })
 }
 
 func environmentValue(flag string) string { return os.Getenv(settings.Variable(flag)) }
