@@ -110,6 +110,10 @@ func (c *Config) complete(dir string, first func(settings.Setting) (chosen *choi
 // protect adds up the lists, since naming one more address must not expose the others.
 func (c *Config) protect(s settings.Setting, choices []*choice) error {
 	policy := &c.Options.Policy
+	expected := policy.Expected
+	if expected == nil {
+		expected = append([]string{}, policy.Protected...) // a nil would stand for the inherited ones too
+	}
 	for _, chosen := range choices {
 		if chosen == nil {
 			continue
@@ -118,6 +122,12 @@ func (c *Config) protect(s settings.Setting, choices []*choice) error {
 			return err
 		}
 		policy.Protected = union(policy.Protected, chosen.values)
+		if !chosen.inherited {
+			expected = union(expected, chosen.values)
+		}
+	}
+	if len(policy.Protected) > 0 {
+		policy.Expected = expected
 	}
 	return nil
 }

@@ -72,7 +72,10 @@ interrupt_on_lock_loss = true
 			Kubernetes: true, KubernetesNamespaces: []string{"ci", "jobs"},
 		},
 		Options: safeapply.Options{
-			Policy:      safeapply.Policy{MaxAge: time.Hour, MaxDestroy: new(0), Protected: []string{`db["a,b"]`, "module.data"}, RefuseRecreate: true},
+			Policy: safeapply.Policy{
+				MaxAge: time.Hour, MaxDestroy: new(0), RefuseRecreate: true,
+				Protected: []string{`db["a,b"]`, "module.data"}, Expected: []string{`db["a,b"]`, "module.data"},
+			},
 			ChangeLocks: changelock.Options{Rules: []changelock.Rule{{Policy: changelock.Merge}, {Dir: "dev/*", Policy: changelock.None}}},
 			LockTimeout: safeapply.NoWait, Reclaim: true, KillAfter: 90 * time.Minute, InterruptOnLockLoss: true,
 		},
@@ -99,7 +102,7 @@ func TestWhichFilesApply(t *testing.T) {
 	}
 	t.Setenv("HOME", root)
 	prod := auto.Config{Store: filepath.Join(root, "repo/records")}
-	prod.Options.Policy = safeapply.Policy{MaxAge: 3 * time.Hour, Protected: []string{"a"}}
+	prod.Options.Policy = safeapply.Policy{MaxAge: 3 * time.Hour, Protected: []string{"a"}, Expected: []string{}}
 	for dir, want := range map[string]auto.Config{"repo/envs/prod": prod, "link": prod, "repo/envs/prod/deleted": prod, "loose": {}} {
 		if got := load(t, filepath.Join(root, dir), nil); !reflect.DeepEqual(*got, want) {
 			t.Errorf("%s: got %+v, want %+v", dir, got, want)
@@ -179,7 +182,7 @@ func TestProtectedAddressesAddUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := safeapply.Policy{Protected: []string{"given", "variable", "own", "top"}}
+	want := safeapply.Policy{Protected: []string{"given", "variable", "own", "top"}, Expected: []string{"given", "variable", "own"}}
 	for _, config := range []*auto.Config{load(t, filepath.Join(top, "prod"), given), flagged} {
 		if got := config.Options.Policy; !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
