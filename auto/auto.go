@@ -9,6 +9,7 @@ import (
 	"github.com/tfsafe/tfsafe/doctor"
 	"github.com/tfsafe/tfsafe/internal/ledger/retry"
 	"github.com/tfsafe/tfsafe/liveness"
+	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -78,6 +79,9 @@ func (c *Config) Connect(ctx context.Context) (*Wiring, error) {
 	}
 	if w.Options.StoreBeside == nil {
 		w.Options.StoreBeside = stores.Beside
+	}
+	if w.Options.Recover == nil {
+		w.Options.Recover = recovery.Auto
 	}
 	if w.Options.Supervisor.Data == nil {
 		w.Options.Supervisor.Data = c.forSupervisor()

@@ -86,7 +86,7 @@ func (e *exam) checkCredentials(ctx context.Context, b *backend) {
 	}
 }
 
-// checkExclusion tests the servers that can accept a lock and keep nobody out.
+// checkExclusion tests the servers that can accept a lock and keep nobody out, and then the state's digest.
 func (e *exam) checkExclusion(ctx context.Context, b *backend) {
 	if !e.opts.Live || b.initialized == nil || !b.locks() || b.kind != statelock.HTTP && b.kind != statelock.S3 {
 		return
@@ -101,6 +101,7 @@ func (e *exam) checkExclusion(ctx context.Context, b *backend) {
 	if checker, ok := inspector.(lockcheck.Checker); ok {
 		err = checker.CheckExclusion(ctx)
 	}
+	e.checkDigest(ctx, b, inspector)
 	// A lock that cannot be taken at all has its own finding.
 	unusable := slices.ContainsFunc(e.findings, func(f Finding) bool { return f.Check == LockCredentials && f.Severity == Error })
 	switch {
@@ -120,4 +121,19 @@ func (e *exam) whyUnreachable(b *backend) (why, fix string) {
 		return "there is no usable binary", "name a binary that works"
 	}
 	return "", ""
+}
+
+func (e *exam) checkDigest(ctx context.Context, b *backend, inspector statelock.Inspector) {
+	digester, ok := inspector.(statelock.Digester)
+	if !ok {
+		return
+	}
+	// A writer's digest is torn for a moment at each save.
+	if lock, err := inspector.Inspect(ctx); err != nil || lock != nil {
+		return
+	}
+	if torn, _ := digester.CheckDigest(ctx); torn {
+		e.add(Error, Locking, b.at("dynamodb_table"), "the digest in DynamoDB does not fit the state, so Terraform will not read it",
+			"run `tfsafe recover auto --by NAME`")
+	}
 }

@@ -86,6 +86,19 @@ func (r *Reconciler) Auto(ctx context.Context, opts *AutoOptions) (*AutoResult, 
 	}
 }
 
+// Auto is [Reconciler.Auto] in the form of [safeapply.Options.Recover].
+func Auto(ctx context.Context, dir string, opts *safeapply.Options) (steps []string, err error) {
+	r, err := New(dir, &Options{Runner: *opts})
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.Auto(ctx, nil)
+	for _, step := range result.Steps {
+		steps = append(steps, step.Detail)
+	}
+	return steps, err
+}
+
 // isRace reports whether someone else acted during a step, so that what it read is out of date.
 func isRace(err error) bool {
 	races := []error{ErrStateMoved, ErrApplyRunning, errNewHold, errWriterHasLock, statelock.ErrReplaced}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/deployed"
@@ -102,7 +101,7 @@ func mayHaveSaved(run ledger.Attempt, header tfstate.Header, saved time.Time) bo
 // isTornInit reports whether init failed over the digest, as it does in a fresh checkout.
 func isTornInit(err error) bool {
 	failure, ok := errors.AsType[*safeapply.TerraformError](err)
-	return ok && failure.Command == "init" && strings.Contains(err.Error(), "state data in S3 does not have the expected content")
+	return ok && failure.Command == "init" && statelock.Diagnose(err.Error()).TornDigest
 }
 
 // withoutInit calls use with a state whose directory cannot be initialised. Init records the backend

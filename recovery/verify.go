@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
@@ -243,5 +244,6 @@ func (in *incident) lift(ctx context.Context, detail string) error {
 		return err
 	}
 	_ = in.site.DropLogs(ctx) // a later incident ignores what is left
+	in.site.Tidy(ctx, time.Time{})
 	return nil
 }

@@ -61,7 +61,8 @@ func TestVerifyRemembersALogThatItIsNotGiven(t *testing.T) {
 	_, err := s.reconciler(recovery.Options{}).Verify(t.Context(), nil)
 	expectError(t, err, recovery.ErrUnreconciled, "terraform_data.stray [id=s1]")
 
-	must(s.runner().LiftHolds(t.Context(), safeapply.LiftRequest{By: "on-call", Reason: "the log was another stack's"}))(t)
+	must(s.runner().LiftHolds(t.Context(), safeapply.LiftRequest{HoldID: must(s.runner().Status(t.Context()))(t).Holds[0].ID, By: "on-call",
+		Reason: "the log was another stack's"}))(t)
 	s.crash()
 	expectRows(t, s.reconciler(recovery.Options{}))
 }

@@ -125,6 +125,8 @@ func TestAnEditedBackendBlockOrLocalStateBesideOneIsRefused(t *testing.T) {
 	next.wantState()
 }
 
+var creating = &safeapply.PlanOptions{CreateWorkspace: true}
+
 func TestAChosenWorkspaceIsSetForProvisionersAndANestedInitChangesNothing(t *testing.T) {
 	c := newSite(t).localCheckout(`variable "odd-name" {}
 resource "terraform_data" "a" {
@@ -136,8 +138,9 @@ resource "terraform_data" "a" {
 	c.Write("nested/main.tf", c.site.backend.Block())
 	r := c.runner(safeapply.Options{Workspace: "prod", Env: map[string]string{"BINARY": c.Binary, "TF_VAR_odd-name": "kept"}})
 	_, err := r.Run(t.Context(), nil)
+	wantError(t, err, safeapply.ErrNoWorkspace)
+	_, err = r.Run(t.Context(), creating)
 	must(t, err)
-	wantText(t, c.log.String(), `workspace "prod" does not exist, so this creates it`)
 	wantText(t, c.Read("terraform.tfstate.d/prod/terraform.tfstate"), "kept")
 	if state, err := r.State(t.Context()); err != nil || state.Backend != statelock.Local || c.Read("seen") != "prod|\n" {
 		t.Errorf("the state is %v, %v, and the provisioner saw %q", state, err, c.Read("seen"))
@@ -146,10 +149,11 @@ resource "terraform_data" "a" {
 
 func TestAPendingApprovalBlocksNoOtherWorkspaceAndReadsCreateNone(t *testing.T) {
 	c := newSite(t).localCheckout(resources("a"))
-	c.run(safeapply.Options{Workspace: "staging", Approve: func(ctx context.Context, _ *safeapply.Plan) error {
-		_, err := c.runner(safeapply.Options{Workspace: "prod", LockTimeout: safeapply.NoWait}).Plan(ctx, nil)
+	_, err := c.runner(safeapply.Options{Workspace: "staging", Approve: func(ctx context.Context, _ *safeapply.Plan) error {
+		_, err := c.runner(safeapply.Options{Workspace: "prod", LockTimeout: safeapply.NoWait}).Plan(ctx, creating)
 		return err
-	}})
+	}}).Run(t.Context(), creating)
+	must(t, err)
 	_, err := c.runner(safeapply.Options{Workspace: "prdo"}).Drift(t.Context())
 	if wantError(t, err, safeapply.ErrNoWorkspace); c.Has("terraform.tfstate.d/prdo") {
 		t.Error("the workspace was created")

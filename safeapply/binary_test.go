@@ -82,7 +82,8 @@ func TestATooOldBinaryWritesNoState(t *testing.T) {
 	for _, other := range []*checkout{s.localCheckout(s.backend.Block()), s.localCheckout(resources("a"))} {
 		other.start(safeapply.Options{Binary: old.Binary, Workspace: "default"}).ends("", safeapply.ErrBinary)
 		other.Write("commands", "")
-		other.start(safeapply.Options{Binary: old.Binary, Workspace: "new"}).ends("", safeapply.ErrBinary)
+		_, err = other.runner(safeapply.Options{Binary: old.Binary, Workspace: "new"}).Run(t.Context(), creating)
+		wantError(t, err, safeapply.ErrBinary)
 		wantNoText(t, other.Read("commands"), "init", "plan")
 	}
 }

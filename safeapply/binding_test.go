@@ -45,7 +45,7 @@ func TestAnEmptyPlanIsRefusedOnceItsUpstreamChanges(t *testing.T) {
 	if must(t, err); plan.Summary.HasChanges {
 		t.Fatalf("the plan is %s", plan.Summary)
 	}
-	wantText(t, down.Read(manifestFile), `"format":2`)
+	wantText(t, down.Read(manifestFile), `"format":3`)
 	wantNoText(t, down.Read(manifestFile), "vpc-1", `"0000"`)
 
 	up.run(withVar("pin", "1111"))

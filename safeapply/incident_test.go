@@ -31,7 +31,7 @@ func TestAStolenLockIsNoticedAndBothStatesAreKept(t *testing.T) {
 	}
 	testlab.Eventually(t, "the thief's state to be saved", func() bool { return saved("hotfix") })
 	thief.start(safeapply.Options{}).ends("", safeapply.ErrOnHold)
-	_, err := thief.plain().LiftHolds(t.Context(), safeapply.LiftRequest{By: "oncall", Reason: "too soon"})
+	_, err := thief.plain().LiftHolds(t.Context(), safeapply.LiftRequest{HoldID: bound.ID + "-lock_lost", By: "oncall", Reason: "too soon"})
 	wantError(t, err, safeapply.ErrOnHold)
 
 	victim.Release("database")
@@ -165,8 +165,8 @@ func TestAStoreOutageMidApplyDoesNoHarm(t *testing.T) {
 	run.ends(safeapply.Applied, nil)
 	s.wantState("a")
 	c.wantHolds()
-	if journal, err := c.ledger().Journal(t.Context(), bound.ID); err != nil || len(journal) != 3 {
-		t.Errorf("journal = %+v, %v; want planned, started and completed", journal, err)
+	if journal, err := c.ledger().Journal(t.Context(), bound.ID); err != nil || len(journal) != 4 {
+		t.Errorf("journal = %+v, %v; want planned, started, provisioning and completed", journal, err)
 	}
 }
 

@@ -43,7 +43,7 @@ const (
 
 // The steps for a state that is not locked.
 const (
-	// StepRecover is for a hold after an incident. See package recovery.
+	// StepRecover is for a hold after an incident, and for a torn digest. See package recovery.
 	StepRecover StepKind = "recover"
 	// StepAskOwner is for a hold that a person set.
 	StepAskOwner StepKind = "ask_owner"
@@ -68,7 +68,7 @@ func (s *Status) Next() Step {
 		if step.Kind == StepUnlock || step.Kind == StepAttest {
 			step.LockID, step.Unrecorded = s.Lock.ID, s.Run == nil && holder.MayWrite(s.Lock)
 		}
-	case step.Hold != nil && step.Hold.Cause != HoldManual:
+	case s.TornDigest, step.Hold != nil && step.Hold.Cause != HoldManual:
 		step.Kind = StepRecover
 	case step.Hold != nil:
 		step.Kind = StepAskOwner

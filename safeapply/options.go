@@ -100,6 +100,9 @@ type Options struct {
 	// Reclaim lets a waiting run remove a lock whose holder is proven dead. If
 	// that holder may have changed something, a hold is placed first.
 	Reclaim bool
+	// Recover lets [Runner.Run], with Reclaim, clear such a hold and go on to plan afresh. It returns
+	// the steps that it took, and an error unless the incident is over. Package auto sets it to recovery.Auto.
+	Recover func(ctx context.Context, dir string, opts *Options) (steps []string, err error)
 
 	// SaveState says how much finished work a machine that vanishes can take with it.
 	SaveState SaveState

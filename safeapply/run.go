@@ -36,31 +36,44 @@ func (r *Runner) Run(ctx context.Context, opts *PlanOptions) (*Result, error) {
 		return nil, errRunNeedsLock
 	}
 	return r.track(ctx, r.opts.Change, []string{"plan", "apply"}, func(ctx context.Context, rn *run) (*Result, error) {
-		if err := rn.checkAllowed(ctx, rn.job.Change, nil); err != nil {
+		result, err := rn.queueAndApply(ctx, opts)
+		err = rn.explain(ctx, err)
+		if result != nil || !r.mayRecover(err) {
+			return result, err
+		}
+		rn.out.enter("")
+		if err := r.recoverFrom(ctx, rn.out, err); err != nil {
 			return nil, err
 		}
-		rn.out.enter(PhaseQueued)
-		leave, err := takeTurn(ctx, rn.job)
-		if err != nil {
-			return nil, err
-		}
-		defer leave()
-		if err := rn.checkWorkspace(ctx, opts); err != nil {
-			return nil, err
-		}
-
-		for plans := 1; ; plans++ {
-			result, err := rn.planAndApply(ctx, opts)
-			err = rn.explain(ctx, err)
-			if !errors.Is(err, ErrPlanStale) {
-				return result, err
-			}
-			if plans == maxPlans {
-				return nil, fmt.Errorf("gave up after %d plans, since something outside the queue keeps changing the state: %w", plans, err)
-			}
-			rn.out.Notice("The plan went stale before it could be applied. Planning again.")
-		}
+		return rn.queueAndApply(ctx, opts)
 	})
+}
+
+func (rn *run) queueAndApply(ctx context.Context, opts *PlanOptions) (*Result, error) {
+	if err := rn.checkAllowed(ctx, rn.job.Change, nil); err != nil {
+		return nil, err
+	}
+	rn.out.enter(PhaseQueued)
+	leave, err := takeTurn(ctx, rn.job)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	if err := rn.checkWorkspace(ctx, opts); err != nil {
+		return nil, err
+	}
+
+	for plans := 1; ; plans++ {
+		result, err := rn.planAndApply(ctx, opts)
+		err = rn.explain(ctx, err)
+		if !errors.Is(err, ErrPlanStale) {
+			return result, err
+		}
+		if plans == maxPlans {
+			return nil, fmt.Errorf("gave up after %d plans, since something outside the queue keeps changing the state: %w", plans, err)
+		}
+		rn.out.Notice("The plan went stale before it could be applied. Planning again.")
+	}
 }
 
 func (rn *run) planAndApply(ctx context.Context, opts *PlanOptions) (*Result, error) {

@@ -46,7 +46,7 @@ type RunInfo struct {
 	CancelledBy string   `json:"cancelled_by,omitempty"`
 
 	Started time.Time `json:"started"`
-	// Finished is zero unless the run recorded its own end.
+	// Finished is zero unless the run recorded its own end, or a recovery did.
 	Finished time.Time `json:"finished,omitzero"`
 	// Phases is how long it has spent in each, not counting the one under way.
 	Phases map[Phase]time.Duration `json:"phases_ns,omitempty"`
@@ -86,7 +86,7 @@ const silence = 6 * ledger.RunBeat
 
 // describe also returns the run's ending, or nil while it is open. gone is true if its process is known to have ended.
 func (c *call) describe(ctx context.Context, rec ledger.Run, gone bool) (RunInfo, *ending, error) {
-	gone = gone || rec.Process.Gone()
+	gone = gone || rec.Process.Gone() || !rec.Finished.IsZero() // recovery closes a run that never will
 	if gone && rec.Ending == nil {
 		// It may have finished since its record was read.
 		latest, err := c.session.Ledger.Run(ctx, rec.ID)

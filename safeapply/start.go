@@ -122,8 +122,8 @@ type orderedPlan struct {
 // portableOptions hides from JSON the options that are not data.
 type portableOptions struct {
 	Options
-	Store, StoreBeside, Output, OnEvent, Logger, VarValues, Inspector, Probes, Approve struct{} `json:",omitzero"`
-	ChangeLocks                                                                        portableRules
+	Store, StoreBeside, Recover, Output, OnEvent, Logger, VarValues, Inspector, Probes, Approve struct{} `json:",omitzero"`
+	ChangeLocks                                                                                 portableRules
 }
 
 type portableRules struct {
@@ -191,6 +191,7 @@ func (r *Runner) encode(o order) (json.RawMessage, error) {
 	opts.ChangeLocks = changelock.Options{}
 	opts.Store, opts.StoreBeside, opts.Inspector, opts.Probes = nil, nil, nil, nil
 	opts.Output, opts.OnEvent, opts.Logger, opts.Approve = nil, nil, nil, nil
+	opts.Recover = nil
 	o.Options.Options = opts
 
 	files, err := r.terraform.Contents(settings)

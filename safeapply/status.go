@@ -55,6 +55,8 @@ type Status struct {
 	Queue []QueueEntry `json:"queue"`
 	// HoldsUnknown is true if the state's records, or the state itself, could not be read. Notes say why.
 	HoldsUnknown bool `json:"holds_unknown,omitempty"`
+	// TornDigest is true if Terraform will not read the state, since DynamoDB has another digest for it. Recovery mends that.
+	TornDigest bool `json:"torn_digest,omitempty"`
 	// Deployed is nil if no apply is on record.
 	Deployed *Deployed `json:"deployed,omitempty"`
 	// Notes say what limited this answer.
@@ -124,6 +126,7 @@ func (r *Runner) Status(ctx context.Context) (*Status, error) {
 		if doubt := c.doubtAboutStore(ctx); doubt != "" {
 			status.note("%s", doubt)
 		}
+		c.addDigest(ctx, status)
 		return status, c.addDeployed(ctx, status)
 	})
 }
@@ -206,6 +209,21 @@ func (c *call) addSurroundings(ctx context.Context, status *Status) error {
 
 func (s *Status) note(format string, args ...any) {
 	s.Notes = append(s.Notes, plain.Line(fmt.Sprintf(format, args...)))
+}
+
+// addDigest asks only while no writer can be at work, since each save tears the digest for a moment.
+func (c *call) addDigest(ctx context.Context, status *Status) {
+	digester, ok := c.session.Inspector.(statelock.Digester)
+	if !ok || status.Locked && status.Verdict != liveness.Dead {
+		return
+	}
+	var err error
+	status.TornDigest, err = digester.CheckDigest(ctx)
+	if err != nil {
+		status.note("Whether the state fits its digest is unknown: %v.", err)
+	} else if status.TornDigest {
+		status.note("The digest in DynamoDB does not fit the state, so Terraform will not read it.")
+	}
 }
 
 // addDeployed adds the last apply, and the hold for a lost state.

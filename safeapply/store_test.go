@@ -159,7 +159,8 @@ func TestLiftingManualHoldsLeavesAnIncidents(t *testing.T) {
 	c.wantHolds(safeapply.HoldLockLost)
 	_, err = r.LiftHolds(t.Context(), safeapply.LiftRequest{By: "dba", Reason: "thaw"})
 	must(t, err)
-	wantText(t, c.log.String(), "also lifted an incident's hold")
+	c.wantHolds(safeapply.HoldLockLost)
+	wantText(t, c.log.String(), "Hold incident still stops applies")
 }
 
 func TestASlowConsumerDelaysAnApprovalOnlySoLong(t *testing.T) {

@@ -151,7 +151,7 @@ func (o *order) runner(ctx context.Context, connect func(context.Context, string
 		}
 	}
 	if o.HasInspector && opts.Inspector == nil || o.HasStoreBeside && opts.StoreBeside == nil || len(opts.Probes) < o.Probes {
-		return nil, fmt.Errorf("%w: it lacks the caller's inspector, StoreBeside or probes; set them in the function given to Supervise", ErrNoSupervisor)
+		return nil, fmt.Errorf("%w: it lacks the caller's StoreBeside, inspector or probes; set them in the function given to Supervise", ErrNoSupervisor)
 	}
 	return newRunner(o.Dir, &opts, o.Files)
 }

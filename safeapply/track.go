@@ -43,6 +43,12 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 	}()
 	toApply := slices.Contains(commands, "apply")
 	c, err := r.openFor(ctx, out, needOf(toApply, change), commands...)
+	if toApply && commands[0] == "plan" && r.mayRecover(err) {
+		if err := r.recoverFrom(ctx, out, err); err != nil {
+			return nil, err
+		}
+		c, err = r.openFor(ctx, out, toWriteRecords, commands...)
+	}
 	if err != nil {
 		return nil, err
 	}

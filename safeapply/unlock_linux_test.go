@@ -106,7 +106,7 @@ func TestAKilledApplyIsDeadOnceItsGroupEmpties(t *testing.T) {
 	}
 	_, err := c.plain().Plan(t.Context(), nil) // it would otherwise wait two hours
 	wantError(t, err, safeapply.ErrHolderDead)
-	wantText(t, err.Error(), "tfsafe unlock "+run.LockID)
+	wantText(t, err.Error(), run.LockID, "Remove the lock")
 }
 
 func TestUnlockingADeadApplyRecordsAndHoldsFirst(t *testing.T) {
@@ -165,7 +165,7 @@ func TestAnUnknownHolderNeedsAnAttestation(t *testing.T) {
 
 	_, err = c.unlock(safeapply.Options{}, "theirs", "the runner was deleted")
 	must(t, err)
-	if entries := c.wantAudit("unlock", "unlock_result"); entries[0].Reason != "the runner was deleted" {
+	if entries := c.wantAudit("unlock", "hold_set", "unlock_result"); entries[0].Reason != "the runner was deleted" {
 		t.Errorf("decision = %+v", entries[0])
 	}
 	s.wantState()
@@ -271,7 +271,7 @@ func TestACrashOnTheLocalBackendBlocksThoughNoLockIsLeft(t *testing.T) {
 	c.Release("slow")
 	c.start(safeapply.Options{}).ends("", safeapply.ErrOnHold)
 
-	lifted, err := c.plain().LiftHolds(t.Context(), safeapply.LiftRequest{By: "oncall", Reason: "checked by hand"})
+	lifted, err := c.plain().LiftHolds(t.Context(), safeapply.LiftRequest{HoldID: c.status().Holds[0].ID, By: "oncall", Reason: "checked by hand"})
 	if err != nil || len(lifted) != 1 || lifted[0].Cause != safeapply.HoldUnfinishedApply {
 		t.Fatalf("lifted %+v, %v", lifted, err)
 	}

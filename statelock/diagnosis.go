@@ -36,6 +36,8 @@ type Diagnosis struct {
 	// Message is the backend's own error, on one line.
 	Message string `json:"message"`
 
+	// TornDigest is true if Terraform refused to read a state that does not fit its digest. See [Digester].
+	TornDigest bool `json:"torn_digest,omitempty"`
 	// StateNotSaved is true if an apply's work did not reach the state. Only [Explain] sets it.
 	StateNotSaved bool `json:"state_not_saved,omitempty"`
 	// Where is what the log says about where the state is, or nil. Only [Explain] sets it.
@@ -90,6 +92,7 @@ func Diagnose(text string) Diagnosis {
 		return Diagnosis{Kind: Other} // one diagnostic, which is about a write whatever its detail quotes
 	}
 	d, _ := diagnoseLines(lines)
+	d.TornDigest = lastLine(lines, tornDigest) >= 0
 	return d
 }
 

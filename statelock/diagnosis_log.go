@@ -44,6 +44,7 @@ func Explain(log io.Reader) (Diagnosis, error) {
 		d.Message = cmp.Or(whyNotSaved(lines), d.Message)
 		at = max(at, save)
 	}
+	d.TornDigest = lastLine(lines, tornDigest) > at
 	if d.Found {
 		d.Where = cmp.Or(whereInBanner(lines[:at]), where)
 	}
@@ -53,6 +54,7 @@ func Explain(log io.Reader) (Diagnosis, error) {
 var (
 	releaseHeading = regexp.MustCompile(`Error\s+releasing\s+the\s+state\s+lock`)
 	closingWords   = regexp.MustCompile(`(Terraform|OpenTofu)\s+acquires\s`)
+	tornDigest     = regexp.MustCompile(`(?i)state\s+data\s+in\s+S3\s+does\s+not\s+have`)
 	failedSave     = regexp.MustCompile(`Failed\s+to\s+(save\s+state|persist\s+state(\s+to\s+backend)?)\b`)
 	saveError      = regexp.MustCompile(`Error\s+saving\s+state:`)
 )

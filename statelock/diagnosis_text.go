@@ -127,7 +127,7 @@ func lastLine(lines []string, anchor *regexp.Regexp) int {
 
 // mayAnchor spares most lines of a long log the regular expressions.
 func mayAnchor(line string) bool {
-	parts := []string{"rror", "RROR", "ailed", "Lock", "Who:", "Operation:", "acquires", "tfsafe:"}
+	parts := []string{"rror", "RROR", "ailed", "Lock", "Who:", "Operation:", "acquires", "tfsafe:", "S3"}
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(line, part) })
 }
 

@@ -222,13 +222,25 @@ func wireForm(lock *Lock) []byte {
 }
 
 func (h *httpInspector) send(ctx context.Context, method, address string, body []byte) (int, []byte, error) {
+	resp, err := h.request(ctx, method, address, body)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxLockRecord+1))
+	return resp.StatusCode, reply, err
+}
+
+func (h *httpInspector) request(ctx context.Context, method, address string, body []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
-		return 0, nil, fmt.Errorf("%s request to the http backend: %w", method, httpapi.WithoutURL(err))
+		return nil, fmt.Errorf("%s request to the http backend: %w", method, httpapi.WithoutURL(err))
 	}
-	sum := md5.Sum(body)
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(sum[:]))
+	if body != nil {
+		sum := md5.Sum(body)
+		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(sum[:]))
+	}
 	for name, value := range h.backend.Map("headers") {
 		req.Header.Set(name, value)
 	}
@@ -237,11 +249,9 @@ func (h *httpInspector) send(ctx context.Context, method, address string, body [
 	}
 	resp, err := h.client.Do(req)
 	if err != nil {
-		return 0, nil, fmt.Errorf("%s request to the http backend: %w", method, httpapi.WithoutURL(err))
+		return nil, fmt.Errorf("%s request to the http backend: %w", method, httpapi.WithoutURL(err))
 	}
-	defer resp.Body.Close()
-	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxLockRecord+1))
-	return resp.StatusCode, reply, err
+	return resp, nil
 }
 
 func neverSent(err error) bool {

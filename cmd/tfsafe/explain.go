@@ -63,6 +63,9 @@ func (a *app) explanationOf(d statelock.Diagnosis) explanation {
 		e.notes = append(e.notes, "Do not apply again, and keep any errored.tfstate: it may be the only record of that work.")
 	}
 	switch {
+	case d.TornDigest && !d.Lost:
+		e.headline = "TORN DIGEST: a writer stopped between saving the state and its digest in DynamoDB. Waiting will not help."
+		e.Next = a.command(`recover auto --by "$USER"`)
 	case !d.Found:
 		e.headline = "OTHER: this text holds no state lock error."
 		e.Next = `look for "Error acquiring the state lock", and pass all that follows it.`

@@ -51,6 +51,9 @@ func newStatusCommand(a *app) *cobra.Command {
 		}
 		step := status.Next()
 		report := statusReport{Status: status, Hold: step.Hold, ProbesOff: probesOff(status, config), Next: a.advise(step), NextStep: step}
+		if status.TornDigest && step.Kind == safeapply.StepRecover {
+			report.Next = a.command(`recover auto --by "$USER"`) // a report would have to read the state
+		}
 		return a.print(report, report.write)
 	}
 	return cmd
@@ -126,6 +129,8 @@ func (r statusReport) headline() string {
 	switch {
 	case !r.Locked && r.Hold != nil:
 		return "ON HOLD: the state is not locked, but applies are stopped."
+	case !r.Locked && r.TornDigest:
+		return "TORN DIGEST: the state is not locked, but Terraform will not read it."
 	case !r.Locked && r.HoldsUnknown:
 		return "UNKNOWN: the state is not locked, but its holds are unknown."
 	case len(r.Unlocked) > 0:

@@ -89,7 +89,7 @@ func (a *attempt) close(ctx context.Context, w outcome.Write, lockMayReturn bool
 	rec := a.stopRecording(mayLeaveLock)
 	rec.Outcome = string(w.Kind)
 	rec.MayHaveUnsavedWork = len(w.Holds) > 0
-	closed := a.Session.Persist(ctx, "record the end of the apply", func(ctx context.Context) error {
+	write := func(ctx context.Context) error {
 		for _, hold := range w.Holds {
 			if err := a.Session.Ledger.PlaceHold(ctx, ledger.HoldFor(rec, hold.Cause, hold.Reason)); err != nil {
 				return err
@@ -102,12 +102,37 @@ func (a *attempt) close(ctx context.Context, w outcome.Write, lockMayReturn bool
 			return a.record.Save(ctx, rec) // it proves the lock's holder dead
 		}
 		return a.record.Close(ctx, rec)
-	})
+	}
+	isClean := !mayLeaveLock && len(w.Holds) == 0
+	if isClean {
+		write = insist(write, closingTimeouts*a.Session.StoreTimeout)
+	}
+	closed := a.Session.Persist(ctx, "record the end of the apply", write)
+	if !closed && isClean && a.Session.LocalDir != "" {
+		_ = a.Session.Ledger.KeepUnsent(ctx, a.Session.LocalDir, rec) // without it, a recovery is needed
+	}
 	if !closed {
 		a.Listener.Warn("The run record is still open, and blocks applies. This run's outcome was %q. "+
 			"Once the store is back, check the state's status.", w.Kind)
 	}
 	return closed
+}
+
+// closingTimeouts is how many of the store's timeouts a clean end waits. Its record would
+// otherwise stop every later apply, and this machine may be about to go.
+const closingTimeouts = 2
+
+// insist returns a write that is tried again each second until limit has passed.
+func insist(write func(context.Context) error, limit time.Duration) func(context.Context) error {
+	return func(ctx context.Context) error {
+		deadline := time.Now().Add(limit)
+		for {
+			err := write(ctx)
+			if err == nil || time.Now().After(deadline) || !background.Sleep(ctx, time.Second) {
+				return err
+			}
+		}
+	}
 }
 
 // discard removes the record of a plan, or of a write that changed nothing. If Terraform may have

@@ -36,14 +36,14 @@ func (j *Job) setAsideErroredState(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s may be the only copy of a state, and could not be read; move it somewhere safe: %w", j.erroredPath(), err)
 	}
-	if slices.ContainsFunc(j.copyPaths(data), exists) {
+	if j.hasCopy(data) {
 		return nil
 	}
 	held, err := j.holdForErroredState(ctx, data)
 	if err != nil {
 		return err
 	}
-	path, err := j.keepCopy(data)
+	path, err := j.keepCopy(data, "earlier")
 	if err != nil {
 		return fmt.Errorf("%s may be the only copy of a state, and could not be copied; move it somewhere safe: %w", j.erroredPath(), err)
 	}
@@ -52,11 +52,6 @@ func (j *Job) setAsideErroredState(ctx context.Context) error {
 		return held
 	}
 	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func (j *Job) holdForErroredState(ctx context.Context, data []byte) (*holder.HeldError, error) {

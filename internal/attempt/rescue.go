@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/durable"
 	"github.com/tfsafe/tfsafe/internal/ledger"
@@ -53,7 +54,7 @@ func (a *attempt) rescue(ctx context.Context, data []byte) Rescue {
 	if len(data) == 0 {
 		return Rescue{Report: "Terraform left no readable copy of it."}
 	}
-	path, err := a.keepCopy(data)
+	path, err := a.keepCopy(data, a.id)
 	report := fmt.Sprintf("A copy is at %s.", path)
 	if err != nil {
 		report = fmt.Sprintf("No local copy could be made (%v).", err)
@@ -70,20 +71,24 @@ func (a *attempt) rescue(ctx context.Context, data []byte) Rescue {
 	return Rescue{Path: path, Report: report}
 }
 
-// copyPaths returns the private places outside the checkout for a copy of a state.
+// copyDirs returns the private places outside the checkout for a copy of a state.
 // Since it may be the only copy, the temporary directory serves if all else fails.
-func (j *Job) copyPaths(data []byte) (paths []string) {
-	name := "errored-" + tfcli.Digest(data)[:16] + ".tfstate"
-	if j.Session.LocalDir != "" {
-		paths = append(paths, filepath.Join(j.Session.LocalDir, "secrets", "rescued", name))
+func (j *Job) copyDirs() []string {
+	if j.Session.LocalDir == "" {
+		return []string{os.TempDir()}
 	}
-	return append(paths, filepath.Join(os.TempDir(), "tfsafe-"+name))
+	return []string{filepath.Join(j.Session.LocalDir, "secrets", "rescued"), os.TempDir()}
 }
 
-// keepCopy writes a state to the first such place that takes it.
-func (j *Job) keepCopy(data []byte) (string, error) {
+func copyName(data []byte, author string) string {
+	return "errored-" + tfcli.Digest(data)[:16] + "-" + author + ".tfstate"
+}
+
+// keepCopy writes a state to the first such place that takes it. Recovery finds the author's run ID in its name.
+func (j *Job) keepCopy(data []byte, author string) (string, error) {
 	var errs []error
-	for _, path := range j.copyPaths(data) {
+	for _, dir := range j.copyDirs() {
+		path := filepath.Join(dir, copyName(data, author))
 		err := durable.WriteFile(path, data)
 		if err == nil {
 			return path, nil
@@ -91,4 +96,11 @@ func (j *Job) keepCopy(data []byte) (string, error) {
 		errs = append(errs, err)
 	}
 	return "", errors.Join(errs...)
+}
+
+func (j *Job) hasCopy(data []byte) bool {
+	return slices.ContainsFunc(j.copyDirs(), func(dir string) bool {
+		found, _ := fs.Glob(os.DirFS(dir), copyName(data, "*")) // the pattern is valid
+		return len(found) > 0
+	})
 }

@@ -37,7 +37,7 @@ type Stores struct {
 	Timeout time.Duration
 }
 
-var errNotLinked = fmt.Errorf("this program links no cloud's SDK, so it has %w (auto.Open does)", home.ErrNoPlace)
+var errNotLinked = fmt.Errorf("safeapply.New has %w, as auto.Open has on s3, gcs, azurerm and pg", home.ErrNoPlace)
 
 // openStores finds the store that has the state's records, and writes nothing of its own.
 // It returns the store without retries.
@@ -114,14 +114,20 @@ func (s *Session) useStore(ctx context.Context, config Config) {
 // Claim must come before any write. It makes the session's store the state's home, unless
 // the state has one. unclaimed, if not nil, is why another run could still use a different store.
 func (s *Session) Claim(ctx context.Context) (unclaimed, err error) {
-	if s.NoStore != nil || s.choice.IsHome {
+	if s.NoStore != nil {
 		return nil, s.NoStore
+	}
+	if s.LocalDir != "" {
+		_ = s.Ledger.SendUnsent(ctx, s.LocalDir) // a record that stays open is found as a hold
+	}
+	if s.choice.IsHome {
+		return nil, nil
 	}
 	choice, err := home.Choose(ctx, s.stores, home.Write)
 	if err != nil {
 		return nil, noStoreError{err}
 	}
-	s.choice.IsHome = true
+	s.choice.IsHome = choice.Unclaimed == nil || errors.Is(choice.Unclaimed, home.ErrNoPlace)
 	return choice.Unclaimed, s.carryOver(ctx)
 }
 

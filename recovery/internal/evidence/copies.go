@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 // A Kind says where a piece of evidence came from.
@@ -147,11 +147,10 @@ func (s *Site) Pull(ctx context.Context, tf *tfcli.CLI) (*Copy, error) {
 // The s3 backend writes a state, and then its digest to DynamoDB. A crash between the two leaves a
 // state that Terraform will not read, and its error blames a delay that S3 no longer has.
 func digestAdvice(err error) string {
-	if text := err.Error(); !strings.Contains(text, "DynamoDB") || !strings.Contains(text, "Digest") {
+	if !statelock.Diagnose(err.Error()).TornDigest {
 		return ""
 	}
-	return ". A writer that stopped between S3 and DynamoDB leaves this, and waiting does not fix it. Once no writer is running, " +
-		"put that value in the Digest of the item whose LockID is BUCKET/KEY-md5, and then make a report"
+	return ". A writer that stopped between S3 and DynamoDB leaves this, and waiting does not fix it. An automatic recovery mends it"
 }
 
 // Open parses a state document. OpenTofu decrypts one that needs it, which takes
