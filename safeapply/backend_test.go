@@ -154,7 +154,7 @@ func TestAPendingApprovalBlocksNoOtherWorkspaceAndReadsCreateNone(t *testing.T) 
 		return err
 	}}).Run(t.Context(), creating)
 	must(t, err)
-	_, err := c.runner(safeapply.Options{Workspace: "prdo"}).Drift(t.Context())
+	_, err = c.runner(safeapply.Options{Workspace: "prdo"}).Drift(t.Context())
 	if wantError(t, err, safeapply.ErrNoWorkspace); c.Has("terraform.tfstate.d/prdo") {
 		t.Error("the workspace was created")
 	}

@@ -27,6 +27,7 @@ func (r *Runner) recoverFrom(ctx context.Context, out *reporter, stopped error) 
 	out.Notice("An earlier run left an incident. Recovering all that needs no person.")
 	opts, settings := r.opts, r.backendSettings()
 	opts.BackendConfig, opts.BackendConfigFiles = settings.Values, settings.Files
+	opts.VarValues = asVarValues(r.values)
 	opts.Origin = &r.origin
 	// Its plans are not this run's.
 	opts.Output, opts.OnEvent, opts.Logger = nil, nil, nil

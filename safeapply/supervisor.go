@@ -135,10 +135,7 @@ func (h *handover) serve(ctx context.Context, connect func(context.Context, stri
 func (o *order) runner(ctx context.Context, connect func(context.Context, string, *Options) error) (_ *Runner, err error) {
 	opts := o.Options.Options
 	opts.ChangeLocks = o.Options.ChangeLocks.Options
-	opts.VarValues = map[string]any{}
-	for name, encoded := range o.Values {
-		opts.VarValues[name] = encoded
-	}
+	opts.VarValues = asVarValues(o.Values)
 	if o.StoreDir != "" {
 		opts.Store, err = store.NewDir(o.StoreDir)
 		if err != nil {

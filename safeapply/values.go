@@ -22,3 +22,12 @@ func encodeValues(values map[string]any) (map[string]json.RawMessage, error) {
 	}
 	return encoded, nil
 }
+
+// asVarValues returns encoded values in a form that encodes to the same again.
+func asVarValues(encoded map[string]json.RawMessage) map[string]any {
+	values := map[string]any{}
+	for name, data := range encoded {
+		values[name] = data
+	}
+	return values
+}

@@ -106,7 +106,7 @@ func (j Judge) Holder(ctx context.Context, lock *statelock.Lock) (*Finding, erro
 		return nil, err
 	}
 	f.Suspects = suspects
-	probes := append([]liveness.Probe{liveness.ProcessProbe(), liveness.HeartbeatProbe(records.Heartbeat)}, j.Probes...)
+	probes := append([]liveness.Probe{liveness.ProcessProbe(), records.HeartbeatProbe()}, j.Probes...)
 	if len(suspects) == 1 && j.isProven(ctx, lock, suspects[0]) {
 		f.Attempt = &suspects[0]
 	} else {

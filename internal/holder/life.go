@@ -40,7 +40,7 @@ func LifeOf(ctx context.Context, records *ledger.Ledger, a ledger.Attempt) (Life
 		}
 		return Over, err
 	}
-	e, err := liveness.HeartbeatProbe(records.Heartbeat).Probe(ctx, liveness.Holder{Run: &liveness.Run{ID: a.ID}})
+	e, err := records.HeartbeatProbe().Probe(ctx, liveness.Holder{Run: &liveness.Run{ID: a.ID}})
 	if e.Verdict == liveness.Alive || errors.Is(err, ledger.ErrClosed) {
 		return Active, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -54,7 +55,45 @@ func (l *Ledger) Beating() string {
 // ErrClosed means that an attempt's record is no longer open.
 var ErrClosed = errors.New("it has just finished")
 
-// Heartbeat reads an open attempt's heartbeat, for [liveness.HeartbeatProbe].
+// A silence is a heartbeat that was watched, and stood still.
+type silence struct {
+	beat     int64
+	evidence liveness.Evidence
+}
+
+// HeartbeatProbe is [liveness.HeartbeatProbe] for this ledger's attempts. A heartbeat only
+// rises, so one that is where the last watch left it has been still ever since, and needs no other.
+func (l *Ledger) HeartbeatProbe() liveness.Probe {
+	return liveness.ProbeFunc(func(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
+		if h.Run != nil {
+			if evidence, isStill := l.staysSilent(ctx, h.Run.ID); isStill {
+				return evidence, nil
+			}
+		}
+		var beats []int64
+		evidence, err := liveness.HeartbeatProbe(func(ctx context.Context, id string) (int64, error) {
+			beat, err := l.Heartbeat(ctx, id)
+			beats = append(beats, beat)
+			return beat, err
+		}).Probe(ctx, h)
+		if err == nil && len(beats) > 0 && evidence.Verdict == liveness.Unknown {
+			l.silences.Store(h.Run.ID, silence{beats[0], evidence})
+		}
+		return evidence, err
+	})
+}
+
+func (l *Ledger) staysSilent(ctx context.Context, id string) (liveness.Evidence, bool) {
+	stored, _ := l.silences.Load(id)
+	known, wasSilent := stored.(silence)
+	if !wasSilent {
+		return liveness.Evidence{}, false
+	}
+	beat, err := l.Heartbeat(ctx, id)
+	return known.evidence, err == nil && beat == known.beat
+}
+
+// Heartbeat reads an open attempt's heartbeat.
 func (l *Ledger) Heartbeat(ctx context.Context, id string) (int64, error) {
 	a, version, err := attemptFormat.Get(ctx, l.store, l.key(openArea, id))
 	if err == nil && version == store.Absent {

@@ -5,6 +5,7 @@ package ledger
 import (
 	"path"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tfsafe/tfsafe/internal/backend/locator"
@@ -31,7 +32,9 @@ type shared struct {
 	inlineLimit int
 	cache       cache
 	heartbeat   heartbeat
-	onHold      func(Hold)
+	// silences has a [silence] for each attempt ID.
+	silences sync.Map
+	onHold   func(Hold)
 	// These tell [Ledger.Tidy] that it has work to do.
 	untidy, sawOpenAttempt, sawExpiredHold atomic.Bool
 }
