@@ -50,6 +50,19 @@ func (term terminal) press(keys string) *invocation {
 	return term.invocation
 }
 
+func TestATerminalGetsColourUnlessNoColorIsSet(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, `resource "terraform_data" "a" {}`)
+	for noColor, want := range map[string]bool{"": true, "1": false} {
+		p.Env = []string{"NO_COLOR=" + noColor}
+		plan := p.atTerminal("plan", "--out", "p").says("Planned: ")
+		if text := plan.output(); strings.Contains(text, "\x1b[32m+") != want {
+			t.Errorf("with NO_COLOR=%s, got %q", noColor, text)
+		}
+		plan.exits(0)
+	}
+}
+
 func TestRunShowsTheDiffAndAsks(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, `resource "terraform_data" "a" { input = "blue" }`)
