@@ -105,11 +105,12 @@ func (e *HoldError) Error() string {
 	var holds []string
 	for _, hold := range e.Holds {
 		holds = append(holds, hold.String())
-		if hold.Cause == HoldStateLost {
+		switch {
+		case hold.Cause == HoldStateLost:
 			next = "Restore the state, starting with a recovery report, or accept it as it is by lifting hold " + plain.Line(hold.ID)
-		} else if hold.Cause != HoldManual {
+		case hold.Cause != HoldManual:
 			next = "Work may be missing from state; start with a recovery report"
-		} else if next == "" {
+		case next == "":
 			next = "Ask its owner, or lift hold " + plain.Line(hold.ID)
 		}
 	}

@@ -89,7 +89,9 @@ func TestARunIsListedAndItsStoredLogEqualsItsEvents(t *testing.T) {
 			phases = append(phases, fmt.Sprint(e.Phase, " ", e.Took > 0))
 		}
 	}
-	if got := strings.Join(phases, ", "); got != "queued false, queued true, waiting false, waiting true, planning false, planning true, waiting false, waiting true, applying false, applying true" {
+	const want = "queued false, queued true, waiting false, waiting true, planning false, planning true, " +
+		"waiting false, waiting true, applying false, applying true"
+	if got := strings.Join(phases, ", "); got != want {
 		t.Errorf("phases, and whether each has ended: %s", got)
 	}
 

@@ -60,7 +60,7 @@ func (j *Job) plan(ctx context.Context, args tfcli.PlanArgs) (report PlanReport,
 	a.discard(ctx, report.Ending)
 	switch {
 	case report.Planned || ctx.Err() != nil:
-		return report, nil, nil
+		return report, nil, nil //nolint:nilerr // the report says how a cancelled plan ended
 	case released && len(report.Errors) == 1:
 		// Our signature may have spoiled its unlock, and with that the exit code that says whether it has changes.
 		return report, &lostRace{winner: wait.ForLock(nil)}, nil

@@ -12,7 +12,7 @@ import (
 
 func TestMatch(t *testing.T) {
 	start := time.Date(2026, 1, 2, 3, 4, 5, 500_000_000, time.UTC)
-	at := func(d time.Duration) time.Time { return start.Add(d) }
+	at := start.Add
 	type scene struct {
 		lock   statelock.Lock
 		a      ledger.Attempt

@@ -11,9 +11,8 @@ import (
 type createError int
 
 const (
-	noError createError = iota
-	// refused means that nothing was made.
-	refused
+	// refused means that nothing was made. The zero value is no error at all.
+	refused createError = iota + 1
 	// alreadyExists means that the name is taken, so another try cannot make a second object.
 	alreadyExists
 	// mayExist is every error that does not show otherwise.

@@ -9,7 +9,8 @@ var StandIns = map[string]string{
 	"hides exit code 2":                 `"$REAL" "$@" || { code=$?; test $code -eq 2 || exit $code; }`,
 	"hides every exit code":             `"$REAL" "$@" | tee /dev/null`,
 	"moves it to another process group": `timeout 1h "$REAL" "$@" && true`,
-	"clears the environment": `env -i PATH="$PATH" CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE="$TF_CLI_CONFIG_FILE" HTTP_PROXY="$HTTP_PROXY" HTTPS_PROXY="$HTTPS_PROXY" ` +
+	"clears the environment": `env -i PATH="$PATH" CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE="$TF_CLI_CONFIG_FILE" ` +
+		`HTTP_PROXY="$HTTP_PROXY" HTTPS_PROXY="$HTTPS_PROXY" ` +
 		`AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DISABLED=true "$REAL" "$@" && true`,
 	// The helper ends with the test, when the script is removed.
 	"leaves a tunnel open": `(while test -e "$0"; do sleep 1; done) &

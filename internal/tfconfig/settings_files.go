@@ -13,7 +13,7 @@ import (
 const (
 	// SettingsFile is the name of tfsafe's own file of settings.
 	SettingsFile = ".tfsafe.hcl"
-	// RootSetting, if true, marks its file's directory as the top of a tree that has no .git.
+	// RootSetting is the switch that marks its file's directory as the top of a tree that has no .git.
 	RootSetting = "root"
 )
 

@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -51,11 +52,11 @@ func (s *command) answer(ctx context.Context, secret bool) (string, error) {
 func readLine(r io.Reader) (line []byte, _ error) {
 	for next := make([]byte, 1); ; line = append(line, next[0]) {
 		_, err := io.ReadFull(r, next)
-		if err != nil && line == nil {
-			return nil, err
-		}
-		if err != nil || next[0] == '\n' {
+		if errors.Is(err, io.EOF) && line != nil || err == nil && next[0] == '\n' {
 			return line, nil
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 }
