@@ -17,7 +17,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/ledger/retry"
 	"github.com/tfsafe/tfsafe/internal/memstore"
 	"github.com/tfsafe/tfsafe/internal/redact"
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/locktimeout"
@@ -63,7 +62,7 @@ func newRunner(dir string, opts *Options, contents tfcli.Contents) (r *Runner, e
 	o.OutputTimeout = cmp.Or(o.OutputTimeout, 10*time.Second)
 	o.Env, o.Labels, o.Vars, o.VarFiles = maps.Clone(o.Env), maps.Clone(o.Labels), maps.Clone(o.Vars), slices.Clone(o.VarFiles)
 	r = &Runner{environ: os.Environ()}
-	r.link = bridge.NewLink(&bridge.Runner{Open: r.openAcrossBridge, Records: r.useRecords, StoreTimeout: retry.Patience})
+	r.link = bridge.NewLink(&bridge.Runner{Open: r.openAcrossBridge, StoreTimeout: retry.Patience})
 	_, timeoutsErr := locktimeout.New(memstore.New(), &o.Timeouts)
 	_, rulesErr := changelock.New(memstore.New(), &o.ChangeLocks)
 	if err := cmp.Or(o.Policy.validate(), o.SaveState.validate(), o.checkLabels(), timeoutsErr, rulesErr); err != nil {
@@ -119,9 +118,4 @@ func (r *Runner) openAcrossBridge(ctx context.Context) (bridge.Call, error) {
 		return nil, err
 	}
 	return c, nil
-}
-
-func (r *Runner) useRecords(ctx context.Context, use func(*session.Session) error) error {
-	_, err := using(ctx, r, toReadRecords, func(c *call) (struct{}, error) { return struct{}{}, use(c.session) })
-	return err
 }

@@ -56,6 +56,11 @@ func (c *call) claim(ctx context.Context) error {
 	return err
 }
 
+// StoreName says where the state's records are, without secrets.
+func (r *Runner) StoreName(ctx context.Context) (string, error) {
+	return using(ctx, r, toReadRecords, func(c *call) (string, error) { return c.session.StoreName, nil })
+}
+
 // A MoveRequest says where a state's records shall go.
 type MoveRequest struct {
 	// To is the new store. With nil, it is the one beside the state.

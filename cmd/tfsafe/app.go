@@ -11,13 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tfsafe/tfsafe/auto"
-	"github.com/tfsafe/tfsafe/internal/bridge"
-	"github.com/tfsafe/tfsafe/internal/ledger/retry"
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/internal/settings"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
-	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -100,31 +96,18 @@ func (a *app) openStore(ctx context.Context) (store.Store, error) {
 	return wiring.Store()
 }
 
-// records calls use with the state's session, for a command that runs no Terraform of its own, and so may have none.
-func (a *app) records(ctx context.Context, use func(*session.Session) error) error {
+// runnerForRecords is [app.runner] for a command that runs no Terraform, and so may have none.
+func (a *app) runnerForRecords(ctx context.Context) (*safeapply.Runner, error) {
 	runner, err := a.runner(ctx)
-	if err == nil {
-		return bridge.To(runner).Records(ctx, use)
-	}
 	if !errors.Is(err, safeapply.ErrBinary) || a.flags.Changed("backend-config") {
-		return err
+		return runner, err
 	}
-	opts := &a.wiring.Options
-	backend, err := statelock.ReadBackend(a.dir, &statelock.BackendOptions{Workspace: opts.Workspace})
+	opts := a.wiring.Options
+	opts.Binary, err = os.Executable() // a runner needs one, though only backend settings could make it run that
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s, err := session.Open(ctx, session.Config{
-		Backend: backend, Stores: session.Stores{Named: opts.Store, Beside: opts.StoreBeside, Timeout: retry.Patience}, Warn: func(string, ...any) {},
-	})
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	if s.NoStore != nil {
-		return s.NoStore
-	}
-	return use(s)
+	return safeapply.New(a.dir, &opts)
 }
 
 // options returns what the flags, variables and files ask for. Progress goes to stderr.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tfsafe/tfsafe/internal/session"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -32,12 +31,12 @@ func (a *app) runnerForHolds(ctx context.Context) (*safeapply.Runner, holdPlace,
 	if err != nil {
 		return nil, holdPlace{}, err
 	}
-	var place holdPlace
-	err = a.records(ctx, func(s *session.Session) error {
-		place = holdPlace{s.State, s.StoreName}
-		return nil
-	})
-	return runner, place, err
+	name, err := runner.StoreName(ctx)
+	if err != nil {
+		return nil, holdPlace{}, err
+	}
+	state, err := runner.State(ctx)
+	return runner, holdPlace{state, name}, err
 }
 
 func newHoldSetCommand(a *app) *cobra.Command {

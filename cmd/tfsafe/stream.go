@@ -5,11 +5,8 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/term"
-
-	"github.com/tfsafe/tfsafe/internal/bridge"
+	"github.com/tfsafe/tfsafe/cmd/tfsafe/internal/layout"
 	"github.com/tfsafe/tfsafe/internal/plain"
-	"github.com/tfsafe/tfsafe/internal/render"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
@@ -82,18 +79,16 @@ func writeOutcome(w io.Writer, result *safeapply.Result) {
 	}
 }
 
-// streamRunner returns a runner that prints plans and applies as Terraform does. Only a terminal gets colour.
+// streamRunner returns a runner that prints plans and applies as Terraform does.
 func (a *app) streamRunner(opts *safeapply.Options) (*safeapply.Runner, error) {
 	runner, err := safeapply.New(a.dir, opts)
 	if err != nil {
 		return nil, err
 	}
-	layout := &render.Options{Command: render.Apply}
-	if file, isFile := a.stdout.w.(*os.File); isFile && a.stdout.isTerminal() {
-		layout.Color = os.Getenv("NO_COLOR") == ""
-		layout.StdoutWidth, _, _ = term.GetSize(int(file.Fd())) // zero is the usual width
-		layout.StderrWidth = layout.StdoutWidth
+	var terminal *os.File
+	if a.stdout.isTerminal() {
+		terminal, _ = a.stdout.w.(*os.File)
 	}
-	bridge.To(runner).Layout = layout
+	layout.Use(runner, terminal)
 	return runner, nil
 }

@@ -1,14 +1,9 @@
 package main
 
 import (
-	"context"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/tfsafe/tfsafe/internal/session"
-	"github.com/tfsafe/tfsafe/locktimeout"
 )
 
 type timeoutReport struct {
@@ -27,16 +22,14 @@ func newTimeoutCommand(a *app) *cobra.Command {
 			return err
 		}
 		ctx := cmd.Context()
-		var r locktimeout.Recommendation
-		err := a.records(ctx, func(s *session.Session) (err error) {
-			if past.given {
-				err = recordDuration(ctx, s, past.value)
-			}
-			if err == nil {
-				r, err = s.Usual(ctx)
-			}
+		runner, err := a.runnerForRecords(ctx)
+		if err == nil && past.given {
+			err = runner.RecordDuration(ctx, past.value)
+		}
+		if err != nil {
 			return err
-		})
+		}
+		r, err := runner.MeasuredTimeout(ctx)
 		if err != nil {
 			return err
 		}
@@ -44,11 +37,4 @@ func newTimeoutCommand(a *app) *cobra.Command {
 		return a.print(document, func(w io.Writer) { line(w, "%s", r.Reason) })
 	}
 	return cmd
-}
-
-func recordDuration(ctx context.Context, s *session.Session, took time.Duration) error {
-	if _, err := s.Claim(ctx); err != nil {
-		return err
-	}
-	return s.History.Record(ctx, s.State, locktimeout.Sample{Duration: took})
 }

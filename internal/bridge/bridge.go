@@ -19,8 +19,6 @@ import (
 type Runner struct {
 	// Open initialises the directory if need be, and opens its state.
 	Open func(context.Context) (Call, error)
-	// Records calls use with the state's session, and runs no Terraform if it can help it.
-	Records func(ctx context.Context, use func(*session.Session) error) error
 
 	// Layout, if set, has the runner's Output show plans and applies as Terraform would.
 	Layout *render.Options
