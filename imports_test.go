@@ -46,7 +46,7 @@ func TestImportsPointOneWay(t *testing.T) {
 
 // Each of these may import only those after it, as docs/architecture.md shows.
 var insides = []string{
-	"safeapply", "internal/bridge", "internal/attempt", "internal/session", "internal/wait", "internal/holder", "internal/manifest",
+	"safeapply", "internal/bridge", "internal/attempt", "internal/session", "internal/manifest", "internal/wait", "internal/holder",
 	"internal/deployed", "internal/outcome", "internal/home", "internal/ledger", "internal/tfcli",
 }
 

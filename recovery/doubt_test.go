@@ -105,7 +105,7 @@ func TestUnlockOfABareWriterIsRemembered(t *testing.T) {
 	s := newSite(t, object("db"))
 	unlock := func(id string, operation statelock.Operation) {
 		s.backend.SetLock([]byte(`{"ID": "` + id + `", "Operation": "` + string(operation) + `", "Who": "ci@runner-7"}`))
-		must(s.runner().Unlock(t.Context(), safeapply.UnlockRequest{LockID: id, By: "on-call", Attestation: "the job is over"}))(t)
+		must(s.runner().Unlock(t.Context(), safeapply.UnlockRequest{LockID: id, By: "on-call", Attestation: "the job is over", NoHold: true}))(t)
 	}
 	r := s.reconciler(recovery.Options{By: "on-call"})
 	unlock("reader", statelock.OperationPlan)

@@ -23,6 +23,7 @@ func TestProvidersAreAskedOnAScratchCopy(t *testing.T) {
 	applying(s.Stack, "base")()
 	s.overlap(func() { s.Terraform("apply", "-auto-approve", "-target=local_file.lost", "-target=local_file.deleted") },
 		func() { s.Terraform("apply", "-auto-approve", "-target=local_file.kept") })
+	writes := len(versions.versions)
 	r := s.reconciler(opts)
 	existence := func() (answers []string) {
 		for _, o := range must(r.Report(t.Context()))(t).Objects {
@@ -44,7 +45,7 @@ func TestProvidersAreAskedOnAScratchCopy(t *testing.T) {
 		"local_file.deleted absent removed", "local_file.lost present orphan", "local_file.kept present managed", "terraform_data.base unknown managed",
 	})
 	s.Write("files.tf", config)
-	expect(t, "the number of writes", len(versions.versions), 3)
+	expect(t, "the number of writes", len(versions.versions), writes)
 	expect(t, "a state left in the checkout", s.Has("terraform.tfstate"), false)
 	expect(t, "the changes", changesOf(must(r.Merge(t.Context(), nil))(t)), []string{"restore local_file.lost"})
 	expect(t, "the work left", len(must(r.Verify(t.Context(), nil))(t).Remaining), 1)

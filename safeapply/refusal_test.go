@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/store"
@@ -67,7 +66,6 @@ func TestRefusedPlans(t *testing.T) {
 			c.Terraform("apply", "-auto-approve", "-target=terraform_data.b")
 		}, safeapply.ErrPlanStale},
 		"other lineage": {func(c *checkout, _ *safeapply.Options) {
-			must(c.t, deployed.Clear(c.t.Context(), c.site.store, c.state().Key())) // with that record, it is a lost state
 			c.site.backend.SetState(regexp.MustCompile(`"lineage": ?"[^"]*"`).ReplaceAll(c.site.backend.State(), []byte(`"lineage":"another"`)))
 		}, safeapply.ErrOtherLineage},
 		"other state": {func(c *checkout, _ *safeapply.Options) {

@@ -26,6 +26,7 @@ func TestOneStateHasOneStore(t *testing.T) {
 	testlab.Once(t, "it is about stores")
 	server := backendlab.S3(t)
 	p := &project{Stack: server.Stack(t, "app", resources("a")), t: t}
+	p.setEnv(map[string]string{"AWS_ENDPOINT_URL_S3": server.URL})
 	team, other := "s3://"+backendlab.Bucket+"/team", t.TempDir()
 	p.tfsafe("run", "--auto-approve").exits(0)
 	p.tfsafe("hold", "set", "--by", "on-call", "--reason", "a freeze").exits(0).omits("until")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -43,6 +44,9 @@ func TestExplainNoticesAStateThatWasNotSaved(t *testing.T) {
 	apply.Wait(t)
 	p.explain(strings.NewReader(apply.Output())).exits(0).says("STATE NOT SAVED: ", "403", "errored.tfstate", "Next: tfsafe status")
 
+	if err := os.Remove(p.Path("errored.tfstate")); err != nil { // or the next run would not start
+		t.Fatal(err)
+	}
 	p.explain(strings.NewReader(p.tfsafe("run", "--auto-approve").exits(exitOnHold).output())).
 		exits(0).says("STATE NOT SAVED: ", "Next: tfsafe status --backend http")
 }

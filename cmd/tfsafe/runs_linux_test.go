@@ -102,7 +102,7 @@ func TestTheExampleJobIsFollowedAndCancelledThroughTheStore(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := newProject(t, halfDone)
-	pod := p.tfsafe(job.Spec.Template.Spec.Containers[0].Args...)
+	pod := p.tfsafe(append(job.Spec.Template.Spec.Containers[0].Args, "--json")...)
 	p.AwaitStarted("db")
 
 	service := &project{testlab.NewStack(t, ""), t, p.backend, p.store}
@@ -111,7 +111,7 @@ func TestTheExampleJobIsFollowedAndCancelledThroughTheStore(t *testing.T) {
 	if run.Labels["job"] != "deploy-web-1" {
 		t.Fatalf("run = %+v", run)
 	}
-	follower := service.tfsafe("attach", run.ID).says("db: Creating...")
+	follower := service.tfsafe("attach", run.ID, "--json").says("db: Creating...")
 	service.tfsafe("cancel", run.ID, "--by", "ops").exits(0)
 	if got, want := follower.exits(130).stdout.String(), pod.exits(130).stdout.String(); got != want {
 		t.Errorf("followed:\n%s\nprinted:\n%s", got, want)

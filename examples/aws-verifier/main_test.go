@@ -102,6 +102,7 @@ const (
 resource "aws_iam_role" "app" {
   name               = "app"
   assume_role_policy = local.trust
+  depends_on         = [terraform_data.slow] # so that this apply writes last
 }`
 	hotfixConfig = `
 resource "aws_iam_role" "hotfix" {

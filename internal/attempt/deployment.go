@@ -69,9 +69,9 @@ func (r Release) check(ctx context.Context, s *session.Session) (d deployment, e
 	return d, err
 }
 
-// liveState spares a read where the plan's own base will do. Terraform refuses a plan whose base is out of date.
+// liveState spares a read where the plan has just made one. Terraform refuses it if that is out of date.
 func (r Release) liveState(ctx context.Context, s *session.Session, record deployed.Record) (*deployed.State, error) {
-	if r.Base != nil && (record.State.Resources == 0 || r.JustPlanned && record.Lost(*r.Base) == nil) {
+	if r.Base != nil && r.JustPlanned && record.Lost(*r.Base) == nil {
 		return r.Base, nil
 	}
 	return s.Summary(ctx)

@@ -44,13 +44,16 @@ func (l *Ledger) SendUnsent(ctx context.Context, localDir string) error {
 	if localDir == "" {
 		return nil
 	}
-	open, err := l.OpenAttempts(ctx)
-	if err != nil || len(open) == 0 {
-		return err
-	}
 	local, err := store.NewDir(localDir)
 	if err != nil {
 		return nil //nolint:nilerr // nothing can have been kept there
+	}
+	if kept, _ := local.List(ctx, l.key(unsentArea)); len(kept) == 0 {
+		return nil // which spares the store a request
+	}
+	open, err := l.OpenAttempts(ctx)
+	if err != nil {
+		return err
 	}
 	for _, stale := range open {
 		key := l.key(unsentArea, stale.ID)

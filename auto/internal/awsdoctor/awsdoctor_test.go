@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/tfsafe/tfsafe/auto/internal/inspectors"
 	"github.com/tfsafe/tfsafe/doctor"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -49,7 +50,9 @@ func TestOnMoto(t *testing.T) {
 	stack := testlab.NewStack(t, testlab.S3Block(endpoint, *name, "prod/db.tfstate", locking...)).Init()
 	want := func(want ...string) {
 		t.Helper()
-		report, err := doctor.Check(ctx, stack.Dir, &doctor.Options{Binary: stack.Binary, Storage: Storage{}, CustomStore: true, Live: true})
+		report, err := doctor.Check(ctx, stack.Dir, &doctor.Options{
+			Binary: stack.Binary, Storage: Storage{}, Inspector: inspectors.Open, CustomStore: true, Live: true,
+		})
 		must(nil, err)
 		var got []string
 		for _, f := range report.Findings {

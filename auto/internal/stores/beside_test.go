@@ -296,7 +296,8 @@ func TestBesideSendsTheBackendsEncryption(t *testing.T) {
 // A busy state's records have many more versions than the state, and would be paged through.
 func TestAListingOfVersionsLeavesOutTheRecords(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.FormValue("delimiter") != "/" {
+		isAboutTheBucket := r.FormValue("fields") == "versioning" || r.URL.Query().Has("versioning")
+		if !isAboutTheBucket && r.FormValue("delimiter") != "/" {
 			t.Errorf("%s goes below the state's name", r.URL)
 		}
 		if strings.HasSuffix(r.URL.Path, "/o") {
