@@ -31,7 +31,7 @@ var archivedAreas = []string{finishedArea, journalArea, runArea, logArea, auditA
 type Combine func(name string, from, to []byte) ([]byte, error)
 
 // Merge copies a state's records from one store into another, beside those that are there. It drops no hold
-// or open attempt, and brings back none that was lifted or closed in the destination. So it may be
+// or open attempt, and brings back none that was lifted or closed in either store. So it may be
 // repeated, as after a crash. The source is left as it is.
 //
 // What the source has under a former identity goes under the present one. If a record cannot be read,
@@ -54,13 +54,16 @@ func Merge(ctx context.Context, from, to *Ledger, combine Combine) error {
 		return err
 	}
 	// What blocks applies goes first. It also keeps a sweep from deleting the snapshots, which go last.
-	if err := to.mergeHolds(ctx, source.holds); err != nil {
+	if err := to.mergeHolds(ctx, source); err != nil {
 		return err
 	}
 	if err := to.mergeOpen(ctx, source, present); err != nil {
 		return err
 	}
 	if err := to.mergeArchived(ctx, source.records, present); err != nil {
+		return err
+	}
+	if err := to.dropClosed(ctx, source); err != nil {
 		return err
 	}
 	if err := history.Import(ctx, to.state, from.store, from.state); err != nil {
@@ -76,7 +79,9 @@ func Merge(ctx context.Context, from, to *Ledger, combine Combine) error {
 
 // An export is all that a store has on a state, but for its history of durations.
 type export struct {
-	holds   []Hold
+	holds []Hold
+	// ended is as in [holds].
+	ended   []string
 	open    []Attempt
 	records records
 }
@@ -93,6 +98,7 @@ func (l *Ledger) export(ctx context.Context) (export, error) {
 			maps.DeleteFunc(found.records, func(name string, _ json.RawMessage) bool { return !found.isOfIncident(name) })
 		}
 		e.holds = append(e.holds, found.holds...)
+		e.ended = append(e.ended, found.ended...)
 		e.open = append(e.open, found.open...)
 		maps.Copy(e.records, found.records)
 	}
@@ -113,7 +119,7 @@ func (l *Ledger) exportOwn(ctx context.Context) (export, error) {
 	if err != nil {
 		return export{}, err
 	}
-	e := export{holds: stored.Holds, open: open, records: batchOf(deployed)}
+	e := export{holds: stored.Holds, ended: stored.Ended, open: open, records: batchOf(deployed)}
 	for _, area := range append([]string{secretArea, recoveryArea}, archivedAreas...) {
 		found, err := l.collect(ctx, area)
 		if err != nil {
@@ -156,17 +162,26 @@ func (l *Ledger) SharesStoreWith(ctx context.Context, other *Ledger) (bool, erro
 	return shared, errors.Join(err, l.store.Delete(ctx, key, version))
 }
 
-func (l *Ledger) mergeHolds(ctx context.Context, incoming []Hold) error {
+func (l *Ledger) mergeHolds(ctx context.Context, source export) error {
 	_, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
+		endedBefore := len(stored.Ended)
+		// Records that move back meet their own old copies.
+		for _, placement := range source.ended {
+			if !slices.Contains(stored.Ended, placement) {
+				stored.Ended = append(stored.Ended, placement)
+			}
+		}
+		stored.Holds = slices.DeleteFunc(stored.Holds, func(h Hold) bool { return slices.Contains(source.ended, h.placement()) })
 		before := len(stored.Holds)
-		for _, hold := range incoming {
+		for _, hold := range source.holds {
 			if hold.ID != MovedHoldID && !hold.isAmong(stored.Holds) && !slices.Contains(stored.Ended, hold.placement()) {
 				stored.Holds = append(stored.Holds, hold)
 			}
 		}
-		if len(stored.Holds) == before {
+		if len(stored.Holds) == before && len(stored.Ended) == endedBefore {
 			return record.ErrUnchanged
 		}
+		stored.Ended = stored.Ended[max(len(stored.Ended)-keptEnded, 0):]
 		slices.SortStableFunc(stored.Holds, func(a, b Hold) int { return a.Since.Compare(b.Since) })
 		return nil
 	})
@@ -190,7 +205,8 @@ func (l *Ledger) mergeOpen(ctx context.Context, source export, present records) 
 			delete(source.records, name)
 		}
 		_, err := attemptFormat.Update(ctx, l.store, l.key(openArea, a.ID), func(stored *Attempt) error {
-			isNewer := stored.ID == "" || a.Heartbeat > stored.Heartbeat || a.Finished.After(stored.Finished)
+			wasSettled := a.Heartbeat == stored.Heartbeat && stored.MayHaveUnsavedWork && !a.MayHaveUnsavedWork
+			isNewer := stored.ID == "" || wasSettled || a.Heartbeat > stored.Heartbeat || a.Finished.After(stored.Finished)
 			if !isNewer {
 				return record.ErrUnchanged
 			}
@@ -202,6 +218,17 @@ func (l *Ledger) mergeOpen(ctx context.Context, source export, present records) 
 		}
 	}
 	return nil
+}
+
+// dropClosed deletes the open records of attempts that have finished in the source.
+func (l *Ledger) dropClosed(ctx context.Context, source export) error {
+	open, err := l.OpenAttempts(ctx)
+	for _, a := range open {
+		if source.records[path.Join(finishedArea, a.ID)] != nil {
+			err = errors.Join(err, l.deleteOpen(ctx, a.ID, store.Absent))
+		}
+	}
+	return err
 }
 
 func (l *Ledger) mergeArchived(ctx context.Context, incoming, present records) error {

@@ -222,3 +222,24 @@ func TestRecordsAreCarriedOverOnce(t *testing.T) {
 		must(t, to.Tidy(ctx, crashed.Beat.Add(abandonedAfter+2*liveness.HeartbeatInterval)))
 	}
 }
+
+func TestRecordsThatMoveBackBringNoOldHoldOrCrashWithThem(t *testing.T) {
+	ctx := t.Context()
+	first, second := New(newMemory(), testState), New(newMemory(), testState)
+	var settled, closed Attempt
+	settled.ID, closed.ID = record.NewID(), record.NewID()
+	settled.MayHaveUnsavedWork, closed.MayHaveUnsavedWork = true, true
+	_, settledErr := first.SaveAttempt(ctx, settled, store.Absent)
+	_, closedErr := first.SaveAttempt(ctx, closed, store.Absent)
+	hold := HoldFor(settled, Unfinished, "died")
+	closed.Finished = time.Now()
+	err := errors.Join(settledErr, closedErr, first.PlaceHold(ctx, hold), Merge(ctx, first, second, nil),
+		second.Lift(ctx, []Hold{hold}, "on-call", "checked"), second.CloseAttempt(ctx, closed), Merge(ctx, second, first, nil))
+
+	holds, holdsErr := first.Holds(ctx)
+	open, openErr := first.OpenAttempts(ctx)
+	blocks := slices.ContainsFunc(open, func(a Attempt) bool { return a.MayHaveUnsavedWork })
+	if err := errors.Join(err, holdsErr, openErr); err != nil || len(holds) > 0 || blocks {
+		t.Errorf("got the holds %v and the open attempts %+v, %v", holds, open, err)
+	}
+}
