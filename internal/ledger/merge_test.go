@@ -232,6 +232,7 @@ func TestRecordsThatMoveBackBringNoOldHoldOrCrashWithThem(t *testing.T) {
 	_, settledErr := first.SaveAttempt(ctx, settled, store.Absent)
 	_, closedErr := first.SaveAttempt(ctx, closed, store.Absent)
 	hold := HoldFor(settled, Unfinished, "died")
+	closed.Operation = statelock.OperationApply
 	closed.Finished = time.Now()
 	err := errors.Join(settledErr, closedErr, first.PlaceHold(ctx, hold), Merge(ctx, first, second, nil),
 		second.Lift(ctx, []Hold{hold}, "on-call", "checked"), second.CloseAttempt(ctx, closed), Merge(ctx, second, first, nil))
