@@ -192,8 +192,13 @@ func judge(plan Plan, last Apply, live State, rel relation) *RefusedError {
 	}
 	refused := &RefusedError{Source: plan.Source, Deployed: last}
 	undone := plan.deletesOf(last)
+	destroyed := plan.addresses(tfmsg.Delete, tfmsg.Replace)
+	if plan.Source.Path == "" || last.Source.Path == "" {
+		// A tree with no git may be unpacked under a new name each time, and a replacement shows that it declares the address.
+		destroyed = plan.addresses(tfmsg.Delete)
+	}
 	switch {
-	case rel.sameRoot == git.No && !plan.Destroy && len(plan.addresses(tfmsg.Delete, tfmsg.Replace)) >= live.Resources:
+	case rel.sameRoot == git.No && !plan.Destroy && len(destroyed) >= live.Resources:
 		refused.Reason = OtherRoot
 	case !rel.comparable || rel.contains == git.Yes:
 		return nil

@@ -195,6 +195,8 @@ func TestAnotherRootIsRefusedOnlyIfItDestroysEverything(t *testing.T) {
 	copied.Path = "copy"
 	wantEqual(t, "all", reasonFor(t, deployed, planOf(copied, tfmsg.Delete, "db", "dns", "net")), OtherRoot)
 	wantEqual(t, "all, by replacement", reasonFor(t, deployed, planOf(copied, tfmsg.Replace, "db", "dns", "net")), OtherRoot)
+	wantEqual(t, "by replacement, with no git", reasonFor(t, deployed, planOf(git.Source{Folder: "job-81"}, tfmsg.Replace, "db", "dns", "net")), passes)
+	wantEqual(t, "all, with no git", reasonFor(t, deployed, planOf(git.Source{Folder: "job-81"}, tfmsg.Delete, "db", "dns", "net")), OtherRoot)
 	wantEqual(t, "some", reasonFor(t, deployed, planOf(copied, tfmsg.Delete, "db", "dns")), passes)
 	wantEqual(t, "an unknown root", reasonFor(t, deployed, planOf(git.Source{}, tfmsg.Delete, "db", "dns", "net")), passes)
 }

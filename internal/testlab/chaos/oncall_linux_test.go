@@ -65,9 +65,6 @@ func (w *world) attendToLock() {
 	}
 	next := w.status().Next
 	args := []string{"unlock", lock.ID, "--by=on-call"}
-	if next.Unrecorded {
-		args = append(args, "--hold")
-	}
 	switch {
 	case next.LockID == lock.ID && next.Kind == safeapply.StepUnlock:
 		w.tfsafe(nil, args...)

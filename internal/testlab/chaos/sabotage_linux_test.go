@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,5 +65,11 @@ func (w *world) tamper() {
 		must(w.t, os.RemoveAll(filepath.Join(w.dir, "store")))
 	case lostJournals:
 		must(w.t, os.RemoveAll(filepath.Join(w.dir, "store", "journals")))
+		archives, _ := filepath.Glob(filepath.Join(w.dir, "store", "archive", "*.json")) // the pattern is valid
+		for _, path := range archives {
+			data, err := os.ReadFile(path)
+			must(w.t, err)
+			must(w.t, os.WriteFile(path, bytes.ReplaceAll(data, []byte(`"journals/`), []byte(`"logs/lost-`)), 0o600))
+		}
 	}
 }

@@ -70,13 +70,13 @@ func (l *lab) newWorld(t *testing.T, s schedule) *world {
 		"TF_HTTP_PASSWORD=unused-password", "TF_INPUT=0",
 		// These more than halve the CPU time of a small plan.
 		"TF_DISABLE_PLUGIN_TLS=1", "GOMAXPROCS=1", "GOGC=400")
-	first := filepath.Join(dir, operator)
-	must(t, errors.Join(os.Mkdir(first, 0o700),
+	first := w.checkout(operator)
+	must(t, errors.Join(os.MkdirAll(first, 0o700),
 		os.WriteFile(filepath.Join(first, "main.tf"), []byte(w.backend.block+provider+w.cloud.config()), 0o600),
 		os.WriteFile(filepath.Join(first, "terraform.tfstate"), []byte(seededState()), 0o600)))
 	w.mustRun(w.binary, "init", "-force-copy", "-no-color")
 	for _, name := range append(jobNames()[:len(s.Jobs)], foreigner) {
-		must(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(first)))
+		must(t, os.CopyFS(w.checkout(name), os.DirFS(first)))
 	}
 	if s.SharedPlan != nil {
 		plan := []string{w.tfsafePath(), "plan", "--summary", "--out=" + filepath.Join(dir, sharedPlan)}
@@ -85,10 +85,13 @@ func (l *lab) newWorld(t *testing.T, s schedule) *world {
 	return w
 }
 
+// checkout has one name for every party, since they are one root module.
+func (w *world) checkout(party string) string { return filepath.Join(w.dir, party, "stack") }
+
 // command runs in a party's checkout, and under its name.
 func (w *world) command(party string, args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Dir = filepath.Join(w.dir, party)
+	cmd.Dir = w.checkout(party)
 	cmd.Env = slices.Concat(os.Environ(), w.env, []string{w.marker() + party, "TF_HTTP_USERNAME=" + party, "AWS_ACCESS_KEY_ID=" + party, "PGUSER=" + party})
 	return cmd
 }
