@@ -22,7 +22,7 @@ import (
 var (
 	noon      = time.Date(2024, 1, 1, 12, 0, 0, 0, time.UTC)
 	oldCommit = git.Source{Commit: strings.Repeat("a1", 20), Tree: "t1", Path: "app"}
-	newCommit = git.Source{Commit: strings.Repeat("b2", 20), Tree: "t2", Path: "app", Parents: []string{oldCommit.Commit}}
+	newCommit = git.Source{Commit: strings.Repeat("b2", 20), Tree: "t2", Path: "app", Folder: "app", Parents: []string{oldCommit.Commit}}
 	// sibling has the same parent as newCommit.
 	sibling = git.Source{Commit: strings.Repeat("c3", 20), Tree: "t3", Path: "app", Parents: newCommit.Parents}
 	// deployed is a state of three resources, after newCommit created db.
