@@ -52,6 +52,8 @@ jobs:
     environment: production # give it required reviewers
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # so that an apply can tell whether it would undo a newer commit
       - name: Require an approval
         run: .github/scripts/require-approval.sh production
       - uses: ./.github/actions/setup

@@ -54,6 +54,8 @@ jobs:
       cancel-in-progress: false
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # so that an apply can tell whether it would undo a newer commit
       - name: Require an approval
         run: .github/scripts/require-approval.sh production
       - uses: ./.github/actions/setup
