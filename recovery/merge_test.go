@@ -195,6 +195,7 @@ func TestLostUpdateAndDestroyAreMerged(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, object("tuned", "input = 1"), object("old"))
 	versions := s.keepVersions()
+	applying(s.Stack, "old")() // destroying the latest create would look like a writer that never saw it
 	applying(s.Stack)()
 	s.Write("main.tf", object("tuned", "input = 2")+object("new"))
 	s.overlap(applying(s.Stack, "tuned", "old"), applying(s.Stack, "new"))

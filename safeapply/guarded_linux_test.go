@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -172,7 +173,7 @@ func TestAGuardedWriteThatGoesWrongIsNeverClean(t *testing.T) {
 	})
 	t.Run("a push that does not ask for the lock", func(t *testing.T) {
 		s, c := prepare(t)
-		c.Write("pulled", strings.Replace(string(s.backend.State()), `"name": "a"`, `"name": "b"`, 1))
+		c.Write("pulled", regexp.MustCompile(`"name": ?"a"`).ReplaceAllString(string(s.backend.State()), `"name":"b"`))
 		s.backend.Intercept(func(method string, _ []byte) int {
 			if method == http.MethodPost && s.backend.LockID() == "" {
 				t.Error("it wrote without the lock")

@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -43,12 +44,17 @@ var writes = map[string]write{
 	}},
 }
 
+// renamed returns a state with b in the place of a. OpenTofu writes no space after a colon.
+func renamed(state []byte) string {
+	return regexp.MustCompile(`"name": ?"a"`).ReplaceAllString(string(state), `"name":"b"`)
+}
+
 func pullAndEdit(p *project) {
-	p.Write("pulled", strings.Replace(string(p.backend.State()), `"name": "a"`, `"name": "b"`, 1))
+	p.Write("pulled", renamed(p.backend.State()))
 }
 
 func startFromALocalState(p *project) {
-	p.Write("terraform.tfstate", strings.Replace(string(p.backend.State()), `"name": "a"`, `"name": "b"`, 1))
+	p.Write("terraform.tfstate", renamed(p.backend.State()))
 	if err := os.RemoveAll(p.Path(".terraform")); err != nil {
 		p.t.Fatal(err)
 	}

@@ -168,11 +168,17 @@ output "o" { value = tonumber("secret-token") }`).with("API_TOKEN=secret-token",
 
 	l.Write("main.tf", `variable "n" { type = number }`)
 	got = l.tf(1, "plan", "-var=n=x")
-	wantText(t, got.stderr, "not suitable for var.n", "-var")
+	wantText(t, got.stderr, "not suitable for var.n")
+	namesTheSource := testlab.BinaryName() != "tofu" // which points at the declaration
+	if namesTheSource {
+		wantText(t, got.stderr, "-var")
+	}
 	wantNoText(t, got.stderr, "tfvars")
 	l.Write("terraform.tfvars", `n = "x" # unknown-to-us`)
 	got = l.tf(1, "plan")
-	wantText(t, got.stderr, "terraform.tfvars line 1")
+	if namesTheSource {
+		wantText(t, got.stderr, "terraform.tfvars line 1")
+	}
 	wantNoText(t, got.stderr, "unknown-to-us")
 }
 
