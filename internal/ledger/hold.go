@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 )
 
@@ -82,6 +83,9 @@ func (l *Ledger) OnHold(notify func(Hold)) { l.onHold = notify }
 
 // PlaceHold adds a hold, unless one with its ID is there, and audits it.
 func (l *Ledger) PlaceHold(ctx context.Context, hold Hold) error {
+	// Only the call that adds a hold audits it, so a cancellation must not come between the two.
+	ctx, cancel := background.WithGrace(ctx, 5*time.Second)
+	defer cancel()
 	var added bool
 	stored, err := holdsFormat.Update(ctx, l.store, l.key("holds"), func(stored *holds) error {
 		if hold.isAmong(stored.Holds) {

@@ -1,11 +1,13 @@
 package ledger
 
 import (
+	"context"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -60,5 +62,20 @@ func TestAnExpiryIsAuditedOnceWhereverAWriterCrashes(t *testing.T) {
 				t.Errorf("after a crash at request %d, the trail is %+v; %v", crashAt+1, trail, err)
 			}
 		})
+	}
+}
+
+func TestAHoldIsAuditedThoughItsCallerIsCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	l := New(&testlab.TappedStore{Store: newMemory(), Tap: func(_ context.Context, method, _ string) error {
+		if method == "Put" {
+			cancel()
+		}
+		return nil
+	}}, testState)
+	placeErr := l.PlaceHold(ctx, Hold{ID: "lost", Cause: LockLost})
+	if trail, err := l.AuditTrail(t.Context()); placeErr != nil || err != nil || len(trail) != 1 {
+		t.Errorf("placing gave %v, and the trail is %v, %v", placeErr, trail, err)
 	}
 }
