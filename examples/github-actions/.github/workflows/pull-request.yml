@@ -10,6 +10,7 @@ permissions:
   actions: read # for the approval, and for the probe that asks about another job
   contents: read
   id-token: write
+  pull-requests: read # to learn of a closing that started no workflow
 
 env:
   TFSAFE_DIR: envs/prod
@@ -28,6 +29,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/setup
+      - name: Report closings that started no workflow
+        # Before the plan, since a merge that is reported later makes it unusable.
+        run: .github/scripts/report-missed-closings.sh
       - name: Plan
         # Without exec, the shell gets the signal that cancels the job, and tfsafe does not.
         run: exec tfsafe plan --out prod.tfplan --change "$CHANGE"
