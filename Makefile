@@ -57,7 +57,7 @@ lint:
 
 bench:
 	@go mod download
-	@for tool in $(BINARY) moto_server postgres terragrunt; do scripts/tool $$tool >/dev/null || exit; done
+	@for tool in $(BINARY) moto_server postgres terragrunt random-provider time-provider aws-provider; do scripts/tool $$tool >/dev/null || exit; done
 	go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 2h ./internal/testlab/bench ./recovery
 
 # docs/campaign.md explains these. Schedules mostly wait, so many run at once.

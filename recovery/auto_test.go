@@ -161,7 +161,7 @@ func TestNoPlanLiftsTheHoldOnALostState(t *testing.T) {
 	s := newSite(t, object("db"))
 	s.Terraform("apply", "-auto-approve")
 	good := s.backend.State()
-	check(t, deployed.Update(t.Context(), s.store, s.ledger().State().Key(), func(deployed.Record) deployed.Record {
+	check(t, deployed.In(s.store, s.ledger().State().Key()).Update(t.Context(), func(deployed.Record) deployed.Record {
 		return deployed.Record{State: deployed.StateOf(must(tfstate.Parse(good))(t))}
 	}))
 	check(t, s.ledger().PlaceHold(t.Context(), ledger.Hold{ID: "lost", Cause: ledger.StateLost, Since: time.Now()}))

@@ -54,7 +54,7 @@ func (in *incident) authorOf(ctx context.Context, state statelock.StateVersion) 
 	if err := errors.Join(err, refuseIfActive(blocks.Active)); err != nil {
 		return "", err
 	}
-	record, err := deployed.Read(ctx, in.site.Store, in.site.State.Key())
+	record, err := deployed.In(in.site.Store, in.site.State.Key()).Read(ctx)
 	if err != nil {
 		return "", err
 	}

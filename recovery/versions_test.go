@@ -159,7 +159,7 @@ func TestLostStateIsRestored(t *testing.T) {
 			applying(s.Stack, "db")()
 			was := deployed.StateOf(must(tfstate.Parse(s.backend.State()))(t))
 			key := must(statelock.ReadBackend(s.Dir, nil))(t).State().Key()
-			check(t, deployed.Update(t.Context(), s.store, key, func(deployed.Record) deployed.Record { return deployed.Record{State: was} }))
+			check(t, deployed.In(s.store, key).Update(t.Context(), func(deployed.Record) deployed.Record { return deployed.Record{State: was} }))
 			s.backend.SetState(test.left)
 			if test.left != nil {
 				versions.put(test.left)

@@ -1,10 +1,8 @@
 package safeapply
 
 import (
-	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tfsafe/tfsafe/internal/bridge"
 	"github.com/tfsafe/tfsafe/internal/plain"
@@ -90,42 +88,4 @@ func (p *reporter) conclude(result *Result) {
 			l.Flush()
 		}
 	})
-}
-
-func (rn *run) showDiff(ctx context.Context, plan *Plan) error {
-	dropIn := bridge.To(rn.runner).DropIn
-	out := rn.out
-	diffIn := func(style tfcli.DiffStyle) (string, error) {
-		return show(ctx, plan, func(tf *tfcli.CLI, ctx context.Context, file string) (string, error) {
-			return tf.Diff(ctx, file, style)
-		})
-	}
-	switch {
-	case dropIn != nil && dropIn.Diff != nil:
-		diff, err := diffIn(dropIn.Style)
-		dropIn.Diff(diff)
-		return err
-	case !rn.runner.opts.ShowDiff || !plan.Summary.HasChanges:
-		return nil
-	case out.layout != nil:
-		diff, err := diffIn(out.layout.style)
-		if err == nil {
-			out.withLayout(func(l *layout) { l.Diff(diff) })
-			out.sendUnprinted(Event{Type: EventDiff, Time: time.Now(), Message: strings.TrimRight(plain.Text(diff), "\n")})
-		}
-		return err
-	}
-	diff, err := show(ctx, plan, (*tfcli.CLI).ShowText)
-	if err == nil {
-		out.send(Event{Type: EventDiff, Time: time.Now(), Message: diff})
-	}
-	return err
-}
-
-// showFailedPlan shows as much as Terraform planned before it failed. Its errors matter more than any from this.
-func (rn *run) showFailedPlan(ctx context.Context, file string) {
-	if dropIn := bridge.To(rn.runner).DropIn; dropIn != nil && dropIn.Diff != nil {
-		diff, _ := rn.session.Terraform.Diff(ctx, file, dropIn.Style)
-		dropIn.Diff(diff)
-	}
 }

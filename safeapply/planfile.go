@@ -65,3 +65,12 @@ func privatePlanFile(data []byte) (path string, cleanUp func(), err error) {
 	}
 	return path, cleanUp, nil
 }
+
+func withPlanFile[T any](data []byte, use func(file string) (T, error)) (T, error) {
+	file, cleanUp, err := privatePlanFile(data)
+	if err != nil {
+		return *new(T), err
+	}
+	defer cleanUp()
+	return use(file)
+}

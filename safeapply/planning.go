@@ -24,7 +24,9 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 	if err != nil {
 		return nil, err
 	}
-	plan, err := rn.makeBoundPlan(ctx, opts, out.keptAt(), toApply)
+	diff := rn.newDiffer()
+	defer diff.close()
+	plan, err := rn.makeBoundPlan(ctx, opts, out.keptAt(), toApply, diff)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +36,7 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 			return nil, err
 		}
 	}
-	if err := rn.showDiff(ctx, plan); err != nil {
+	if err := diff.show(ctx, plan.bytes(), plan.Summary.HasChanges); err != nil {
 		return nil, err
 	}
 	rn.out.conclude(nil)
@@ -54,14 +56,14 @@ func (rn *run) plan(ctx context.Context, opts *PlanOptions, toApply bool) (*Plan
 }
 
 // makeBoundPlan makes a plan, and records what it rests on. path is where it will be kept, if anywhere.
-func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string, toApply bool) (*Plan, error) {
+func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string, toApply bool, diff *differ) (*Plan, error) {
 	dir := rn.session.Terraform.Dir()
 	checkedOut := git.Describe(ctx, dir, opts.Commit)
 	upstreams, err := rn.readUpstreams(ctx, opts.After, toApply)
 	if err != nil {
 		return nil, err
 	}
-	m, data, err := rn.makePlan(ctx, opts, toApply)
+	m, data, err := rn.makePlan(ctx, opts, toApply, diff)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +85,7 @@ func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string
 	return plan, rn.runner.opts.Policy.attachTo(ctx, plan)
 }
 
-func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m manifest.Manifest, data []byte, err error) {
+func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool, diff *differ) (m manifest.Manifest, data []byte, err error) {
 	tf := rn.session.Terraform
 	file, cleanUp, err := privatePlanFile(nil)
 	if err != nil {
@@ -92,7 +94,7 @@ func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 	defer cleanUp()
 	args := tfcli.PlanArgs{
 		Out: file, Targets: opts.Targets, Replace: opts.Replace, Destroy: opts.Destroy, RefreshOnly: opts.RefreshOnly,
-		Parallelism: rn.runner.opts.Parallelism, NoLock: opts.NoLock,
+		Parallelism: rn.runner.opts.Parallelism, NoLock: opts.NoLock, Saved: func() { diff.startEarly(ctx, file) },
 	}
 
 	rn.out.hushInitAdvice.Store(true)
@@ -111,7 +113,7 @@ func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool) (m
 	}
 	data, readErr := os.ReadFile(file)
 	if len(data) > 0 && !planned.Planned && len(planned.Errors) > 0 {
-		rn.showFailedPlan(ctx, file)
+		_ = diff.show(ctx, data, false) // the plan's own errors matter more
 	}
 	if err := rn.checkPlanned(ctx, planned.Plan, data, readErr); err != nil {
 		return m, nil, err

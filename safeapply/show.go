@@ -74,10 +74,5 @@ func show[T any](ctx context.Context, p *Plan, render func(*tfcli.CLI, context.C
 	if p.tf == nil {
 		return *new(T), errNoDirectory
 	}
-	file, cleanUp, err := privatePlanFile(p.bytes())
-	if err != nil {
-		return *new(T), err
-	}
-	defer cleanUp()
-	return render(p.tf, ctx, file)
+	return withPlanFile(p.bytes(), func(file string) (T, error) { return render(p.tf, ctx, file) })
 }

@@ -90,7 +90,7 @@ func States(ctx context.Context, s store.Store) ([]StateInfo, error) {
 func readState(ctx context.Context, s store.Store, listing ledger.Listing) (StateInfo, locator.Locator) {
 	info := StateInfo{Records: listing.StateKey}
 	records := ledger.At(s, listing.StateKey, locator.Locator{})
-	record, deployedErr := deployed.Read(ctx, s, listing.StateKey)
+	record, deployedErr := deployed.In(s, listing.StateKey).Read(ctx)
 	info.Deployed = deployedOf(record)
 	named := record.Locator
 	var nameErr error

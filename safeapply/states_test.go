@@ -160,7 +160,7 @@ func quietFleet(t testing.TB, states, runs int) *testlab.TappedStore {
 	}
 	for i := range states {
 		l := tenant(t, s, fmt.Sprint(i))
-		check(deployed.Update(ctx, s, l.State().Key(), func(deployed.Record) deployed.Record {
+		check(deployed.In(s, l.State().Key()).Update(ctx, func(deployed.Record) deployed.Record {
 			return deployed.Record{Locator: l.Locator(), Last: deployed.Apply{Run: record.NewID()}}
 		}))
 		for _, key := range history[:min(i, 1)*len(history)] {

@@ -2,7 +2,7 @@
 // neither builds on a lost state nor undoes newer work.
 //
 // Before an apply, [Record.Lost] judges the state and [Record.Check] the plan. After
-// any write, one of the methods in update.go gives the next record, and [Update] stores it.
+// any write, one of the methods in update.go gives the next record, and a [Keeper] stores it.
 package deployed
 
 import (
@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/backend/locator"
@@ -76,16 +77,30 @@ func digest(address string) string {
 // Key returns the store's key for the record of the state with the given key.
 func Key(stateKey string) string { return "deployed/" + stateKey }
 
-// Read returns a state's record, or the zero Record if it has none.
-func Read(ctx context.Context, s store.Store, stateKey string) (Record, error) {
-	r, _, err := format.Get(ctx, s, Key(stateKey))
+// A Keeper reads and writes one state's record. It remembers the last copy that it saw,
+// which spares an update its read. It is safe for concurrent use.
+type Keeper struct {
+	store store.Store
+	key   string
+	last  atomic.Pointer[record.Copy[Record]]
+}
+
+// In returns the keeper of the record that s has for the state with the given key.
+func In(s store.Store, stateKey string) *Keeper { return &Keeper{store: s, key: Key(stateKey)} }
+
+// Read returns the record, or the zero Record if there is none.
+func (k *Keeper) Read(ctx context.Context) (Record, error) {
+	r, version, err := format.Get(ctx, k.store, k.key)
+	if err == nil {
+		k.last.Store(&record.Copy[Record]{Value: r, Version: version})
+	}
 	return r, err
 }
 
-// Update stores what change makes of a state's record, unless that is the same.
-// It calls change again whenever another writer gets in between.
-func Update(ctx context.Context, s store.Store, stateKey string, change func(Record) Record) error {
-	_, err := format.Update(ctx, s, Key(stateKey), func(r *Record) error {
+// Update stores what change makes of the record, unless that is the same.
+// It calls change again whenever another writer has got in between.
+func (k *Keeper) Update(ctx context.Context, change func(Record) Record) error {
+	latest, err := format.UpdateFrom(ctx, k.store, k.key, k.last.Swap(nil), func(r *Record) error {
 		next := change(*r)
 		if reflect.DeepEqual(next, *r) {
 			return record.ErrUnchanged
@@ -96,6 +111,9 @@ func Update(ctx context.Context, s store.Store, stateKey string, change func(Rec
 		*r = next
 		return nil
 	})
+	if err == nil {
+		k.last.Store(&latest)
+	}
 	return err
 }
 

@@ -266,7 +266,7 @@ func TestUpdatesLoseNothingAndWriteOnlyChanges(t *testing.T) {
 	var writers errgroup.Group
 	for range 4 {
 		writers.Go(func() error {
-			return Update(ctx, s, "state", func(r Record) Record { return r.Wrote(r.State, &State{"one", r.State.Serial + 1, 1}) })
+			return In(s, "state").Update(ctx, func(r Record) Record { return r.Wrote(r.State, &State{"one", r.State.Serial + 1, 1}) })
 		})
 	}
 	err = writers.Wait()
@@ -274,14 +274,32 @@ func TestUpdatesLoseNothingAndWriteOnlyChanges(t *testing.T) {
 	if err != nil || readErr != nil || r.State.Serial != 4 || r.Seen.IsZero() {
 		t.Fatalf("got %+v, %v, %v; want serial 4 and a time", r, err, readErr)
 	}
-	err = Update(ctx, s, "state", func(r Record) Record { return r.Wrote(r.State, &r.State) })
+	err = In(s, "state").Update(ctx, func(r Record) Record { return r.Wrote(r.State, &r.State) })
 	if _, now, _ := s.Get(ctx, Key("state")); err != nil || now != version {
 		t.Errorf("an update with no change made version %v of %v: %v", now, version, err)
 	}
 	err = Clear(ctx, s, "state")
-	r, readErr = Read(ctx, s, "state")
+	r, readErr = In(s, "state").Read(ctx)
 	if err != nil || readErr != nil || r.Lost(State{}) != nil {
 		t.Errorf("once cleared: got %+v, %v, %v", r, err, readErr)
+	}
+}
+
+func TestAKeeperWithAnOldCopyLosesNothing(t *testing.T) {
+	s, err := store.NewDir(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	write := func(r Record) Record { return r.Wrote(r.State, &State{"one", r.State.Serial + 1, 1}) }
+	ours := In(s, "state")
+	theirs := In(s, "state")
+	for _, k := range []*Keeper{ours, ours, theirs, ours} {
+		if err := k.Update(t.Context(), write); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if r, err := theirs.Read(t.Context()); err != nil || r.State.Serial != 4 {
+		t.Errorf("got %+v, %v; want serial 4", r, err)
 	}
 }
 

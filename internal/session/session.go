@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
+	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/home"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
@@ -66,6 +67,7 @@ type Session struct {
 	// given is Store without retries, and beside is the same of the store beside the state.
 	given, beside store.Store
 	puller        Puller
+	deployed      *deployed.Keeper
 	usual         atomic.Pointer[locktimeout.Recommendation]
 }
 
@@ -81,6 +83,7 @@ func Open(ctx context.Context, config Config) (_ *Session, err error) {
 	}
 	s.useStore(ctx, config)
 	s.Queue = queue.Of(s.Ledger)
+	s.deployed = deployed.In(s.Store, s.State.Key())
 	var timeoutsErr, rulesErr error
 	s.History, timeoutsErr = locktimeout.New(s.Store, &config.Timeouts)
 	s.ChangeLocks, rulesErr = changelock.New(s.Store, &config.ChangeLocks)

@@ -67,12 +67,12 @@ func (s *Session) Summary(ctx context.Context) (*deployed.State, error) {
 
 // Deployed reads the record of what is deployed.
 func (s *Session) Deployed(ctx context.Context) (deployed.Record, error) {
-	return deployed.Read(ctx, s.Store, s.State.Key())
+	return s.deployed.Read(ctx)
 }
 
 // UpdateDeployed stores what change makes of that record.
 func (s *Session) UpdateDeployed(ctx context.Context, change func(deployed.Record) deployed.Record) error {
-	return deployed.Update(ctx, s.Store, s.State.Key(), func(r deployed.Record) deployed.Record {
+	return s.deployed.Update(ctx, func(r deployed.Record) deployed.Record {
 		r = change(r)
 		r.Locator = s.Ledger.Locator()
 		return r

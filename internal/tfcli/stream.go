@@ -34,6 +34,19 @@ type Watcher struct {
 	UserAgent string
 }
 
+// onFirst returns a watcher that also calls do, before the first message of this type.
+func (w Watcher) onFirst(kind tfmsg.MessageType, do func()) Watcher {
+	do = sync.OnceFunc(do)
+	relay := w.Message
+	w.Message = func(m *tfmsg.Message) {
+		if m.Type == kind {
+			do()
+		}
+		relay(m)
+	}
+	return w
+}
+
 // PlanArgs are the arguments of `terraform plan`.
 type PlanArgs struct {
 	Out                  string
@@ -42,6 +55,8 @@ type PlanArgs struct {
 	Parallelism          int
 	LockTimeout          time.Duration
 	NoLock               bool
+	// Saved, if set, is called when a plan that has changes begins to list them. It has saved its file by then.
+	Saved func()
 }
 
 // Plan runs `terraform plan -json -out`. Exit code 2 means changes.
@@ -84,6 +99,9 @@ func (c *CLI) Plan(ctx context.Context, args PlanArgs, w Watcher) (Exit, error) 
 		hasChanges, err = tf.Plan(ctx, options...)
 		return err
 	}}
+	if args.Saved != nil {
+		w = w.onFirst(tfmsg.TypePlannedChange, args.Saved)
+	}
 	exit, err := c.checkingVersion(ctx, w, func(ctx context.Context, w Watcher) (Exit, error) {
 		return c.stream(ctx, cmd, w, func(ctx context.Context, tf *tfexec.Terraform, stdout io.Writer) (err error) {
 			hasChanges, err = tf.PlanJSON(ctx, stdout, slices.Concat(options, checked)...)

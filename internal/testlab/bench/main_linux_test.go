@@ -52,16 +52,23 @@ func newRunner(tb testing.TB, stack *testlab.Stack, opts safeapply.Options) *saf
 	return r
 }
 
-// buildCommand builds tfsafe, and returns a maker of `tfsafe run` commands.
-func buildCommand(b *testing.B) func(*testlab.Stack) *exec.Cmd {
-	path := filepath.Join(b.TempDir(), "tfsafe")
+func buildProgram(b *testing.B) (path string) {
+	path = filepath.Join(b.TempDir(), "tfsafe")
 	if out, err := exec.Command("go", "build", "-o", path, filepath.Join(testlab.Root(), "cmd", "tfsafe")).CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
 	}
+	return path
+}
+
+func runCommand(program string, stack *testlab.Stack, flags ...string) *exec.Cmd {
+	return exec.Command(program, append([]string{"run", "--auto-approve", "--dir", stack.Dir, "--binary", stack.Binary}, flags...)...)
+}
+
+// buildCommand builds tfsafe, and returns a maker of `tfsafe run` commands with a directory store.
+func buildCommand(b *testing.B) func(*testlab.Stack) *exec.Cmd {
+	program := buildProgram(b)
 	records := b.TempDir()
-	return func(stack *testlab.Stack) *exec.Cmd {
-		return exec.Command(path, "run", "--auto-approve", "--summary", "--dir", stack.Dir, "--binary", stack.Binary, "--store", records)
-	}
+	return func(stack *testlab.Stack) *exec.Cmd { return runCommand(program, stack, "--store", records) }
 }
 
 func percentile[T cmp.Ordered](values []T, p int) T {

@@ -17,7 +17,7 @@ func BenchmarkPassThrough(b *testing.B) {
 	stack := testlab.NewStack(b, `output "answer" { value = 42 }`)
 	stack.Terraform("apply", "-auto-approve")
 	dropIn := filepath.Join(b.TempDir(), filepath.Base(stack.Binary))
-	must(b, os.Symlink(buildCommand(b)(stack).Path, dropIn))
+	must(b, os.Symlink(buildProgram(b), dropIn))
 	env := append(os.Environ(), "PATH="+filepath.Dir(dropIn)+":"+filepath.Dir(stack.Binary))
 	want := stack.Terraform("output", "-json")
 

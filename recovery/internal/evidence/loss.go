@@ -15,7 +15,7 @@ func (l *loader) gatherLoss(ctx context.Context) error {
 	if !slices.ContainsFunc(l.Holds, isStateLost) {
 		return nil
 	}
-	record, err := deployed.Read(ctx, l.Store, l.State.Key())
+	record, err := deployed.In(l.Store, l.State.Key()).Read(ctx)
 	l.Loss = record.Lost(deployed.StateOf(l.Current.File))
 	return err
 }
