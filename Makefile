@@ -68,3 +68,8 @@ chaos:
 	@for tool in terraform tofu local-provider moto_server postgres; do scripts/tool $$tool >/dev/null || exit; done
 	go test -count=1 -timeout 0 -parallel $(AT_ONCE) -v -run '^TestCampaign$$' ./internal/testlab/chaos \
 		-schedules $(SCHEDULES) -first-seed $(FIRST_SEED) -results '$(abspath $(RESULTS))' -batch-time $(or $(BATCH_TIME),0)
+
+# Archives for every system, and their checksums. Without VERSION, git names the release.
+.PHONY: dist
+dist:
+	go run ./scripts/dist
