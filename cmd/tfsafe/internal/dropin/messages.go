@@ -10,6 +10,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
 
@@ -27,9 +28,12 @@ type jsonStream struct {
 }
 
 func (j *jsonStream) print(line []byte) {
-	if j.out != nil && line != nil {
-		fmt.Fprintf(j.out, "%s\n", line)
+	if j.out == nil || line == nil {
+		return
 	}
+	encoder := plain.JSON(j.out)
+	encoder.SetEscapeHTML(false)              // so that the rest stays as Terraform wrote it
+	_ = encoder.Encode(json.RawMessage(line)) // it has been decoded once
 }
 
 func (j *jsonStream) add(m *tfmsg.Message, line []byte) {
