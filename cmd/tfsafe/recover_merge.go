@@ -40,6 +40,7 @@ func newMergeCommand(a *app) *cobra.Command {
 func (s *recoveryStep) writeMerge(w io.Writer, merged *recovery.Merged) {
 	if len(merged.Forks) == 0 {
 		line(w, "There is nothing to merge: no version at hand has work that the state lacks.")
+		writeUnread(w, merged.Sources)
 		writeNext(w, s.next("report"))
 		return
 	}
@@ -50,6 +51,7 @@ func (s *recoveryStep) writeMerge(w io.Writer, merged *recovery.Merged) {
 	for _, fork := range merged.Forks {
 		line(w, "%s %s (%s).", verb, fork.Source, fork.ID)
 	}
+	writeUnread(w, merged.Sources)
 	for _, conflict := range merged.Conflicts {
 		line(w, "Conflict %s: %s", strings.Join(conflict.Addresses, ", "), conflict.Reason)
 	}

@@ -47,11 +47,7 @@ func (s *recoveryStep) writeVerification(w io.Writer, result *recovery.Verificat
 	for _, problem := range result.Problems {
 		line(w, "Problem  %s", problem.Message) // whole, since it ends in what to do
 	}
-	for _, source := range result.Sources {
-		if !source.Read {
-			field(w, "Not read", source.Name+": "+source.Detail)
-		}
-	}
+	writeUnread(w, result.Sources)
 	for _, note := range result.Notes {
 		field(w, "Note", note)
 	}
@@ -60,6 +56,14 @@ func (s *recoveryStep) writeVerification(w io.Writer, result *recovery.Verificat
 	}
 	s.writeHolds(w, result.Lifted, result.Kept)
 	writeCommands(w, "Commands for the above:", "  ", verificationCommands(result))
+}
+
+func writeUnread(w io.Writer, sources []recovery.Source) {
+	for _, source := range sources {
+		if !source.Read {
+			field(w, "Not read", source.Name+": "+source.Detail)
+		}
+	}
 }
 
 func (s *recoveryStep) writeHolds(w io.Writer, lifted, kept []safeapply.Hold) {
