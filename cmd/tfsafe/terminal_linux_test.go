@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+
+	"github.com/tfsafe/tfsafe/internal/proc"
 )
 
 const (
@@ -87,6 +89,7 @@ func TestRunShowsTheDiffAndAsks(t *testing.T) {
 	if p.backend.State() == nil {
 		t.Error("yes applied nothing")
 	}
+	p.tfsafe("audit").exits(0).says("approver " + proc.Who() + "\n")
 }
 
 func TestCtrlCReachesTerraformOnce(t *testing.T) {
