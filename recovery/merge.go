@@ -81,7 +81,7 @@ func (r *Reconciler) Merge(ctx context.Context, opts *MergeOptions) (*Merged, er
 	case len(plan.Forks) == 0 && len(in.ev.Gaps) > 0:
 		return nil, ErrUnreconciled.advising(StepDecide, "cannot tell whether there is anything to merge. %s", gapDoubt(in.ev.Gaps[0]).advice())
 	case len(plan.Forks) == 0:
-		return plan.Merged, nil
+		return redacted(in, plan.Merged), nil
 	case len(plan.Conflicts) > 0:
 		merged := redacted(in, plan.Merged)
 		return merged, refuseConflicts(merged.Conflicts)
@@ -226,15 +226,11 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 			plan.state.Serial = max(plan.state.Serial, f.Lost.Serial)
 		}
 	}
-	merged, err := plan.state.Encode()
-	if err != nil {
-		return err
-	}
 	if _, err := in.preserve(ctx); err != nil {
 		return err
 	}
 	decision := ledger.AuditEntry{Action: "recover_merge", Detail: in.site.Redact(plan.describe())}
-	err = in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
+	err := in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		// The hold and the record come before the write, so that an interruption cannot leave a
 		// merged state that looks verified.
 		if err := in.holdForMerge(ctx, plan.forks); err != nil {
@@ -244,6 +240,10 @@ func (in *incident) writeMerge(ctx context.Context, plan *mergePlan) error {
 			return err
 		}
 		if err := in.refuseIfMoved(ctx, tf.CLI); err != nil {
+			return err
+		}
+		merged, err := plan.state.Encode()
+		if err != nil {
 			return err
 		}
 		return in.writeState(ctx, tf, merged, in.merged(plan.forks))

@@ -90,12 +90,13 @@ type object struct {
 	SkipDestroy bool `json:"skip_destroy"`
 }
 
-func parseObject(r Resource, raw span) (*Instance, error) {
+// parseObject reads raw, which has no white space. The instance refers only to kept, which is the same object.
+func parseObject(r Resource, raw, kept span) (*Instance, error) {
 	var o object
 	if json.Unmarshal(raw, &o) != nil {
 		return nil, ErrUnreadable
 	}
-	i := &Instance{Address: r.Address() + o.index(), Resource: r, Schema: o.Schema, Dependencies: o.Dependencies, objects: []span{raw}}
+	i := &Instance{Address: r.Address() + o.index(), Resource: r, Schema: o.Schema, Dependencies: o.Dependencies, objects: []span{kept}}
 	attributes := sha256.Sum256(append(slices.Clip(o.Attributes), o.Flat...))
 	i.substance = sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q %d %x", r.Provider, o.Provider, o.Status, o.Deposed, o.Schema, attributes))
 	if o.SkipDestroy {

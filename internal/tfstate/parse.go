@@ -55,15 +55,20 @@ func (f fields) with(known map[string]any) map[string]any {
 	return known
 }
 
-// A Parser reads many versions of one state, and keeps each distinct object only once. The zero value is ready to use.
+// A Parser reads many versions of one state, and keeps each distinct object only once, however
+// it is laid out. The zero value is ready to use.
 type Parser struct {
 	objects map[[sha256.Size]byte]*Instance
+	// borrows is true if files may refer to their documents.
+	borrows bool
+	// compacted is the object that is being read.
+	compacted bytes.Buffer
 }
 
-// Parse reads a state document. Empty data is no state yet.
-func Parse(data []byte) (File, error) { return new(Parser).Parse(data) }
+// Parse reads a state document. Empty data is no state yet. The file refers to data, which must not change.
+func Parse(data []byte) (File, error) { return (&Parser{borrows: true}).Parse(data) }
 
-// Parse is [Parse]. The file does not refer to data. A decoding error may quote the document, so it is dropped.
+// Parse is [Parse], but the file does not refer to data. A decoding error may quote the document, so it is dropped.
 func (p *Parser) Parse(data []byte) (file File, err error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return File{}, nil
@@ -114,25 +119,55 @@ func (p *Parser) parseResource(resource fields) (objects []*Instance, err error)
 		return nil, ErrUnreadable
 	}
 	r.members = string(shared)
-	if p.objects == nil {
-		p.objects = map[[sha256.Size]byte]*Instance{}
-	}
 	for _, raw := range raws {
-		digest := sha256.Sum256(raw)
-		key := sha256.Sum256(slices.Concat(shared, digest[:]))
-		if p.objects[key] == nil {
-			p.objects[key], err = parseObject(r, raw.compact())
-		}
+		instance, err := p.intern(r, raw)
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, p.objects[key])
+		objects = append(objects, instance)
 	}
 	return objects, nil
 }
 
+// intern returns the one instance that stands for an object.
+func (p *Parser) intern(r Resource, raw span) (*Instance, error) {
+	keyOf := func(object []byte) [sha256.Size]byte {
+		digest := sha256.Sum256(object)
+		return sha256.Sum256(append(digest[:], r.members...))
+	}
+	asWritten := keyOf(raw)
+	if known := p.objects[asWritten]; known != nil {
+		return known, nil
+	}
+	p.compacted.Reset()
+	_ = json.Compact(&p.compacted, raw) // it has been decoded once
+	compact := p.compacted.Bytes()
+	if p.borrows {
+		return parseObject(r, compact, raw)
+	}
+	key := keyOf(compact)
+	if p.objects[key] == nil {
+		instance, err := parseObject(r, compact, bytes.Clone(compact))
+		if err != nil {
+			return nil, err
+		}
+		if p.objects == nil {
+			p.objects = map[[sha256.Size]byte]*Instance{}
+		}
+		p.objects[key] = instance
+	}
+	p.objects[asWritten] = p.objects[key]
+	return p.objects[key], nil
+}
+
 // Encode returns the file as a document that Terraform reads.
 func (f File) Encode() ([]byte, error) {
+	head, err := json.Marshal(f.other.with(map[string]any{"version": Format, "serial": f.Serial, "lineage": f.Lineage, "outputs": f.Outputs}))
+	if err != nil {
+		return nil, err
+	}
+	const punctuation = len(`,"resources":[]}`) + 1
+	size := len(head) + punctuation
 	var order []Resource
 	objects := map[string][]span{}
 	for _, address := range slices.Sorted(maps.Keys(f.Instances)) {
@@ -140,20 +175,31 @@ func (f File) Encode() ([]byte, error) {
 		resource := i.Resource.Address()
 		if objects[resource] == nil {
 			order = append(order, i.Resource)
+			size += len(i.Resource.members) + punctuation
 		}
 		objects[resource] = append(objects[resource], i.objects...)
+		for _, object := range i.objects {
+			size += len(object) + 1
+		}
 	}
-	resources := make([]map[string]any, len(order))
+	// Marshalling it in one piece would take three times its size, so each resource is appended in turn.
+	document := append(make([]byte, 0, size), head[:len(head)-1]...)
+	document = append(document, `,"resources":[`...)
 	for n, r := range order {
 		var members fields
 		if json.Unmarshal([]byte(r.members), &members) != nil {
 			return nil, ErrUnreadable
 		}
-		resources[n] = members.with(map[string]any{"instances": objects[r.Address()]})
+		resource, err := json.Marshal(members.with(map[string]any{"instances": objects[r.Address()]}))
+		if err != nil {
+			return nil, err
+		}
+		if n > 0 {
+			document = append(document, ',')
+		}
+		document = append(document, resource...)
 	}
-	return json.Marshal(f.other.with(map[string]any{
-		"version": Format, "serial": f.Serial, "lineage": f.Lineage, "outputs": f.Outputs, "resources": resources,
-	}))
+	return append(document, "]}"...), nil
 }
 
 // WithUnknownFieldsOf returns f with those of other's top-level fields that it lacks, such as a later release may add.

@@ -91,3 +91,15 @@ func TestVersionsShareWhatTheyHaveInCommon(t *testing.T) {
 		t.Errorf("got %+v and %+v", first, second)
 	}
 }
+
+func TestVersionsShareObjectsHoweverTheyAreLaidOut(t *testing.T) {
+	var parser tfstate.Parser
+	document := []byte(sample)
+	first, _ := parser.Parse(document)
+	clear(document) // the parser keeps none of it
+	compact, err := first.Encode()
+	second, _ := parser.Parse(compact)
+	if err != nil || first.Instances["t.counted[1]"] != second.Instances["t.counted[1]"] || second.Content != parse(t, sample).Content {
+		t.Errorf("got %+v and %+v, %v", first, second, err)
+	}
+}

@@ -136,7 +136,7 @@ func (s *Site) Pull(ctx context.Context, tf *tfcli.CLI) (*Copy, error) {
 	data, err := tf.Impatient().StatePull(ctx)
 	var file tfstate.File
 	if err == nil {
-		file, err = s.parser.Parse(data)
+		file, err = s.Open(ctx, data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the %s: %w%s", s.State, err, digestAdvice(err))
@@ -153,27 +153,26 @@ func digestAdvice(err error) string {
 	return ". A writer that stopped between S3 and DynamoDB leaves this, and waiting does not fix it. An automatic recovery mends it"
 }
 
-// Open parses a state document. OpenTofu decrypts one that needs it, which takes
-// a second or more, so that is done once.
+// Open parses a state document, once. OpenTofu decrypts one that needs it, which takes a second or more.
 func (s *Site) Open(ctx context.Context, data []byte) (tfstate.File, error) {
-	file, err := s.parser.Parse(data)
-	if err == nil || !tfstate.ReadHeader(data).Encrypted() {
-		return file, err
-	}
 	digest := tfcli.Digest(data)
-	if file, known := s.decrypted[digest]; known {
+	if file, known := s.opened[digest]; known {
 		return file, nil
 	}
-	data, err = s.Terraform.Decrypt(ctx, data)
-	if err != nil {
-		return tfstate.File{}, fmt.Errorf("it is encrypted, and this configuration's keys did not open it: %w", err)
-	}
-	file, err = s.parser.Parse(data)
-	if err == nil {
-		if s.decrypted == nil {
-			s.decrypted = map[string]tfstate.File{}
+	file, err := s.parser.Parse(data)
+	if err != nil && tfstate.ReadHeader(data).Encrypted() {
+		data, err = s.Terraform.Decrypt(ctx, data)
+		if err != nil {
+			return tfstate.File{}, fmt.Errorf("it is encrypted, and this configuration's keys did not open it: %w", err)
 		}
-		s.decrypted[digest] = file
+		file, err = s.parser.Parse(data)
 	}
-	return file, err
+	if err != nil {
+		return tfstate.File{}, err
+	}
+	if s.opened == nil {
+		s.opened = map[string]tfstate.File{}
+	}
+	s.opened[digest] = file
+	return file, nil
 }

@@ -20,8 +20,9 @@ type Site struct {
 	// EvidenceDir is where copies are preserved. Empty means in the session's LocalDir.
 	EvidenceDir string
 
-	parser    tfstate.Parser
-	decrypted map[string]tfstate.File
+	parser tfstate.Parser
+	// opened has each document that was read, by digest.
+	opened map[string]tfstate.File
 }
 
 // Options are what the caller adds to the evidence.
