@@ -159,7 +159,7 @@ func (a *adopter) write(ctx context.Context, imports []Import, state tfstate.Fil
 	decision := ledger.AuditEntry{Action: "recover_adopt", Detail: strings.Join(names, ", ")}
 	return a.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		// A ruling counts only once state has its entry, so it can come first, and an interruption loses nothing.
-		_, err := a.site.UpdateCasebook(ctx, a.ev, func(c *evidence.Casebook) { c.Adoptions = append(c.Adoptions, adoptions...) })
+		err := a.site.UpdateCasebook(ctx, a.ev, func(c *evidence.Casebook) { c.Adoptions = append(c.Adoptions, adoptions...) })
 		if err != nil {
 			return err
 		}

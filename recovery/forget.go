@@ -179,7 +179,7 @@ func (in *incident) writeOff(ctx context.Context, objects []*inventory.Object, f
 	decision := ledger.AuditEntry{Action: "recover_forget", Reason: strings.Join(slices.Compact(grounds), "; "), Detail: strings.Join(names, ", ")}
 	return in.change(ctx, decision, func(ctx context.Context, tf *tfcli.Editor) error {
 		// Record the absences first. Otherwise an interruption would leave the objects looking like orphans.
-		_, err := in.site.UpdateCasebook(ctx, in.ev, func(c *evidence.Casebook) { c.Absences = append(c.Absences, absences...) })
+		err := in.site.UpdateCasebook(ctx, in.ev, func(c *evidence.Casebook) { c.Absences = append(c.Absences, absences...) })
 		if err != nil || len(remaining) == len(in.ev.Current.Instances) {
 			return err
 		}

@@ -2,6 +2,8 @@ package evidence
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -24,6 +26,10 @@ func (l *loader) gatherDecisions(ctx context.Context) (err error) {
 	}
 	l.Casebook.dropBefore(l.Held)
 	l.Reconciled, _, err = reconciledFormat.Get(ctx, l.Store, l.recordKey("reconciled"))
+	err = errors.Join(err, unmask(ctx, l.Site, &l.Casebook), unmask(ctx, l.Site, &l.Reconciled))
+	for i, stray := range l.Reconciled.Strays {
+		l.Reconciled.Strays[i].ID = usableID(stray.ID)
+	}
 	return err
 }
 
@@ -32,8 +38,8 @@ func (l *loader) gatherDecisions(ctx context.Context) (err error) {
 type Casebook struct {
 	Absences  []Ruling `json:"absences,omitempty"`
 	Adoptions []Ruling `json:"adoptions,omitempty"`
-	// Adopting is set from before an import until a plan shows that it did no harm.
-	Adopting *AdoptProgress `json:"adopting,omitempty"`
+	// Adopting means nothing to recovery. Stored casebooks have it, and must open whole.
+	Adopting json.RawMessage `json:"adopting,omitempty"`
 }
 
 // A Ruling is a decision about one object.
@@ -50,13 +56,6 @@ type Ruling struct {
 	StateID string `json:"state_id,omitempty"`
 }
 
-// AdoptProgress is an import that no plan has checked yet.
-type AdoptProgress struct {
-	Ruling
-	// Tolerated are the addresses that the plan destroyed before any import.
-	Tolerated []string `json:"tolerated"`
-}
-
 // Key names the object.
 func (r Ruling) Key() Key { return Key{Address: r.Address, ID: r.ID} }
 
@@ -65,17 +64,13 @@ func (c *Casebook) dropBefore(start time.Time) {
 	stale := func(r Ruling) bool { return r.Time.Before(start) }
 	c.Absences = slices.DeleteFunc(c.Absences, stale)
 	c.Adoptions = slices.DeleteFunc(c.Adoptions, stale)
-	if c.Adopting != nil && stale(c.Adopting.Ruling) {
-		c.Adopting = nil
-	}
 }
 
-// UpdateCasebook changes the stored casebook of e's incident, and returns it.
-func (s *Site) UpdateCasebook(ctx context.Context, e *Evidence, change func(*Casebook)) (Casebook, error) {
-	return casebookFormat.Update(ctx, s.Store, s.recordKey("casebook"), func(c *Casebook) error {
+// UpdateCasebook changes the stored casebook of e's incident.
+func (s *Site) UpdateCasebook(ctx context.Context, e *Evidence, change func(*Casebook)) error {
+	return update(ctx, s, casebookFormat, "casebook", func(c *Casebook) {
 		c.dropBefore(e.Held)
 		change(c)
-		return nil
 	})
 }
 
@@ -181,12 +176,10 @@ func (r *Reconciled) Close(c Closure) {
 
 // UpdateReconciled changes the stored record.
 func (s *Site) UpdateReconciled(ctx context.Context, change func(*Reconciled)) error {
-	_, err := reconciledFormat.Update(ctx, s.Store, s.recordKey("reconciled"), func(r *Reconciled) error {
+	return update(ctx, s, reconciledFormat, "reconciled", func(r *Reconciled) {
 		change(r)
 		r.Writes = r.Writes[max(len(r.Writes)-keptWrites, 0):]
-		return nil
 	})
-	return err
 }
 
 // CloseIncident records what a verification has accounted for. The next incident needs

@@ -76,6 +76,14 @@ func (l *loader) gatherLogs(ctx context.Context) error {
 		return err
 	}
 	remembered = slices.DeleteFunc(remembered, func(log Log) bool { return l.Held.IsZero() || log.Given.Before(l.Held) })
+	if err := unmask(ctx, l.Site, &remembered); err != nil {
+		return err
+	}
+	for _, log := range remembered {
+		for i, e := range log.Entries {
+			log.Entries[i].ID = usableID(e.ID)
+		}
+	}
 	for _, log := range slices.Concat(l.options.Logs, remembered) {
 		if slices.ContainsFunc(l.Logs, func(other Log) bool { return other.Digest == log.Digest }) {
 			continue
@@ -97,11 +105,8 @@ func (l *loader) gatherLogs(ctx context.Context) error {
 func (s *Site) RememberLogs(ctx context.Context, logs []Log) error {
 	for _, log := range logs {
 		log.Given = time.Now().UTC()
-		_, err := logFormat.Update(ctx, s.Store, s.recordKey("logs")+"/"+log.Digest, func(stored *Log) error {
-			*stored = log
-			return nil
-		})
-		if err != nil {
+		log.Data = nil
+		if err := update(ctx, s, logFormat, "logs/"+log.Digest, func(stored *Log) { *stored = log }); err != nil {
 			return err
 		}
 	}
