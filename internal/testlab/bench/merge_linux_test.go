@@ -43,7 +43,7 @@ func forkedState(objects, writer int) []byte {
 // BenchmarkMerge runs `tfsafe recover merge` after an apply that could not save its state, which
 // another writer has since changed. The store has the base and the unsaved version.
 func BenchmarkMerge(b *testing.B) {
-	tfsafe := buildCommand(b)
+	tfsafe := buildProgram(b)
 	for _, megabytes := range []int{5, 50} {
 		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {
 			objects := megabytes * 500
@@ -65,7 +65,7 @@ func BenchmarkMerge(b *testing.B) {
 				must(b, err)
 			}
 
-			measure(b, exec.Command(tfsafe(stack).Path, "recover", "merge", "--dir", stack.Dir, "--binary", stack.Binary, "--store", records.Path()))
+			measure(b, exec.Command(tfsafe, "recover", "merge", "--dir", stack.Dir, "--binary", stack.Binary, "--store", records.Path()))
 			merged, err := tfstate.Parse(backend.State())
 			must(b, err)
 			if updated := strings.Count(string(backend.State()), " updated"); len(merged.Entries) != objects+200 || updated != objects/10*30 {
