@@ -38,6 +38,8 @@ func (e *exam) checkScripts(ctx context.Context) {
 			yamlFiles = append(yamlFiles, file)
 		case unfollowed[name] != "":
 			e.unseen("%s", unfollowed[name])
+		case strings.HasSuffix(name, ".tm.hcl"), filepath.Ext(name) == ".tm":
+			e.checkTerramateFile(file, applying)
 		case filepath.Ext(name) == ".hcl" && !strings.HasPrefix(name, "."):
 			e.checkTerragruntFile(file)
 		default:

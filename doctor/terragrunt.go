@@ -3,9 +3,12 @@ package doctor
 import (
 	"errors"
 	"maps"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 
+	"github.com/tfsafe/tfsafe/doctor/internal/shell"
 	"github.com/tfsafe/tfsafe/doctor/internal/terragrunt"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -62,10 +65,45 @@ func (e *exam) checkTerragruntFile(file string) {
 		return
 	}
 	commands, err := terragrunt.Commands(file, text)
-	if syntax, ok := errors.AsType[*tfconfig.SyntaxError](err); ok {
-		e.cannotTell(LockFlag, place{file, syntax.Line}, whatScripts, "this file cannot be parsed ("+syntax.Summary+")", "correct it, or read it yourself")
-	}
+	e.checkParsed(file, err)
 	for _, command := range commands {
 		e.checkCommand(file, command)
+	}
+}
+
+var declaresScript = regexp.MustCompile(`(?m)^\s*script\s.*\{`)
+
+// checkTerramateFile examines a file's scripts, and notes by name those that apply.
+func (e *exam) checkTerramateFile(file string, applying map[string]bool) {
+	text := e.readWhole(file)
+	if !declaresScript.MatchString(text) { // other languages have .tm files too
+		return
+	}
+	scripts, err := terragrunt.Scripts(file, text)
+	e.checkParsed(file, err)
+	for _, script := range scripts {
+		for _, command := range script.Commands {
+			e.checkCommand(file, command)
+			if parseCall(command).applies() {
+				applying[terramateScript+script.Name] = true
+			}
+		}
+	}
+}
+
+// terramateScript comes before a script's name, which is often a common word. No file's name has a slash.
+const terramateScript = "terramate/"
+
+// runsApplyingScript reports whether a command runs one of the files, or of Terramate's scripts, that apply.
+func runsApplyingScript(c shell.Command, applying map[string]bool) bool {
+	isTerramate := slices.ContainsFunc(c.Words, func(w shell.Word) bool { return path.Base(w.Text) == "terramate" })
+	return slices.ContainsFunc(c.Words, func(w shell.Word) bool {
+		return applying[path.Base(w.Text)] || isTerramate && applying[terramateScript+w.Text]
+	})
+}
+
+func (e *exam) checkParsed(file string, err error) {
+	if syntax, ok := errors.AsType[*tfconfig.SyntaxError](err); ok {
+		e.cannotTell(LockFlag, place{file, syntax.Line}, whatScripts, "this file cannot be parsed ("+syntax.Summary+")", "correct it, or read it yourself")
 	}
 }

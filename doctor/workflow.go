@@ -84,7 +84,7 @@ func (e *exam) checkJob(f yamlFile, j job, applyingScripts map[string]bool) {
 	commands = slices.DeleteFunc(commands, shell.Command.Quotes)
 	throughTfsafe := slices.ContainsFunc(commands, appliesWithTfsafe)
 	bare := slices.ContainsFunc(commands, func(c shell.Command) bool {
-		return parseCall(c).applies() || slices.ContainsFunc(c.Words, func(w shell.Word) bool { return applyingScripts[path.Base(w.Text)] })
+		return parseCall(c).applies() || runsApplyingScript(c, applyingScripts)
 	}) || slices.ContainsFunc(lookup(j.body, "steps").Content, func(step *yaml.Node) bool {
 		return applyAction.MatchString(lookup(step, "uses").Value)
 	})

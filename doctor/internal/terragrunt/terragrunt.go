@@ -1,4 +1,4 @@
-// Package terragrunt reads Terragrunt's configuration without running it.
+// Package terragrunt reads Terragrunt's configuration, and Terramate's scripts, without running them.
 //
 // It works out constants, locals and the functions that find files. Every other
 // value, such as that of run_cmd or get_env, is unknown.
