@@ -239,3 +239,13 @@ func TestABannerLeadsBackToItsState(t *testing.T) {
 		}
 	}
 }
+
+func TestALoggersFieldsAreNoPartOfAStatesKey(t *testing.T) {
+	lock := holder
+	lock.Path = "states/env=prod/app.tfstate"
+	log := suffixed("tool=deployer stream=stderr")(lockError(acquiring, "operation error S3: PutObject, StatusCode: 412, PreconditionFailed", fields(lock)))
+	d := explained(t, log)
+	if d.Lock == nil || d.Lock.Who != lock.Who || d.Where == nil || d.Where.Settings["key"] != "env=prod/app.tfstate" {
+		t.Errorf("got %+v at %+v", d.Lock, d.Where)
+	}
+}

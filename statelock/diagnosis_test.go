@@ -101,6 +101,13 @@ func chain(steps ...func(string) string) func(string) string {
 }
 
 // pastings are the ways in which an error reaches us. None changes its meaning.
+// suffixed pads each line and ends it in a logger's fields.
+func suffixed(fields string) func(string) string {
+	return func(text string) string {
+		return eachLine(text, func(_ int, line string) string { return fmt.Sprintf("%-44s %s", line, fields) })
+	}
+}
+
 var pastings = map[string]func(string) string{
 	"as printed":          chain(),
 	"boxed":               boxed,
@@ -129,6 +136,8 @@ var pastings = map[string]func(string) string{
 	"Jenkins":             prefixed("[2026-03-04T05:51:%.123Z] "),
 	"Terragrunt":          chain(coloured, prefixed("05:51:%.123 STDERR [prod/network] terraform: ")),
 	"Compose":             prefixed("deploy-1  | "),
+	"a logger's fields":   chain(boxed, suffixed("tool=deployer stream=stderr")),
+	"coloured fields":     chain(suffixed("\x1b[36mdir\x1b[0m=\"envs/prod\" \x1b[36mtry\x1b[0m=2"), prefixed("INFO[00%] ")),
 	"numbered":            prefixed("% "),
 	"JSON":                asJSON,
 	"JSON in CI":          chain(asJSON, prefixed("2026-03-04T05:51:%.1234567Z ")),

@@ -53,7 +53,7 @@ var (
 	timestamp    = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)T?(\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)?`)
 )
 
-// logLines splits a log into lines, and takes them out of a logger's JSON.
+// logLines splits a log into lines, and takes them out of a logger's JSON or fields.
 func logLines(text string) (lines []string) {
 	isBreak := func(r rune) bool { return r == '\n' || r == '\r' }
 	for line := range strings.FieldsFuncSeq(strings.ReplaceAll(text, "\u00a0", " "), isBreak) {
@@ -63,6 +63,7 @@ func logLines(text string) (lines []string) {
 			lines = append(lines, line)
 		}
 	}
+	trimLoggerFields(lines)
 	return lines
 }
 
