@@ -116,11 +116,8 @@ func (f Format[T]) UpdateFrom(ctx context.Context, s store.Store, key string, gu
 			return Copy[T]{guess.Value, version}, err
 		}
 	}
-	retry := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(5*time.Millisecond),
-		backoff.WithMaxInterval(250*time.Millisecond),
-		backoff.WithMaxElapsedTime(time.Minute))
-	return backoff.RetryWithData(func() (c Copy[T], err error) {
+	var c Copy[T]
+	err := untilSettled(ctx, func() (err error) {
 		c.Value, c.Version, err = f.Get(ctx, s, key)
 		if err == nil {
 			err = change(&c.Value)
@@ -128,29 +125,44 @@ func (f Format[T]) UpdateFrom(ctx context.Context, s store.Store, key string, gu
 		if err == nil {
 			c.Version, err = f.Put(ctx, s, key, c.Value, c.Version)
 		}
-		switch {
-		case err == nil, errors.Is(err, ErrUnchanged):
-			return c, nil
-		case errors.Is(err, store.ErrConflict):
-			return c, err
+		if errors.Is(err, ErrUnchanged) {
+			return nil
 		}
-		return c, backoff.Permanent(err)
-	}, backoff.WithContext(retry, ctx))
+		return err
+	})
+	return c, err
+}
+
+// maxContention bounds the tries at one record. A faulty server may refuse every condition.
+const maxContention = time.Minute
+
+// untilSettled calls try again, after a pause, for as long as it conflicts.
+func untilSettled(ctx context.Context, try func() error) error {
+	pauses := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(5*time.Millisecond),
+		backoff.WithMaxInterval(250*time.Millisecond),
+		backoff.WithMaxElapsedTime(maxContention))
+	err := backoff.Retry(func() error {
+		err := try()
+		if errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		return backoff.Permanent(err)
+	}, backoff.WithContext(pauses, ctx))
+	if errors.Is(err, store.ErrConflict) {
+		return fmt.Errorf("every try for %s was refused, so check that the store's server supports conditional writes: %w", maxContention, err)
+	}
+	return err
 }
 
 // Overwrite writes value over whatever readable record is at key, or creates it.
 // likely is the version that the caller expects, which saves a read if it is right.
 func (f Format[T]) Overwrite(ctx context.Context, s store.Store, key string, value T, likely store.Version) (store.Version, error) {
-	for {
-		version, err := f.Put(ctx, s, key, value, likely)
-		if !errors.Is(err, store.ErrConflict) {
-			return version, err
-		}
-		_, likely, err = f.Get(ctx, s, key)
-		if err != nil {
-			return store.Absent, err
-		}
-	}
+	written, err := f.UpdateFrom(ctx, s, key, &Copy[T]{Version: likely}, func(old *T) error {
+		*old = value
+		return nil
+	})
+	return written.Version, err
 }
 
 // Delete removes the record at key, if there is one and it is readable.
@@ -159,18 +171,19 @@ func (f Format[T]) Delete(ctx context.Context, s store.Store, key string) error 
 }
 
 // DeleteFrom is [Format.Delete] for a caller that knows the likely version, which saves a read.
-func (f Format[T]) DeleteFrom(ctx context.Context, s store.Store, key string, likely store.Version) (err error) {
-	for {
-		if likely != store.Absent {
-			if err := s.Delete(ctx, key, likely); !errors.Is(err, store.ErrConflict) {
-				return err
-			}
-		}
-		_, likely, err = f.Get(ctx, s, key)
-		if err != nil || likely == store.Absent {
+func (f Format[T]) DeleteFrom(ctx context.Context, s store.Store, key string, likely store.Version) error {
+	if likely != store.Absent {
+		if err := s.Delete(ctx, key, likely); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
+	return untilSettled(ctx, func() error {
+		_, version, err := f.Get(ctx, s, key)
+		if err != nil || version == store.Absent {
+			return err
+		}
+		return s.Delete(ctx, key, version)
+	})
 }
 
 // All reads every record under parent, in key order, but for those with the keys in except.

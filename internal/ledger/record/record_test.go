@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -156,4 +157,40 @@ func TestIDsAreUniqueKeysThatSortByTime(t *testing.T) {
 			previous = id
 		}
 	})
+}
+
+// An obstinate store refuses every change to a record that exists.
+type obstinate struct {
+	store.Store
+	tries *int
+}
+
+func (o obstinate) Put(context.Context, string, []byte, store.Version) (store.Version, error) {
+	*o.tries++
+	return store.Absent, store.ErrConflict
+}
+
+func (o obstinate) Delete(context.Context, string, store.Version) error {
+	*o.tries++
+	return store.ErrConflict
+}
+
+func TestAServerThatRefusesEveryConditionIsNotAskedForEver(t *testing.T) {
+	for name, change := range map[string]func(context.Context, store.Store) error{
+		"Overwrite": func(ctx context.Context, s store.Store) error {
+			_, err := format.Overwrite(ctx, s, "key", tally{}, store.Absent)
+			return err
+		},
+		"Delete": func(ctx context.Context, s store.Store) error { return format.Delete(ctx, s, "key") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, began := obstinate{newStore(t), new(int)}, time.Now()
+			if _, err := format.Put(t.Context(), s.Store, "key", tally{}, store.Absent); err != nil {
+				t.Fatal(err)
+			}
+			if err := change(t.Context(), s); !errors.Is(err, store.ErrConflict) || *s.tries > 300 || time.Since(began) > time.Minute {
+				t.Errorf("%s: %v, after %d tries and %s", name, err, *s.tries, time.Since(began))
+			}
+		})
+	}
 }

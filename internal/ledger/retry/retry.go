@@ -15,6 +15,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/store"
 )
@@ -39,7 +40,7 @@ type Store struct {
 	timeout time.Duration
 	trouble func(error)
 
-	failing, gaveUp atomic.Bool
+	hasAnswered, failing, gaveUp atomic.Bool
 }
 
 // New wraps s. trouble is told when an outage begins, and must not block.
@@ -134,12 +135,13 @@ func retry[T any](ctx context.Context, s *Store, extra time.Duration, call func(
 		result, err := within(ctx, deadline, func(ctx context.Context) (T, error) { return call(ctx, again) })
 		switch {
 		case isAnswer(err):
+			s.hasAnswered.Store(true)
 			s.failing.Store(false)
 			s.gaveUp.Store(false)
 			return result, err
 		case ctx.Err() != nil:
 			return result, ctx.Err()
-		case isRefusal(err):
+		case isRefusal(err) && !s.mayBeRenewed(err):
 			return result, err
 		}
 		// A single failure, as under throttling, is not worth a warning.
@@ -190,6 +192,14 @@ func within[T any](ctx context.Context, limit time.Duration, call func(context.C
 
 func isAnswer(err error) bool {
 	return err == nil || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict)
+}
+
+// mayBeRenewed reports whether credentials that have worked are no longer recognised. Temporary ones
+// expire, and whatever issued them may be about to renew them. A missing permission is another matter.
+func (s *Store) mayBeRenewed(err error) bool {
+	_, lacksPermission := errors.AsType[*store.DeniedError](err)
+	status := httpapi.Status(err)
+	return s.hasAnswered.Load() && !lacksPermission && (status == http.StatusUnauthorized || status == http.StatusForbidden)
 }
 
 // isRefusal reports whether waiting cannot help, as with wrong credentials. It

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/internal/ledger/retry"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/store"
@@ -94,5 +96,37 @@ func TestALostReplyIsNoConflictButAnotherWriterIs(t *testing.T) {
 	}
 	if err := s.Delete(t.Context(), "a", version); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestOnlyCredentialsThatHaveWorkedAreGivenTimeToBeRenewed(t *testing.T) {
+	const renewal = 10 * time.Second
+	expired := &httpapi.StatusError{Status: http.StatusForbidden, Code: "ExpiredToken"}
+	for name, c := range map[string]struct {
+		refusal         error
+		worked, outlast bool
+	}{
+		"expired":              {expired, true, true},
+		"expired, with 401":    {&httpapi.StatusError{Status: http.StatusUnauthorized}, true, true},
+		"wrong from the start": {expired, false, false},
+		"no permission":        {&store.DeniedError{Err: &httpapi.StatusError{Status: http.StatusForbidden}}, true, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			inner, began := tapped(t), time.Now()
+			inner.Tap = func(_ context.Context, _, key string) error {
+				if key == "later" && time.Since(began) < renewal {
+					return c.refusal
+				}
+				return nil
+			}
+			s := retry.New(inner, retry.Patience, func(error) {})
+			if c.worked {
+				_, _, _ = s.Get(t.Context(), "first") // not found is an answer
+			}
+			_, err := s.Put(t.Context(), "later", nil, store.Absent)
+			if waited := time.Since(began); (err == nil) != c.outlast || (waited > 0) != c.outlast {
+				t.Errorf("%s: %v, after %s", name, err, waited)
+			}
+		})
 	}
 }
