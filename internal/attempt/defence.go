@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -16,16 +16,23 @@ import (
 const (
 	// Signing could race a short run's unlock, so it waits for signAfter.
 	signAfter = 2 * time.Second
-	// defenceInterval is how often an apply that defends its lock reads it.
-	defenceInterval = 400 * time.Millisecond
-	// unknownMark stands for a mark that could not be read. No other starts like it.
-	unknownMark = "?"
+	// Terraform saves its state within saveDelay of finishing with a resource. In case it
+	// does so at another time, the mark is also read every markInterval.
+	saveDelay    = 3 * time.Second
+	markInterval = 15 * time.Second
 )
+
+// A writeMark is a token that changes whenever the state is written.
+type writeMark struct {
+	// token is empty if it could not be read.
+	token string
+	read  time.Time
+}
 
 // A defence writes a message into an attempt's lock, which is called signing it, and puts the lock back if
 // it is removed. After any doubt or refusal it does neither again, and the lock is only watched.
 type defence struct {
-	*attempt
+	*lockReader
 	// defender is nil once the defence has stopped.
 	defender  statelock.Defender
 	signature holder.Signature
@@ -37,58 +44,89 @@ type defence struct {
 	// lock is ours, as it was when the last request that found or wrote it began, at seen.
 	lock statelock.Lock
 	seen time.Time
-	// mark is a token that changes whenever the state is written, from just before seen.
-	mark string
+	// mark is from before seen, so nobody else had written under our lock by then. latest may be newer.
+	mark, latest writeMark
 
 	bookkeeping sync.WaitGroup
 }
 
-func (a *attempt) newDefence(ctx context.Context, ours *lockRead, lockedBy time.Time) *defence {
-	rec := a.record.Attempt()
-	d := &defence{attempt: a, lock: *ours.lock, seen: ours.began, signAt: lockedBy.Add(signAfter)}
-	if defender, ok := a.Session.Inspector.(statelock.Defender); ok && a.Defend && rec.LockID == d.lock.ID {
-		d.defender = defender
-	}
-	usual, _ := a.Session.Usual(ctx) // without it, the signature gives no durations
-	d.signature = holder.Signature{RunID: a.id, Typical: usual.Typical, Longest: usual.Longest, Store: a.Session.SharedStoreName()}
-	if rec.Job != nil {
-		d.signature.JobURL = rec.Job.URL
+func (a *attempt) newDefence(reader *lockReader) *defence {
+	d := &defence{lockReader: reader}
+	if a.Defend {
+		d.defender, _ = a.Session.Inspector.(statelock.Defender)
 	}
 	return d
 }
 
+// begin starts the defence of the lock that was read, unless that may be someone else's.
+func (d *defence) begin(ctx context.Context, ours lockRead, lockedBy time.Time, first writeMark) {
+	rec := d.record.Attempt()
+	if rec.LockID != ours.lock.ID {
+		d.defender = nil
+	}
+	d.lock = *ours.lock
+	d.seen = ours.began
+	d.signAt = lockedBy.Add(signAfter)
+	d.latest = first
+	if first.read.After(d.seen) {
+		d.poll.Doubt()
+	} else {
+		d.mark = first
+	}
+	usual, _ := d.Session.Usual(ctx) // without it, the signature gives no durations
+	d.signature = holder.Signature{RunID: d.id, Typical: usual.Typical, Longest: usual.Longest, Store: d.Session.SharedStoreName()}
+	if rec.Job != nil {
+		d.signature.JobURL = rec.Job.URL
+	}
+}
+
 func (d *defence) wantsToSign() bool { return d.defender != nil && !d.signed }
 
-// interval is the time until the next read. A lock is declared lost only after two, well apart.
+// interval is the least time until the next request. A lock is declared lost only after two reads, well apart.
 func (d *defence) interval(misses int) time.Duration {
 	switch {
 	case d.defender == nil || misses > 0:
 		return lockInterval
 	case !d.writes:
-		return max(time.Until(d.signAt), defenceInterval)
-	case d.mark == "":
-		return outputDelay
+		return max(time.Until(d.signAt), outputDelay)
 	}
-	return defenceInterval
+	return max(time.Until(d.seen.Add(lockpoll.Interval)), outputDelay)
 }
 
-func (d *defence) readMark(ctx context.Context) string {
+func (d *defence) readMark(ctx context.Context) writeMark {
 	if d.defender == nil || !d.writes {
-		return unknownMark
+		return writeMark{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	mark, err := d.defender.WriteMark(ctx)
+	token, err := d.defender.WriteMark(ctx)
 	if err != nil {
-		return unknownMark
+		return writeMark{read: time.Now()}
 	}
-	return "=" + mark
+	return writeMark{token: "=" + token, read: time.Now()}
 }
 
-// sawOurs notes that the lock was ours after mark was read, so every write up to that mark was ours too.
-func (d *defence) sawOurs(ctx context.Context, read lockRead, mark string) {
+// markIsDue reports whether to spend the next request on the mark. That leaves the lock unread for longer,
+// so it never comes twice in a row, and seldom unless Terraform may have written.
+func (d *defence) markIsDue() bool {
+	if d.defender == nil || !d.writes || d.latest != d.mark {
+		return false
+	}
+	return d.mark.read.Before(d.lockWindow().LastEnd.Add(saveDelay)) || time.Since(d.mark.read) >= markInterval
+}
+
+func (d *defence) renewMark(ctx context.Context) {
+	d.poll.Charge()
+	d.latest = d.readMark(ctx)
+	if d.latest.token != d.mark.token {
+		d.poll.Doubt() // a glance could miss that the lock had gone before this write
+	}
+}
+
+// sawOurs notes that the lock was ours after the latest mark was read, so every write up to that mark was ours too.
+func (d *defence) sawOurs(ctx context.Context, read lockRead) {
 	d.seen = read.began
-	d.mark = mark
+	d.mark = d.latest
 	if read.lock.Info != d.lock.Info {
 		d.defender = nil // someone else has written to it, as an unlock does to give notice
 	}
@@ -106,6 +144,7 @@ func (d *defence) edit(ctx context.Context, write func(context.Context) error) e
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	err := write(ctx)
+	d.poll.Doubt() // a glance could still find the lock as it was
 	d.edited = d.edited || !errors.Is(err, statelock.ErrNoDefence)
 	if err != nil {
 		d.defender = nil
@@ -130,8 +169,8 @@ func (d *defence) retake(ctx context.Context, found *statelock.Lock) (retaken, s
 	d.seen = began
 
 	ctx = context.WithoutCancel(ctx)
-	mark := d.readMark(ctx)
-	safely = mark != unknownMark && mark == d.mark
+	safely = d.mark.token != "" && d.readMark(ctx).token == d.mark.token
+	d.latest = d.mark // a newer one may be from while the lock was away
 	if safely {
 		d.Listener.Warn("Someone removed this apply's lock while it ran. It was put back, and nobody wrote state in between.")
 	}
@@ -157,13 +196,14 @@ func (d *defence) recordRetaking(ctx context.Context, lock statelock.Lock, safel
 
 // keepRetaking goes on defending a lock that was put back too late. Someone may have written
 // state in the gap, but the lock still keeps a third writer out.
-func (d *defence) keepRetaking(ctx context.Context, reader *lockReader) {
-	for d.defender != nil && background.Sleep(ctx, defenceInterval) {
-		read := reader.read(ctx, d.lock.ID)
+func (d *defence) keepRetaking(ctx context.Context) {
+	d.mark = writeMark{}
+	d.latest = writeMark{}
+	for d.defender != nil && d.pause(ctx, d.interval(0)) {
+		read := d.read(ctx, d.lock.ID)
 		if read.is(d.lock.ID) {
-			d.sawOurs(ctx, read, unknownMark)
+			d.sawOurs(ctx, read)
 		} else if read.stillWorking {
-			d.mark = unknownMark
 			d.retake(ctx, read.lock)
 		}
 	}

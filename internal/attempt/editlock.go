@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/tfsafe/tfsafe/internal/background"
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/proc"
@@ -15,12 +14,15 @@ import (
 // lock. Most edits are over before the first read, and Terraform's unlock error tells of a loss.
 func (a *attempt) watchEditLock(ctx context.Context, reader *lockReader, lose func(*statelock.Lock)) (report lockReport) {
 	misses := 0
-	for background.Sleep(ctx, lockInterval) {
+	for reader.pause(ctx, lockInterval) {
 		rec := a.record.Attempt()
 		if rec.Command == "" {
 			continue
 		}
 		hasEnded := proc.ID(rec.Terraform).Gone()
+		if hasEnded {
+			reader.poll.Doubt() // this read decides whether it left a lock
+		}
 		read := reader.read(ctx, rec.LockID)
 		switch {
 		case read.err != nil:

@@ -17,9 +17,7 @@ const (
 	// startInterval is how often we look for the first sign that Terraform has the
 	// lock. A kill before that leaves a lock whose holder nobody can prove dead.
 	startInterval = 2 * time.Millisecond
-	// outputDelay lets lines that Terraform has already printed reach us.
-	outputDelay = 20 * time.Millisecond
-	// lockInterval is how often a running write reads its lock.
+	// lockInterval is how often a running write reads a lock that it does not defend.
 	lockInterval = 2 * time.Second
 	// missesForLoss is how many reads in a row must miss the lock before it counts as lost.
 	missesForLoss = 2
@@ -46,11 +44,15 @@ func (a *attempt) watchLock(ctx context.Context, withdraw func(withdrawal), lose
 	if a.Session.Inspector == nil {
 		return lockReport{}
 	}
-	reader := &lockReader{attempt: a}
+	reader := a.newLockReader()
 	if a.isEdit {
 		return a.watchEditLock(ctx, reader, lose)
 	}
-	lockedBy, ok := a.awaitLocking(ctx, withdraw)
+	d := a.newDefence(reader)
+	defer d.bookkeeping.Wait()
+	firstMark := make(chan writeMark, 1)
+	d.bookkeeping.Go(func() { firstMark <- d.readMark(ctx) }) // while Terraform starts, so that it never delays the first read
+	lockedBy, ok := a.awaitLocking(ctx, reader, withdraw)
 	if !ok {
 		return lockReport{}
 	}
@@ -61,11 +63,10 @@ func (a *attempt) watchLock(ctx context.Context, withdraw func(withdrawal), lose
 		return lockReport{}
 	}
 
-	d := a.newDefence(ctx, ours, lockedBy)
-	defer d.bookkeeping.Wait()
+	d.begin(ctx, *ours, lockedBy, <-firstMark)
 	lost := a.followLock(ctx, reader, d, lose)
 	if lost {
-		d.keepRetaking(ctx, reader)
+		d.keepRetaking(ctx)
 	}
 	return lockReport{id: ours.lock.ID, edited: d.edited, mayReturn: d.mayReturn, lost: lost}
 }
@@ -79,12 +80,15 @@ func (a *attempt) canLoseLock() bool {
 // followLock reads and defends the lock until it is lost, or there is nothing more to do.
 func (a *attempt) followLock(ctx context.Context, reader *lockReader, d *defence, lose func(*statelock.Lock)) (lost bool) {
 	misses := 0
-	for (a.canLoseLock() || d.wantsToSign()) && background.Sleep(ctx, d.interval(misses)) {
-		mark := d.readMark(ctx)
+	for (a.canLoseLock() || d.wantsToSign()) && reader.pause(ctx, d.interval(misses)) {
+		if misses == 0 && d.markIsDue() {
+			d.renewMark(ctx)
+			continue
+		}
 		read := reader.read(ctx, d.lock.ID)
 		if read.is(d.lock.ID) {
 			misses = 0
-			d.sawOurs(ctx, read, mark)
+			d.sawOurs(ctx, read)
 			continue
 		}
 		if !read.stillWorking || !a.canLoseLock() {
@@ -104,7 +108,7 @@ func (a *attempt) followLock(ctx context.Context, reader *lockReader, d *defence
 
 // awaitLocking returns a time by which Terraform had the lock. A Terraform that waits for someone
 // else's lock notices its release up to 16 s late, so it is interrupted, and we do the waiting.
-func (a *attempt) awaitLocking(ctx context.Context, withdraw func(withdrawal)) (time.Time, bool) {
+func (a *attempt) awaitLocking(ctx context.Context, reader *lockReader, withdraw func(withdrawal)) (time.Time, bool) {
 	var children func() []proc.Member
 	var warned bool
 	var nextRead time.Time
@@ -126,9 +130,9 @@ func (a *attempt) awaitLocking(ctx context.Context, withdraw func(withdrawal)) (
 			continue
 		}
 
-		nextRead = time.Now().Add(lockInterval)
 		interval = outputDelay
-		lock, _ := a.Session.Inspect(ctx)
+		lock, _ := reader.inspect(ctx) // the poll warns of failures
+		nextRead = time.Now().Add(max(lockInterval, reader.poll.UntilDue()))
 		switch {
 		case lock == nil:
 		case a.isForeign(ctx, lock):
@@ -165,15 +169,17 @@ func (a *attempt) learnLock(ctx context.Context, reader *lockReader, lockedBy ti
 		update(func(rec *ledger.Attempt) { rec.LockedBy = lockedBy.UTC() })
 	}
 
+	// A kill may come at any moment, so the first read does not wait its turn.
+	reader.poll.Doubt()
 	misses := 0
-	var interval time.Duration
-	for misses < missesForLoss && background.Sleep(ctx, interval) && !a.lockWindow().Closing {
-		interval = min(2*interval+outputDelay, lockInterval)
-		read := reader.read(ctx, "")
+	var pause time.Duration
+	for misses < missesForLoss && background.Sleep(ctx, pause) && !a.lockWindow().Closing {
+		read := reader.readWhileHeld(ctx)
+		pause = max(reader.poll.UntilDue(), outputDelay)
 		if !read.stillWorking {
 			continue
 		}
-		switch a.matchWhileHeld(read.lock, lockedBy) {
+		switch a.matchWhileHeld(read, lockedBy) {
 		case holder.Yes:
 			a.record.Update(func(rec *ledger.Attempt) { rec.LockID = read.lock.ID })
 			return &read
@@ -181,7 +187,7 @@ func (a *attempt) learnLock(ctx context.Context, reader *lockReader, lockedBy ti
 			return &read
 		case holder.No:
 			misses++
-			interval = lockInterval
+			pause = max(pause, lockInterval)
 		}
 	}
 	if misses > 0 || a.lockWindow().Closing {
@@ -196,8 +202,9 @@ func (a *attempt) learnLock(ctx context.Context, reader *lockReader, lockedBy ti
 	return nil
 }
 
-// matchWhileHeld judges a lock, which may be nil, that was read while Terraform worked.
-func (a *attempt) matchWhileHeld(lock *statelock.Lock, lockedBy time.Time) holder.Answer {
+// matchWhileHeld judges what was read while Terraform worked.
+func (a *attempt) matchWhileHeld(read lockRead, lockedBy time.Time) holder.Answer {
+	lock := read.lock
 	if lock == nil {
 		return holder.No
 	}
@@ -208,5 +215,5 @@ func (a *attempt) matchWhileHeld(lock *statelock.Lock, lockedBy time.Time) holde
 	rec := a.current()
 	rec.Started = a.spawned
 	rec.LockedBy = lockedBy
-	return holder.Match(lock, rec, time.Now())
+	return holder.Match(lock, rec, read.ended)
 }

@@ -145,6 +145,9 @@ func (a *attempt) hear(m *tfmsg.Message, encrypted func() bool) {
 		a.record.Append(entry)
 	}
 	a.Listener.Relay(m)
+	if c := m.Counts; c != nil && c.FailedActions > 0 {
+		a.Listener.Warn("%d of %d actions failed. The apply went on, as their on_failure asks.", c.FailedActions, c.Invoke)
+	}
 }
 
 func (a *attempt) foresee(m *tfmsg.Message) {

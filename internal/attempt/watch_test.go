@@ -7,6 +7,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/attempt"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/outcome"
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfmsg"
 )
@@ -52,4 +53,20 @@ func TestRecoveryGetsAMaskedIDUnlessOpenTofuEncryptsTheState(t *testing.T) {
 			wantID(exact, want)
 		})
 	}
+}
+
+func TestAnActionThatFailsWithoutStoppingTheApplyIsReported(t *testing.T) {
+	inLab(t, "apply", func(t *testing.T, l *lab) {
+		const action = `"hook":{"action":{"addr":"action.a.notify"}}`
+		report, said, err := l.applyWhile(func(say func(string)) {
+			say(`"type":"action_start",` + action)
+			say(`"type":"action_errored",` + action)
+			say(`"type":"change_summary","changes":{"add":1,"action_invocation":2,"action_fail":1,"operation":"apply"}`)
+		})
+		l.wantEnd(report, err, outcome.Applied)
+		said.wantOne("1 of 2 actions failed")
+		if !slices.Equal(report.Incomplete, []string{"action.a.notify"}) {
+			t.Errorf("incomplete: %q", report.Incomplete)
+		}
+	})
 }

@@ -72,9 +72,7 @@ func TestAReplacementThatMeetsItsOwnOldObjectIsNotToBeAdopted(t *testing.T) {
 }
 
 func TestAFailedActionIsNoLongerInFlight(t *testing.T) {
-	for _, end := range []string{"action_errored", "action_fail"} {
-		if !fold(version, hook("action_start", "")).InFlightSince(1) || fold(version, hook("action_start", ""), hook(end, "")).InFlightSince(1) {
-			t.Errorf("%s does not end an action", end)
-		}
+	if !fold(version, hook("action_start", "")).InFlightSince(1) || fold(version, hook("action_start", ""), hook("action_errored", "")).InFlightSince(1) {
+		t.Error("action_errored does not end an action")
 	}
 }

@@ -23,6 +23,8 @@ type LockWindow struct {
 	Closing bool
 	// Starts counts the resources that it has begun work on.
 	Starts int
+	// LastEnd is when it last finished with one, which is when it may save its state.
+	LastEnd time.Time
 	// inFlight numbers those that it is still working on.
 	inFlight map[string]int
 }
@@ -36,7 +38,8 @@ func (t *LockWindow) add(m *tfmsg.Message) {
 		}
 		t.inFlight[m.Exact.Address] = t.Starts
 	case tfmsg.TypeApplyComplete, tfmsg.TypeRefreshComplete, tfmsg.TypeApplyErrored,
-		tfmsg.TypeActionComplete, tfmsg.TypeActionErrored, "action_fail": // the last is from Terraform 1.16
+		tfmsg.TypeActionComplete, tfmsg.TypeActionErrored:
+		t.LastEnd = m.Time
 		delete(t.inFlight, m.Exact.Address)
 	case tfmsg.TypePlannedChange, tfmsg.TypePlannedAction, tfmsg.TypeDrift, tfmsg.TypeApplyProgress, tfmsg.TypeActionProgress:
 	case tfmsg.TypeChangeSummary:

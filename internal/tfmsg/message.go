@@ -99,6 +99,8 @@ type Counts struct {
 	Operation                   string
 	Add, Change, Remove, Import int
 	Invoke                      int `json:"action_invocation"`
+	// FailedActions are those of Invoke that failed, and let the apply go on.
+	FailedActions int `json:"action_fail"`
 	// Forget is nil for Terraform, which does not count those.
 	Forget *int
 }

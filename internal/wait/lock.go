@@ -55,6 +55,7 @@ type Writers struct {
 // UntilFree waits until nothing is in the way, and returns how long Terraform itself may wait.
 func (r *Race) UntilFree(ctx context.Context, writers Writers) (lockTimeout time.Duration, err error) {
 	w := r.waiter
+	w.lockIsOld = true
 	free := &freePoll{Waiter: w, writers: writers, silentSince: map[string]time.Time{}}
 	if err := w.until(ctx, free.poll); err != nil {
 		return 0, err
@@ -112,7 +113,7 @@ func (p *freePoll) poll(ctx context.Context) (*Blocker, error) {
 		defer abandon()
 	}
 	if p.Judge.Inspector != nil {
-		lock, err := p.Judge.Inspect(ctx)
+		lock, err := p.currentLock(ctx)
 		if lock != nil {
 			b := ForLock(lock)
 			b.isLock = true

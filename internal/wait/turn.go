@@ -142,8 +142,8 @@ type lockPeek struct {
 }
 
 func (p *lockPeek) at(ctx context.Context, w *Waiter, interval time.Duration) *statelock.Lock {
-	if w.Judge.Inspector != nil && time.Since(p.read) >= interval {
-		lock, _ := w.Judge.Inspect(ctx) // unreadable is nothing to report
+	if w.Judge.Inspector != nil && time.Since(p.read) >= interval && w.lock.UntilDue() == 0 {
+		lock, _ := w.currentLock(ctx) // the poll warns of failures
 		p.read = time.Now()
 		if lock == nil && p.lock != nil {
 			p.released = p.read

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -43,11 +44,20 @@ type Config struct {
 type Waiter struct {
 	Config
 	budget budget
+	// lock paces all the waiter's reads of the lock. It is nil if there is no inspector.
+	lock *lockpoll.Poll
+	// lastLock is from the last of those reads. lockIsOld is true if that will not do, though the next may not be due.
+	lastLock  *statelock.Lock
+	lockIsOld bool
 }
 
 // New returns a waiter with all its time still to spend.
 func New(config Config) *Waiter {
-	return &Waiter{Config: config, budget: budget{perBlocker: config.PerHolder, overall: config.Overall}}
+	w := &Waiter{Config: config, budget: budget{perBlocker: config.PerHolder, overall: config.Overall}}
+	if config.Judge.Inspector != nil {
+		w.lock = lockpoll.New(config.Judge.Inspector, config.Judge.State.Backend, func(format string, args ...any) { w.Listener.Warn(format, args...) })
+	}
+	return w
 }
 
 // A Blocker is whatever a run is waiting for: a lock, another writer, or a run ahead of it in the queue.
@@ -97,6 +107,7 @@ func (w *Waiter) until(ctx context.Context, poll poll) error {
 			if err := w.timeOut(ctx, b); err != nil {
 				return err
 			}
+			w.lockIsOld = true
 			continue
 		}
 		// A dead holder is normally for the run at the front to deal with. But that run may be on a machine
@@ -105,14 +116,41 @@ func (w *Waiter) until(ctx context.Context, poll poll) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(w.budget.pollInterval(b.ahead, b.isLock && w.inspectingWrites())):
+		case <-time.After(w.pause(b)):
 		case finding := <-dead:
 			if err := w.handleDead(ctx, b, finding); err != nil {
 				return err
 			}
+			w.lockIsOld = true
 		}
 		w.budget.spend(time.Since(began))
 	}
+}
+
+// pause returns the time until the next poll.
+func (w *Waiter) pause(b *Blocker) time.Duration {
+	interval := w.budget.pollInterval(b.ahead, b.isLock && w.inspectingWrites())
+	if b.isLock {
+		interval = max(interval, min(w.lock.UntilDue(), w.budget.remaining()))
+	}
+	return interval
+}
+
+// currentLock reads the lock if that is due, and otherwise returns what was last read.
+func (w *Waiter) currentLock(ctx context.Context) (*statelock.Lock, error) {
+	if w.lockIsOld {
+		w.lockIsOld = false
+		w.lock.Doubt()
+	} else if w.lock.UntilDue() > 0 {
+		return w.lastLock, nil
+	}
+	seen, err := w.lock.Read(ctx)
+	// Terraform would only make more requests, so a throttled waiter goes on waiting.
+	if lockpoll.IsThrottling(err) && w.lastLock != nil {
+		return w.lastLock, nil
+	}
+	w.lastLock = seen.Lock
+	return seen.Lock, err
 }
 
 // inspectingWrites is true for http, which has no way to read a lock but to try to take it.

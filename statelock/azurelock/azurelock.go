@@ -12,10 +12,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
@@ -25,6 +27,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/backend/encryption"
 	"github.com/tfsafe/tfsafe/internal/httpapi"
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
@@ -78,11 +81,7 @@ func (i *inspector) Inspect(ctx context.Context) (*statelock.Lock, error) {
 	}
 	if lock := recordIn(properties.Metadata); lock != nil {
 		// A record outlives a broken lease, so ask whether it is this lease's.
-		_, err := i.blob.GetProperties(ctx, &blob.GetPropertiesOptions{
-			CPKInfo:          i.key,
-			AccessConditions: &blob.AccessConditions{LeaseAccessConditions: &blob.LeaseAccessConditions{LeaseID: &lock.ID}},
-		})
-		switch {
+		switch err := i.checkLease(ctx, lock.ID); {
 		case err == nil:
 			return lock, nil
 		case bloberror.HasCode(err, bloberror.LeaseNotPresentWithBlobOperation, bloberror.LeaseLost):
@@ -95,6 +94,36 @@ func (i *inspector) Inspect(ctx context.Context) (*statelock.Lock, error) {
 		ID:   unrecorded + strings.Trim(string(*properties.ETag), `"`),
 		Info: "the state blob is leased, but Terraform has not recorded by whom",
 	}, nil
+}
+
+// checkLease returns nil if the blob is leased under this ID.
+func (i *inspector) checkLease(ctx context.Context, id string) error {
+	_, err := i.blob.GetProperties(ctx, &blob.GetPropertiesOptions{
+		CPKInfo:          i.key,
+		AccessConditions: &blob.AccessConditions{LeaseAccessConditions: &blob.LeaseAccessConditions{LeaseID: &id}},
+	})
+	return err
+}
+
+// Sight implements [lockpoll.Sighter].
+func (i *inspector) Sight(ctx context.Context) (lockpoll.Sighting, error) {
+	lock, err := i.Inspect(ctx)
+	seen := lockpoll.Sighting{Lock: lock}
+	if lock != nil && !strings.HasPrefix(lock.ID, unrecorded) {
+		seen.Requests = 2
+		seen.Glance = func(ctx context.Context) (bool, error) {
+			err := i.checkLease(policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1}), lock.ID)
+			if err == nil {
+				return true, nil
+			}
+			err = describe("checking the state blob's lease", err)
+			if status := httpapi.Status(err); status == http.StatusPreconditionFailed || status == http.StatusNotFound || status == http.StatusConflict {
+				return false, nil
+			}
+			return false, err
+		}
+	}
+	return seen, err
 }
 
 func recordIn(metadata map[string]*string) *statelock.Lock {

@@ -17,13 +17,14 @@ import (
 	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/gcs"
 	"github.com/tfsafe/tfsafe/internal/httpapi"
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
 
 // Opener returns the [statelock.OpenFunc] for gcs backends. client carries the
 // credentials, as one from golang.org/x/oauth2/google does. Requests go to the
-// backend's storage_custom_endpoint, if it has one.
+// backend's storage_custom_endpoint or universe_domain, if it has one.
 func Opener(client *http.Client) statelock.OpenFunc {
 	return func(_ context.Context, b *statelock.Backend) (statelock.Inspector, error) {
 		if err := adapter.Accept(b, statelock.GCS); err != nil {
@@ -32,7 +33,7 @@ func Opener(client *http.Client) statelock.OpenFunc {
 		if client == nil {
 			return nil, errors.New("gcslock.Opener needs an HTTP client")
 		}
-		bucket, err := gcs.NewBucket(client, address.GCSEndpoint(b), b.Setting("bucket"))
+		bucket, err := gcs.NewBucket(client, address.GCSAPI(b.Setting), b.Setting("bucket"))
 		if err != nil {
 			return nil, err
 		}
@@ -65,6 +66,23 @@ func (i *inspector) Inspect(ctx context.Context) (lock *statelock.Lock, err erro
 		return nil, fmt.Errorf("reading the lock object %q: %w", i.lockName, err)
 	}
 	return lock, nil
+}
+
+// Sight implements [lockpoll.Sighter]. Its glance is a listing, which decrypts nothing.
+func (i *inspector) Sight(ctx context.Context) (lockpoll.Sighting, error) {
+	lock, err := i.Inspect(ctx)
+	seen := lockpoll.Sighting{Lock: lock}
+	if lock != nil {
+		seen.Requests = 2
+		seen.Glance = func(ctx context.Context) (bool, error) {
+			current, err := i.generations(ctx, gcs.Query{Prefix: i.lockName})
+			if err != nil {
+				return false, fmt.Errorf("looking for the lock object %q: %w", i.lockName, err)
+			}
+			return len(current) > 0 && current[0].ID == lock.ID, nil
+		}
+	}
+	return seen, err
 }
 
 var errChanged = errors.New("it keeps changing; try again")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/internal/backend/encryption"
+	"github.com/tfsafe/tfsafe/internal/s3quirk"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -27,6 +28,7 @@ type bucket struct {
 	kmsKey, tags           *string
 	acl                    types.ObjectCannedACL
 	writes, removals       probe
+	matcher                s3quirk.Matcher
 }
 
 func newBucket(ctx context.Context, client *s3.Client, b *statelock.Backend) (*bucket, error) {
@@ -75,10 +77,10 @@ func (b *bucket) get(ctx context.Context, key string, version *string) (*s3.GetO
 	})
 }
 
-func (b *bucket) head(ctx context.Context, key string) (*s3.HeadObjectOutput, error) {
+func (b *bucket) head(ctx context.Context, key string, options ...func(*s3.Options)) (*s3.HeadObjectOutput, error) {
 	return b.client.HeadObject(ctx, &s3.HeadObjectInput{
 		Bucket: &b.name, Key: &key, SSECustomerAlgorithm: b.algorithm, SSECustomerKey: b.key, SSECustomerKeyMD5: b.keyMD5,
-	})
+	}, options...)
 }
 
 // withoutRecords is the delimiter that folds all the records beside a state into one entry of a listing.
@@ -103,25 +105,49 @@ func (b *bucket) lists(ctx context.Context, prefix, key string) (bool, error) {
 
 // putIf returns errChanged unless the object has this ETag, or is absent.
 func (b *bucket) putIf(ctx context.Context, key string, data []byte, etag string) error {
-	put := &s3.PutObjectInput{
-		Bucket: &b.name, Key: &key, Body: bytes.NewReader(data), ContentType: aws.String("application/json"), IfMatch: &etag,
-		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, ACL: b.acl, Tagging: b.tags,
-		SSECustomerAlgorithm: b.algorithm, SSECustomerKey: b.key, SSECustomerKeyMD5: b.keyMD5,
+	put := func(ifMatch, ifNoneMatch *string) error {
+		in := &s3.PutObjectInput{
+			Bucket: &b.name, Key: &key, Body: bytes.NewReader(data), ContentType: aws.String("application/json"),
+			IfMatch: ifMatch, IfNoneMatch: ifNoneMatch,
+			ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, ACL: b.acl, Tagging: b.tags,
+			SSECustomerAlgorithm: b.algorithm, SSECustomerKey: b.key, SSECustomerKeyMD5: b.keyMD5,
+		}
 		// Object Lock demands a checksum, and some compatible servers reject the SDK's newer kinds.
-		ContentMD5: md5Header(data),
+		if !s3quirk.IsDirectoryBucket(b.name) {
+			in.ContentMD5 = md5Header(data)
+		}
+		_, err := b.client.PutObject(ctx, in, func(o *s3.Options) { o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired })
+		return err
 	}
+	var err error
 	if etag == absent {
-		put.IfMatch = nil
-		put.IfNoneMatch = aws.String("*")
+		err = put(nil, new("*"))
+	} else {
+		err = b.ifMatch(ctx, key, etag, func(tag string) error { return put(&tag, nil) })
 	}
-	_, err := b.client.PutObject(ctx, put, func(o *s3.Options) { o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired })
 	return needs(changed(err), "s3:PutObject on that key")
 }
 
 // deleteIf returns errChanged unless the object has this ETag.
 func (b *bucket) deleteIf(ctx context.Context, key, etag string) error {
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, IfMatch: &etag})
+	err := b.ifMatch(ctx, key, etag, func(tag string) error {
+		_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, IfMatch: &tag})
+		return err
+	})
 	return needs(changed(err), "s3:DeleteObject on that key")
+}
+
+func (b *bucket) ifMatch(ctx context.Context, key, etag string, request func(tag string) error) error {
+	return b.matcher.Send(etag, request, func() string {
+		if etag == wrongTag {
+			return "" // a probe, which is meant to be refused
+		}
+		object, err := b.head(ctx, key)
+		if err != nil {
+			return ""
+		}
+		return aws.ToString(object.ETag)
+	})
 }
 
 func (b *bucket) delete(ctx context.Context, key string) error {

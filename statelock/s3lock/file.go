@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/tfsafe/tfsafe/internal/httpapi"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
@@ -31,6 +34,20 @@ func (f *lockFile) read(ctx context.Context) (*statelock.Lock, string, error) {
 		return nil, "", fmt.Errorf("reading the lock file %q: %w", f.key, err)
 	}
 	return lock, aws.ToString(object.ETag), nil
+}
+
+// stillHas asks only for the object's headers, which takes no call to KMS.
+func (f *lockFile) stillHas(ctx context.Context, etag string) (bool, error) {
+	object, err := f.bucket.head(ctx, f.key, func(o *s3.Options) { o.Retryer = aws.NopRetryer{} })
+	switch status := httpapi.Status(err); {
+	case err == nil:
+		return etag != absent && aws.ToString(object.ETag) == etag, nil
+	case status == http.StatusNotFound:
+		return etag == absent, nil
+	case status/100 == 4 && status != http.StatusTooManyRequests:
+		return false, nil // the reply has no body to say why, and the object may only be missing
+	}
+	return false, fmt.Errorf("looking at the lock file %q: %w", f.key, err)
 }
 
 func (f *lockFile) remove(ctx context.Context, etag string) error {

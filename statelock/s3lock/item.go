@@ -29,24 +29,32 @@ func newLockItem(ctx context.Context, client *dynamodb.Client, table, lockID str
 }
 
 func (d *lockItem) read(ctx context.Context) (*statelock.Lock, string, error) {
-	out, err := d.client.GetItem(ctx, &dynamodb.GetItemInput{
-		TableName: &d.table, Key: attribute("LockID", d.lockID), ConsistentRead: aws.Bool(true),
-	})
-	if err != nil {
-		return nil, "", fmt.Errorf("reading the lock in table %q: %w", d.table, needs(err, "dynamodb:GetItem on the table"))
-	}
-	if len(out.Item) == 0 {
-		return nil, "", nil
-	}
-	var record string
-	if info, ok := out.Item["Info"].(*types.AttributeValueMemberS); ok {
-		record = info.Value
+	record, found, err := d.get(ctx, true)
+	if !found {
+		return nil, absent, err
 	}
 	lock, err := statelock.ParseLock([]byte(record))
 	if err != nil {
 		return nil, "", fmt.Errorf("reading item %q in table %q: %w", d.lockID, d.table, err)
 	}
 	return lock, record, nil
+}
+
+// stillHas makes an eventually consistent read, which takes half the capacity of the other kind.
+func (d *lockItem) stillHas(ctx context.Context, record string) (bool, error) {
+	now, found, err := d.get(ctx, false, func(o *dynamodb.Options) { o.Retryer = aws.NopRetryer{} })
+	return err == nil && now == record && found == (record != absent), err
+}
+
+func (d *lockItem) get(ctx context.Context, consistent bool, options ...func(*dynamodb.Options)) (record string, found bool, err error) {
+	out, err := d.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &d.table, Key: attribute("LockID", d.lockID), ConsistentRead: &consistent}, options...)
+	if err != nil {
+		return "", false, fmt.Errorf("reading the lock in table %q: %w", d.table, needs(err, "dynamodb:GetItem on the table"))
+	}
+	if info, ok := out.Item["Info"].(*types.AttributeValueMemberS); ok {
+		record = info.Value
+	}
+	return record, len(out.Item) > 0, nil
 }
 
 func (d *lockItem) remove(ctx context.Context, record string) error {

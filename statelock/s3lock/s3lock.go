@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/tfsafe/tfsafe/internal/backend/address"
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
@@ -53,6 +54,8 @@ func Opener(s3Client *s3.Client, dynamoClient *dynamodb.Client) statelock.OpenFu
 type place interface {
 	// read returns the lock, if any, and a tag that only this very record has.
 	read(ctx context.Context) (lock *statelock.Lock, tag string, err error)
+	// stillHas is a [lockpoll.Sighting.Glance] at this place.
+	stillHas(ctx context.Context, tag string) (bool, error)
 	// remove returns errChanged unless the record still has this tag.
 	remove(ctx context.Context, tag string) error
 	// write returns errChanged unless the record still has this tag, or, for
@@ -85,19 +88,29 @@ func (i *inspector) Inspect(ctx context.Context) (*statelock.Lock, error) {
 	return nil, nil
 }
 
-func (i *inspector) InspectHalves(ctx context.Context) (lock *statelock.Lock, whole bool, err error) {
+// Sight implements [lockpoll.Sighter]. Its glances go to each place in turn.
+func (i *inspector) Sight(ctx context.Context) (lockpoll.Sighting, error) {
+	seen := lockpoll.Sighting{Requests: len(i.places)}
+	var tags []string
 	holding := 0
 	for _, place := range i.places {
-		half, _, err := place.read(ctx)
+		half, tag, err := place.read(ctx)
 		if err != nil {
-			return nil, false, err
+			return lockpoll.Sighting{}, err
 		}
-		lock = cmp.Or(lock, half)
-		if half != nil && half.ID == lock.ID {
+		tags = append(tags, tag)
+		seen.Lock = cmp.Or(seen.Lock, half)
+		if half != nil && half.ID == seen.Lock.ID {
 			holding++
 		}
 	}
-	return lock, holding == len(i.places), nil
+	seen.Half = seen.Lock != nil && holding < len(i.places)
+	turn := -1
+	seen.Glance = func(ctx context.Context) (bool, error) {
+		turn = (turn + 1) % len(i.places)
+		return i.places[turn].stillHas(ctx, tags[turn])
+	}
+	return seen, nil
 }
 
 func (i *inspector) Remove(ctx context.Context, id string) error {

@@ -1,6 +1,7 @@
 package s3lock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/tfsafe/tfsafe/internal/s3quirk"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/statelock/internal/adapter"
 )
@@ -28,10 +30,13 @@ func (i *inspector) ListVersions(ctx context.Context, from, to time.Time) ([]sta
 	return adapter.Window(listed, from.Truncate(time.Second), to)
 }
 
+// nullVersion is the ID that a write gets while versioning is off or suspended.
+const nullVersion = "null"
+
 func (i *inspector) version(listed types.ObjectVersion) statelock.StateVersion {
-	id := aws.ToString(listed.VersionId)
+	id := cmp.Or(aws.ToString(listed.VersionId), nullVersion)
 	open := func(ctx context.Context) (io.ReadCloser, error) {
-		object, err := i.bucket.get(ctx, i.key, &id)
+		object, err := i.bucket.get(ctx, i.key, listed.VersionId)
 		if err != nil {
 			return nil, fmt.Errorf("reading version %q of the state: %w", id, needs(err, "s3:GetObjectVersion on the state"))
 		}
@@ -42,6 +47,9 @@ func (i *inspector) version(listed types.ObjectVersion) statelock.StateVersion {
 
 // listVersions returns them oldest first, which within a second only S3's order shows.
 func (i *inspector) listVersions(ctx context.Context) ([]statelock.StateVersion, error) {
+	if s3quirk.IsDirectoryBucket(i.bucket.name) {
+		return i.onlyVersion(ctx)
+	}
 	var listed []statelock.StateVersion
 	input := &s3.ListObjectVersionsInput{Bucket: &i.bucket.name, Prefix: &i.key, Delimiter: withoutRecords}
 	pages := s3.NewListObjectVersionsPaginator(i.bucket.client, input)
@@ -60,9 +68,21 @@ func (i *inspector) listVersions(ctx context.Context) ([]statelock.StateVersion,
 		}
 	}
 	slices.Reverse(listed)
-	// A write gets the ID "null" while versioning is off or suspended. The oldest version may only be from before it was turned on.
+	// The oldest version may only be from before versioning was turned on.
 	for n := range listed {
-		listed[n].Unversioned = listed[n].ID == "null" && (n > 0 || len(listed) == 1)
+		listed[n].Unversioned = listed[n].ID == nullVersion && (n > 0 || len(listed) == 1)
 	}
 	return listed, nil
+}
+
+// onlyVersion returns the current state, if there is one, of a bucket that cannot list versions.
+func (i *inspector) onlyVersion(ctx context.Context) ([]statelock.StateVersion, error) {
+	object, err := i.bucket.find(ctx, i.key, i.key)
+	if object == nil {
+		return nil, err
+	}
+	defer object.Body.Close()
+	current := i.version(types.ObjectVersion{LastModified: object.LastModified})
+	current.Unversioned = true
+	return []statelock.StateVersion{current}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -16,6 +17,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/tfsafe/tfsafe/internal/httpapi"
+	"github.com/tfsafe/tfsafe/internal/s3quirk"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/internal/objects"
 )
@@ -31,6 +33,7 @@ type s3Bucket struct {
 	opts   Options
 	// compatible means that the client has an endpoint, so the server may not be Amazon's.
 	compatible bool
+	matcher    s3quirk.Matcher
 }
 
 func (b *s3Bucket) Read(ctx context.Context, name string) ([]byte, store.Version, error) {
@@ -78,21 +81,40 @@ func (b *s3Bucket) Write(ctx context.Context, name string, value []byte, expecte
 			return store.Absent, err
 		}
 	}
-	in := &s3.PutObjectInput{Bucket: &b.name, Key: &name, Body: bytes.NewReader(value), Metadata: map[string]string{writeIDField: writeID}}
-	b.opts.addTo(in)
-	if b.compatible {
-		in.ContentMD5 = md5Header(value) // in place of the checksum that configure turns off
+	var out *s3.PutObjectOutput
+	put := func(ifMatch, ifNoneMatch *string) (err error) {
+		in := &s3.PutObjectInput{
+			Bucket: &b.name, Key: &name, Body: bytes.NewReader(value), Metadata: map[string]string{writeIDField: writeID},
+			IfMatch: ifMatch, IfNoneMatch: ifNoneMatch,
+		}
+		b.opts.addTo(in)
+		if b.compatible && !s3quirk.IsDirectoryBucket(b.name) {
+			in.ContentMD5 = md5Header(value) // in place of the checksum that configure turns off
+		}
+		out, err = b.client.PutObject(ctx, in, b.configure)
+		return err
 	}
+	var err error
 	if expected == store.Absent {
-		in.IfNoneMatch = new("*")
+		err = put(nil, new("*"))
 	} else {
-		in.IfMatch = new(string(expected))
+		err = b.ifMatch(ctx, name, expected, func(tag string) error { return put(&tag, nil) })
 	}
-	out, err := b.client.PutObject(ctx, in, b.configure)
 	if err != nil {
 		return store.Absent, writeError(b.opts.advise(err))
 	}
 	return versionOf(out.ETag)
+}
+
+// ifMatch makes a request on condition that the object is at the expected version.
+func (b *s3Bucket) ifMatch(ctx context.Context, name string, expected store.Version, request func(tag string) error) error {
+	if !b.compatible {
+		return request(string(expected))
+	}
+	return b.matcher.Send(string(expected), request, func() string {
+		_, version, _ := b.LastWrite(ctx, name) // unknown leaves the refusal standing
+		return string(version)
+	})
 }
 
 func (b *s3Bucket) LastWrite(ctx context.Context, name string) (string, store.Version, error) {
@@ -111,12 +133,17 @@ func (b *s3Bucket) Remove(ctx context.Context, name string, expected store.Versi
 	if err := b.checkVersion(ctx, name, expected); err != nil {
 		return err
 	}
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &name, IfMatch: new(string(expected))}, b.configure)
-	return writeError(err)
+	return writeError(b.ifMatch(ctx, name, expected, func(tag string) error {
+		_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &name, IfMatch: &tag}, b.configure)
+		return err
+	}))
 }
 
 func (b *s3Bucket) Page(ctx context.Context, prefix, token string) (names []string, next string, _ error) {
 	in := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}
+	if s3quirk.IsDirectoryBucket(b.name) {
+		in.Prefix = new(prefix[:strings.LastIndex(prefix, "/")+1])
+	}
 	if token != "" {
 		in.ContinuationToken = &token
 	}
@@ -128,7 +155,9 @@ func (b *s3Bucket) Page(ctx context.Context, prefix, token string) (names []stri
 		return nil, "", errNotS3
 	}
 	for _, object := range page.Contents {
-		names = append(names, aws.ToString(object.Key))
+		if name := aws.ToString(object.Key); strings.HasPrefix(name, prefix) {
+			names = append(names, name)
+		}
 	}
 	if aws.ToBool(page.IsTruncated) {
 		next = aws.ToString(page.NextContinuationToken)

@@ -18,6 +18,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/tfsafe/tfsafe/auto/internal/inspectors"
+	"github.com/tfsafe/tfsafe/internal/s3quirk"
 	"github.com/tfsafe/tfsafe/statelock"
 )
 
@@ -27,7 +28,7 @@ type Storage struct{}
 // Versioned needs s3:GetBucketVersioning.
 func (Storage) Versioned(ctx context.Context, b *statelock.Backend) (bool, error) {
 	cfg, err := configure(ctx, b)
-	if err != nil {
+	if err != nil || s3quirk.IsDirectoryBucket(*bucket(b)) {
 		return false, err
 	}
 	out, err := inspectors.S3Client(cfg, b).GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: bucket(b)})

@@ -24,6 +24,17 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+func TestADirectoryBucketIsKnownToHaveNoVersions(t *testing.T) {
+	settings := map[string]string{"bucket": "states--use1-az4--x-s3", "key": "prod", "region": "us-east-1", "endpoint": "http://127.0.0.1:" + testlab.FreePort(t)}
+	b, err := statelock.NewBackend(statelock.S3, settings, nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if versioned, err := (Storage{}).Versioned(t.Context(), b); versioned || err != nil {
+		t.Errorf("got %v, %v", versioned, err)
+	}
+}
+
 func TestOnMoto(t *testing.T) {
 	ctx, endpoint := t.Context(), testlab.Moto(t)
 	must := func(_ any, err error) {

@@ -9,7 +9,7 @@ import (
 	dynamotypes "github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/tfsafe/tfsafe/internal/attempt"
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -18,7 +18,7 @@ import (
 
 type defender interface {
 	statelock.Inspector
-	attempt.HalfInspector
+	lockpoll.Sighter
 	statelock.Defender
 }
 
@@ -75,8 +75,8 @@ func (lab *awsLab) testDefence(t *testing.T, settings []string) {
 	}
 	for _, evictor := range evictors {
 		evictor.Terraform("force-unlock", "-force", lock.ID)
-		if left, whole, err := d.InspectHalves(ctx); err != nil || whole || (left == nil) != (evictor == theirs) {
-			t.Fatalf("after a force-unlock: %+v, whole: %v, %v", left, whole, err)
+		if left, err := d.Sight(ctx); err != nil || left.Half != (evictor != theirs) || (left.Lock != nil) != left.Half {
+			t.Fatalf("after a force-unlock: %+v, %v", left, err)
 		}
 		wantError(t, "retaking", d.Retake(ctx, *lock), nil)
 		wantWhole(t, d, lock.ID)
@@ -111,8 +111,8 @@ func wantRefusedWith(c *checkout, parts ...string) {
 
 func wantWhole(t *testing.T, d defender, id string) {
 	t.Helper()
-	if lock, whole, err := d.InspectHalves(t.Context()); err != nil || !whole || lock.ID != id {
-		t.Fatalf("got %+v, whole: %v, %v; want all of %s", lock, whole, err, id)
+	if seen, err := d.Sight(t.Context()); err != nil || seen.Lock == nil || seen.Half || seen.Lock.ID != id {
+		t.Fatalf("got %+v, %v; want all of %s", seen, err, id)
 	}
 }
 

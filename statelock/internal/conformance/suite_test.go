@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/lockpoll"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -78,7 +79,7 @@ func conform(t *testing.T, b backend) {
 	checkCancellation(t, inspector, lock)
 	wantLock(t, inspector, lock.ID)
 
-	holder.finish()
+	checkGlances(t, inspector, lock.ID, holder.finish)
 	wantFree(t, inspector)
 	wantError(t, "removing a released lock", inspector.Remove(t.Context(), lock.ID), statelock.ErrNotLocked)
 	if b.readable {
@@ -126,6 +127,29 @@ func checkContention(t *testing.T, b backend, c *checkout, workspace string, hol
 			t.Errorf("the error says %+v, but the record is %+v:\n%s", d.Lock, holder, output)
 		}
 	}
+}
+
+// checkGlances calls release, which frees the lock with this ID.
+func checkGlances(t *testing.T, inspector statelock.Inspector, id string, release func()) {
+	sighter, ok := inspector.(lockpoll.Sighter)
+	if !ok {
+		release()
+		return
+	}
+	seen := must(sighter.Sight(t.Context()))(t)
+	if seen.Lock == nil || seen.Lock.ID != id || seen.Half {
+		t.Fatalf("Sight = %+v, want all of %s", seen, id)
+	}
+	wantSame := func(want bool) {
+		for range 2 { // one for each place that a lock can be in
+			if same := must(seen.Glance(t.Context()))(t); same != want {
+				t.Errorf("Glance = %v, want %v", same, want)
+			}
+		}
+	}
+	wantSame(true)
+	release()
+	wantSame(false)
 }
 
 func checkCancellation(t *testing.T, inspector statelock.Inspector, lock *statelock.Lock) {
