@@ -186,6 +186,10 @@ func (b *Backend) Has(name string) bool {
 	return raw != nil && string(raw) != "null"
 }
 
+// Accepts reports whether a backend argument was recorded, even as unset. `terraform init` records
+// all that its release has, so for a backend from [ReadBackend] this tells releases apart.
+func (b *Backend) Accepts(name string) bool { return b.lookup(name) != nil }
+
 // Enabled is [Backend.Setting] for a boolean. Unset is false.
 func (b *Backend) Enabled(name string, envVars ...string) bool {
 	enabled, _ := strconv.ParseBool(b.Setting(name, envVars...))

@@ -34,6 +34,7 @@ const SignInTimeout = 15 * time.Second
 type Settings interface {
 	Setting(name string, envVars ...string) string
 	Has(name string) bool
+	Accepts(name string) bool
 	Enabled(name string, envVars ...string) bool
 	List(name string) []string
 	Map(name string) map[string]string
@@ -60,6 +61,9 @@ func (e Environment) Enabled(name string, envVars ...string) bool {
 
 // Has returns false.
 func (Environment) Has(string) bool { return false }
+
+// Accepts returns false.
+func (Environment) Accepts(string) bool { return false }
 
 // List returns nil.
 func (Environment) List(string) []string { return nil }

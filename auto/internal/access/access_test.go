@@ -1,6 +1,10 @@
 package access
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -83,6 +89,24 @@ func TestGoogleDefaultCredentialsAreTerraforms(t *testing.T) {
 	}
 }
 
+func TestOutsideGooglesPublicCloudAKeySignsItsOwnToken(t *testing.T) {
+	key, err := rsa.GenerateKey(rand.Reader, 1024)
+	if err != nil {
+		t.Fatal(err)
+	}
+	exchange := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a token was asked for") })
+	credentials := fmt.Sprintf(`{"type":"service_account","client_email":"state@lab","token_uri":%q,"private_key":%q}`,
+		exchange, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
+	b := backend(t, statelock.GCS, testlab.Settings{"credentials": credentials, "universe_domain": "cloud.invalid"}, nil)
+	tokens, err := googleTokens(t.Context(), b, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if token, err := tokens.Token(); err != nil || strings.Count(token.AccessToken, ".") != 2 {
+		t.Errorf("got %+v, %v; want a JWT", token, err)
+	}
+}
+
 func TestGoogleImpersonation(t *testing.T) {
 	var seen testlab.Buffer
 	iam := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -149,6 +173,22 @@ func TestPostgresFillsGapsFromTerraformsVariables(t *testing.T) {
 		conn := cfg.ConnConfig
 		if got := fmt.Sprintf("%s:%s@%s:%d/%s", conn.User, conn.Password, conn.Host, conn.Port, conn.Database); got != c.want {
 			t.Errorf("%q gives %s, want %s", c.conn, got, c.want)
+		}
+	}
+}
+
+// Behind PgBouncer, the next request may reach another session. So none may rely on what an earlier one prepared.
+func TestPostgresPreparesNoStatementUnlessAskedTo(t *testing.T) {
+	for conn, want := range map[string]pgx.QueryExecMode{
+		"postgres://own@own.invalid/own":                                         pgx.QueryExecModeCacheDescribe,
+		"postgres://own@own.invalid/own?default_query_exec_mode=simple_protocol": pgx.QueryExecModeSimpleProtocol,
+	} {
+		cfg, err := Postgres(Environment(env{}.get), conn)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := cfg.ConnConfig.DefaultQueryExecMode; got != want {
+			t.Errorf("%s gives %v, want %v", conn, got, want)
 		}
 	}
 }

@@ -68,10 +68,25 @@ func awsProfile(ctx context.Context, s Settings) (config.SharedConfig, error) {
 		o.CredentialsFiles = files(append(s.List("shared_credentials_files"), s.Setting("shared_credentials_file")),
 			s.Getenv("AWS_SHARED_CREDENTIALS_FILE"), ".aws/credentials")
 	})
-	if missing, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok && name == "" && missing.Profile == "default" {
-		return config.SharedConfig{}, nil
+	if missing, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok {
+		if name == "" && missing.Profile == "default" || mayPreferKeys(s) && (awsSignIn{Settings: s}).keys().Value.HasKeys() {
+			return config.SharedConfig{}, nil
+		}
 	}
 	return profile, err
+}
+
+// prefersKeys reports whether keys in the environment beat the backend's profile, as they did
+// until Terraform 1.6 and OpenTofu 1.6. Those two and their 1.7 have use_legacy_workflow to choose.
+func prefersKeys(s Settings) bool {
+	isBefore16 := s.Accepts("assume_role_duration_seconds") && s.Accepts("max_retries") && !s.Accepts("assume_role")
+	return isBefore16 || s.Enabled("use_legacy_workflow")
+}
+
+// mayPreferKeys adds the case where use_legacy_workflow is unset. Its default changed in 1.7, whose record
+// is the same as 1.6's. But 1.7 fails without the profile, so where that is missing the keys are right.
+func mayPreferKeys(s Settings) bool {
+	return prefersKeys(s) || s.Accepts("use_legacy_workflow") && !s.Has("use_legacy_workflow")
 }
 
 // backendVariable reads variables that Terraform's s3 backend knows and the SDK

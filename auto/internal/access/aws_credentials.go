@@ -58,9 +58,9 @@ func (a awsSignIn) first(profile *config.SharedConfig) (aws.CredentialsProvider,
 		return webIdentityRole(a.sts(), a), nil
 	case a.Setting("access_key") != "":
 		return credentials.NewStaticCredentialsProvider(a.Setting("access_key"), a.Setting("secret_key"), a.Setting("token")), nil
-	case a.Setting("profile") != "": // unlike AWS_PROFILE, it beats the variables below
-	case a.keys().Value.HasKeys():
+	case a.keys().Value.HasKeys() && (a.Setting("profile") == "" || profile.Profile == "" || prefersKeys(a)):
 		return a.keys(), nil
+	case a.Setting("profile") != "": // unlike AWS_PROFILE, it beats the variables
 	case tokenFile != "":
 		return a.webIdentity(tokenFile, a.Getenv("AWS_ROLE_ARN"), a.Getenv("AWS_ROLE_SESSION_NAME")), nil
 	}
@@ -107,6 +107,8 @@ func (a awsSignIn) ofProfile(p *config.SharedConfig) (provider aws.CredentialsPr
 	return stscreds.NewAssumeRoleProvider(a.as(provider).sts(), p.RoleARN, func(o *stscreds.AssumeRoleOptions) {
 		o.RoleSessionName = p.RoleSessionName
 		o.ExternalID = optional(p.ExternalID)
+		// As in the SDK, a profile can only lengthen a session.
+		o.Duration = max(aws.ToDuration(p.RoleDurationSeconds), stscreds.DefaultDuration)
 	}), nil
 }
 

@@ -122,6 +122,41 @@ func TestAWSCredentialsAreTerraforms(t *testing.T) {
 	}
 }
 
+func TestAProfileBeatsKeysOnlyWhereItDoesInTerraform(t *testing.T) {
+	e := env{"HOME": home(t, map[string]string{".aws/config": profiles}), "AWS_EC2_METADATA_DISABLED": "true"}
+	maps.Copy(e, env{"AWS_ACCESS_KEY_ID": "given", "AWS_SECRET_ACCESS_KEY": "s"})
+	release15 := testlab.Settings{"assume_role_duration_seconds": nil, "max_retries": nil}
+	since16 := func(more testlab.Settings) testlab.Settings {
+		maps.Copy(more, release15)
+		more["assume_role"] = nil
+		return more
+	}
+	for _, c := range []struct {
+		recorded      testlab.Settings
+		profile, want string
+	}{
+		{release15, "keys", "given"},
+		{release15, "absent", "given"},
+		{since16(testlab.Settings{"use_legacy_workflow": true}), "keys", "given"},
+		{since16(testlab.Settings{"use_legacy_workflow": nil}), "absent", "given"},
+		{since16(testlab.Settings{"use_legacy_workflow": false}), "keys", "profile"},
+		{since16(testlab.Settings{"use_legacy_workflow": false}), "absent", ""},
+		{since16(testlab.Settings{}), "keys", "profile"},
+		{since16(testlab.Settings{}), "absent", ""},
+	} {
+		settings := testlab.Settings{"region": "us-east-1", "profile": c.profile}
+		maps.Copy(settings, c.recorded)
+		var got aws.Credentials
+		cfg, err := AWS(t.Context(), backend(t, statelock.S3, settings, e))
+		if err == nil {
+			got, err = cfg.Credentials.Retrieve(t.Context())
+		}
+		if got.AccessKeyID != c.want {
+			t.Errorf("%v: got %q, %v; want %q", settings, got.AccessKeyID, err, c.want)
+		}
+	}
+}
+
 func TestAWSRegionAndEndpointAreTerraforms(t *testing.T) {
 	t.Setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1/process")
 	dir := home(t, map[string]string{".aws/config": profiles})
@@ -159,20 +194,22 @@ func TestARolesSessionLastsAsLongAsTerraforms(t *testing.T) {
 	}))
 	defer sts.Close()
 	const role = "arn:aws:iam::123456789012:role/state"
+	dir := home(t, map[string]string{".aws/config": "[profile long]\ncredential_source = Environment\nduration_seconds = 14400\nrole_arn = " + role})
 	for _, settings := range []testlab.Settings{
 		{"assume_role": testlab.Settings{"role_arn": role, "duration": "2h"}},
 		{"role_arn": role, "assume_role_duration_seconds": 3600},
 		{"assume_role_with_web_identity": testlab.Settings{"role_arn": role, "web_identity_token": "jwt", "duration": "3h"}},
 		{"role_arn": role},
+		{"profile": "long"},
 	} {
-		maps.Copy(settings, testlab.Settings{"region": "us-east-1", "sts_endpoint": sts.URL, "access_key": "key", "secret_key": "secret"})
-		cfg, err := AWS(t.Context(), backend(t, statelock.S3, settings, nil))
+		maps.Copy(settings, testlab.Settings{"region": "us-east-1", "sts_endpoint": sts.URL})
+		cfg, err := AWS(t.Context(), backend(t, statelock.S3, settings, env{"HOME": dir, "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "s"}))
 		if err != nil {
 			t.Fatal(err)
 		}
 		_, _ = cfg.Credentials.Retrieve(t.Context()) // only the request matters
 	}
-	if got := asked.String(); got != "7200 3600 10800 900 " {
+	if got := asked.String(); got != "7200 3600 10800 900 14400 " {
 		t.Errorf("asked for %s", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -82,7 +83,7 @@ func azureEnvironmentOf(ctx context.Context, s Settings, client *http.Client) (e
 		if host == "" {
 			return env, fmt.Errorf("%q: %w", name, ErrUnknownCloud)
 		}
-		if err := askJSON(ctx, client, http.MethodGet, "https://"+host+"/metadata/endpoints?api-version=2022-09-01", "", &env); err != nil {
+		if err := askJSON(ctx, client, http.MethodGet, "https://"+host+"/metadata/endpoints?api-version=2022-09-01", nil, &env); err != nil {
 			return env, fmt.Errorf("asking metadata_host: %w", err)
 		}
 		if env.Suffixes.Storage == "" {
@@ -92,16 +93,16 @@ func azureEnvironmentOf(ctx context.Context, s Settings, client *http.Client) (e
 	return env, nil
 }
 
-func askJSON[T any](ctx context.Context, client policy.Transporter, method, address, token string, reply *T) error {
+func bearer(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
+
+func askJSON[T any](ctx context.Context, client policy.Transporter, method, address string, header http.Header, reply *T) error {
 	ctx, cancel := context.WithTimeout(ctx, SignInTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		return err
 	}
-	if token != "" {
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
+	maps.Copy(req.Header, header)
 	resp, err := client.Do(req)
 	if err != nil {
 		return err

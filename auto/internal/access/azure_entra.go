@@ -27,8 +27,10 @@ func entraCredential(s Settings, options azcore.ClientOptions) (azcore.TokenCred
 	if err := errors.Join(clientErr, secretErr, certificateErr); err != nil {
 		return nil, err
 	}
+	// Both engines pass over a method that lacks some of its settings.
+	isNamed := tenant != "" && client != ""
 	switch {
-	case len(certificate) > 0:
+	case isNamed && len(certificate) > 0:
 		chain, key, err := azidentity.ParseCertificates(certificate, []byte(arm(s, "client_certificate_password")))
 		if err != nil {
 			return nil, fmt.Errorf("the client certificate: %w", err)
@@ -36,7 +38,7 @@ func entraCredential(s Settings, options azcore.ClientOptions) (azcore.TokenCred
 		return azidentity.NewClientCertificateCredential(tenant, client, chain, key, &azidentity.ClientCertificateCredentialOptions{
 			ClientOptions: options, DisableInstanceDiscovery: true,
 		})
-	case secret != "":
+	case isNamed && secret != "":
 		return azidentity.NewClientSecretCredential(tenant, client, secret, &azidentity.ClientSecretCredentialOptions{
 			ClientOptions: options, DisableInstanceDiscovery: true,
 		})
@@ -45,9 +47,13 @@ func entraCredential(s Settings, options azcore.ClientOptions) (azcore.TokenCred
 			ClientOptions: options, DisableInstanceDiscovery: true, TokenFilePath: s.Getenv("AZURE_FEDERATED_TOKEN_FILE"),
 			TenantID: cmp.Or(tenant, s.Getenv("AZURE_TENANT_ID")), ClientID: cmp.Or(client, s.Getenv("AZURE_CLIENT_ID")),
 		})
-	case s.Enabled("use_oidc", "ARM_USE_OIDC"):
+	case isNamed && s.Enabled("use_oidc", "ARM_USE_OIDC") && hasAssertion(s):
 		return oidcCredential(s, tenant, client, options)
 	case s.Enabled("use_msi", "ARM_USE_MSI"):
+		// App Service's own variables win over the setting, and the SDK reads those.
+		if endpoint := arm(s, "msi_endpoint"); endpoint != "" && s.Getenv("MSI_SECRET") == "" {
+			return identityEndpoint{endpoint, client, options.Transport}, nil
+		}
 		managed := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: options}
 		if client != "" {
 			managed.ID = azidentity.ClientID(client)
@@ -57,6 +63,23 @@ func entraCredential(s Settings, options azcore.ClientOptions) (azcore.TokenCred
 		return nil, errors.New("the backend has no access key, SAS token or identity, and use_cli is off")
 	}
 	return azidentity.NewAzureCLICredential(&azidentity.AzureCLICredentialOptions{TenantID: tenant})
+}
+
+// hasAssertion reports whether there is an OIDC token, or a way to ask for one.
+func hasAssertion(s Settings) bool {
+	return cmp.Or(arm(s, "oidc_token"), arm(s, "oidc_token_file_path"), s.Getenv("AZURE_FEDERATED_TOKEN_FILE")) != "" || canRequestAssertion(s)
+}
+
+func canRequestAssertion(s Settings) bool {
+	return assertionURL(s) != "" && assertionRequestToken(s) != ""
+}
+
+func assertionURL(s Settings) string {
+	return s.Setting("oidc_request_url", "ARM_OIDC_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_URL", "SYSTEM_OIDCREQUESTURI")
+}
+
+func assertionRequestToken(s Settings) string {
+	return s.Setting("oidc_request_token", "ARM_OIDC_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "SYSTEM_ACCESSTOKEN")
 }
 
 func oidcCredential(s Settings, tenant, client string, options azcore.ClientOptions) (azcore.TokenCredential, error) {
@@ -72,13 +95,13 @@ func oidcCredential(s Settings, tenant, client string, options azcore.ClientOpti
 
 // jobAssertion asks Azure Pipelines or GitHub Actions for the job's OIDC token.
 func jobAssertion(ctx context.Context, s Settings, client policy.Transporter) (string, error) {
-	u, err := url.Parse(s.Setting("oidc_request_url", "ARM_OIDC_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_URL", "SYSTEM_OIDCREQUESTURI"))
-	if err != nil || u.Host == "" {
-		if file := s.Getenv("AZURE_FEDERATED_TOKEN_FILE"); file != "" { // OpenTofu's last resort
-			token, err := os.ReadFile(s.Path(file))
-			return strings.TrimSpace(string(token)), err
-		}
-		return "", errors.New("use_oidc is on, but there is no OIDC token and no URL to request one from")
+	if !canRequestAssertion(s) {
+		token, err := os.ReadFile(s.Path(s.Getenv("AZURE_FEDERATED_TOKEN_FILE"))) // OpenTofu's last resort
+		return strings.TrimSpace(string(token)), err
+	}
+	u, err := url.Parse(assertionURL(s))
+	if err != nil {
+		return "", errors.New("oidc_request_url or ARM_OIDC_REQUEST_URL is not a URL")
 	}
 	// Terraform and OpenTofu each have a name for it.
 	connection := cmp.Or(s.Setting("ado_service_connection_id"), arm(s, "ado_pipeline_service_connection_id"),
@@ -94,8 +117,7 @@ func jobAssertion(ctx context.Context, s Settings, client policy.Transporter) (s
 	}
 	u.RawQuery = query.Encode()
 	var reply struct{ Value, OIDCToken string }
-	token := s.Setting("oidc_request_token", "ARM_OIDC_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "SYSTEM_ACCESSTOKEN")
-	if err := askJSON(ctx, client, method, u.String(), token, &reply); err != nil {
+	if err := askJSON(ctx, client, method, u.String(), bearer(assertionRequestToken(s)), &reply); err != nil {
 		return "", fmt.Errorf("requesting an OIDC token: %w", err)
 	}
 	return cmp.Or(reply.Value, reply.OIDCToken), nil

@@ -35,7 +35,7 @@ func accountKey(ctx context.Context, s Settings, account, manager string, identi
 	address := manager + "/subscriptions/" + url.PathEscape(subscription) + "/resourceGroups/" + url.PathEscape(s.Setting("resource_group_name")) +
 		"/providers/Microsoft.Storage/storageAccounts/" + url.PathEscape(account) + "/listKeys?api-version=2023-01-01"
 	var reply struct{ Keys []struct{ Value string } }
-	if err := askJSON(ctx, client, http.MethodPost, address, token.Token, &reply); err != nil {
+	if err := askJSON(ctx, client, http.MethodPost, address, bearer(token.Token), &reply); err != nil {
 		return "", err
 	}
 	if len(reply.Keys) == 0 {

@@ -17,20 +17,21 @@ import (
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
+
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 )
 
 const (
 	storageScope = "https://www.googleapis.com/auth/devstorage.read_write"
 	// The token that asks for an impersonation needs a wider scope than the one that it gets.
-	platformScope  = "https://www.googleapis.com/auth/cloud-platform"
-	iamCredentials = "https://iamcredentials.googleapis.com/v1/"
+	platformScope = "https://www.googleapis.com/auth/cloud-platform"
 )
 
 // Google returns a client for Cloud Storage, which outlives ctx.
 func Google(ctx context.Context, s Settings) (*http.Client, error) {
 	transport := Transport(s)
 	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, &http.Client{Transport: transport, Timeout: SignInTimeout})
-	tokens, err := googleTokens(ctx, s, iamCredentials)
+	tokens, err := googleTokens(ctx, s, "https://iamcredentials."+address.GoogleUniverse(s.Setting)+"/v1/")
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func ownGoogleTokens(ctx context.Context, s Settings, scope string) (oauth2.Toke
 	if err != nil {
 		data = []byte(setting) // it is a path or the contents
 	}
-	return tokensFromJSON(ctx, data, scope, "credentials or GOOGLE_CREDENTIALS")
+	return tokensFromJSON(ctx, s, data, scope, "credentials or GOOGLE_CREDENTIALS")
 }
 
 // defaultGoogleTokens looks where Google's Application Default Credentials are.
@@ -81,7 +82,7 @@ func defaultGoogleTokens(ctx context.Context, s Settings, scope string) (oauth2.
 	data, err := os.ReadFile(s.Path(file))
 	switch {
 	case err == nil:
-		return tokensFromJSON(ctx, data, scope, file)
+		return tokensFromJSON(ctx, s, data, scope, file)
 	case named != "":
 		// People paste the key itself here, and the error would quote it.
 		return nil, errors.New("GOOGLE_APPLICATION_CREDENTIALS is not the name of a file that can be read")
@@ -103,9 +104,16 @@ func (m machineTokens) Token() (*oauth2.Token, error) {
 	return token, nil
 }
 
-func tokensFromJSON(ctx context.Context, data []byte, scope, origin string) (oauth2.TokenSource, error) {
+func tokensFromJSON(ctx context.Context, s Settings, data []byte, scope, origin string) (oauth2.TokenSource, error) {
 	var header struct{ Type google.CredentialsType }
-	if json.Unmarshal(data, &header) == nil {
+	switch {
+	case json.Unmarshal(data, &header) != nil:
+	// Only the public cloud exchanges a service account's key for a token. Elsewhere the key signs its own.
+	case header.Type == google.ServiceAccount && address.GoogleUniverse(s.Setting) != address.PublicUniverse:
+		if tokens, err := google.JWTAccessTokenSourceWithScope(data, scope); err == nil {
+			return tokens, nil
+		}
+	default:
 		// Any type will do: Terraform is about to use the very same credentials.
 		if credentials, err := google.CredentialsFromJSONWithType(ctx, data, header.Type, scope); err == nil {
 			return credentials.TokenSource, nil

@@ -58,6 +58,11 @@ func TestAzureFollowsTheBackendsSettings(t *testing.T) {
 			fmt.Fprintf(w, `{"oidcToken":%q}`, r.FormValue("serviceConnectionId"))
 		}
 	})
+	managed := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Metadata") == "true" && r.FormValue("resource") == "https://storage.azure.com" {
+			fmt.Fprintf(w, `{"access_token":"managed-%s","expires_in":"3600"}`, r.FormValue("client_id"))
+		}
+	})
 	listKeys := func(group string) string {
 		return "POST management.azure.com/subscriptions/s/resourceGroups/" + group + "/providers/Microsoft.Storage/storageAccounts/lab/listKeys Bearer abc"
 	}
@@ -77,6 +82,14 @@ func TestAzureFollowsTheBackendsSettings(t *testing.T) {
 		},
 		"Azure Pipelines, in Terraform's words": {settings{"ado_pipeline_service_connection_id": "sc"}, inPipelines, []string{signIn, blob + " Bearer sc"}},
 		"Azure Pipelines, in OpenTofu's words":  {settings{"ado_service_connection_id": "sc"}, inPipelines, []string{signIn, blob + " Bearer sc"}},
+		"a managed identity":                    {settings{"use_msi": true, "msi_endpoint": managed}, nil, []string{blob + " Bearer managed-ci"}},
+		"OIDC with no token":                    {settings{"use_oidc": true, "use_msi": true}, env{"ARM_MSI_ENDPOINT": managed}, []string{blob + " Bearer managed-ci"}},
+		"Azure Pipelines with no token": {
+			settings{"use_oidc": true, "use_msi": true, "msi_endpoint": managed}, env{"SYSTEM_OIDCREQUESTURI": pipelines}, []string{blob + " Bearer managed-ci"},
+		},
+		"a secret with no tenant": {
+			settings{"client_secret": "abc", "tenant_id": "", "use_msi": true, "msi_endpoint": managed}, nil, []string{blob + " Bearer managed-ci"},
+		},
 		"workload identity": {
 			settings{"use_aks_workload_identity": true}, env{"AZURE_FEDERATED_TOKEN_FILE": tempFile(t, "jwt")}, []string{signIn, blob + " Bearer jwt"},
 		},

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/statelock/gcslock"
 )
 
 func TestGCSFollowsTheBackendsSettings(t *testing.T) {
@@ -40,6 +42,27 @@ func TestGCSFollowsTheBackendsSettings(t *testing.T) {
 			wantFree(t, open(t, backend(t, statelock.GCS, all, test.env)))
 			seen.want(t, "/storage/v1/b/states/o Bearer "+token)
 		})
+	}
+}
+
+// fakeStorage answers for every host in memory.
+type fakeStorage struct{ transcript }
+
+func (f *fakeStorage) RoundTrip(r *http.Request) (*http.Response, error) {
+	f.add("%s%s", r.URL.Host, r.URL.Path)
+	w := httptest.NewRecorder()
+	fmt.Fprint(w, `{"kind":"storage#objects"}`)
+	return w.Result(), nil
+}
+
+func TestGCSStaysInItsUniverse(t *testing.T) {
+	for _, b := range []*statelock.Backend{
+		backend(t, statelock.GCS, settings{"bucket": "states", "universe_domain": "cloud.invalid"}, nil),
+		backend(t, statelock.GCS, settings{"bucket": "states"}, env{"GOOGLE_BACKEND_UNIVERSE_DOMAIN": "cloud.invalid"}),
+	} {
+		storage := &fakeStorage{}
+		wantFree(t, must(gcslock.Opener(&http.Client{Transport: storage})(t.Context(), b))(t))
+		storage.want(t, "storage.cloud.invalid/storage/v1/b/states/o")
 	}
 }
 

@@ -92,7 +92,7 @@ func besideGCS(ctx context.Context, b *statelock.Backend) (store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := &gcsstore.Options{Endpoint: address.GCSEndpoint(b), KMSKey: sse.ManagedKey, CustomerKey: sse.CustomerKey}
+	opts := &gcsstore.Options{Endpoint: address.GCSAPI(b.Setting), KMSKey: sse.ManagedKey, CustomerKey: sse.CustomerKey}
 	s, err := gcsstore.New(client, b.Setting("bucket"), prefixBeside(address.GCSObject(b)+".tfstate"), opts)
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/tfsafe/tfsafe/auto/internal/access"
+	"github.com/tfsafe/tfsafe/internal/backend/address"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/azurestore"
 	"github.com/tfsafe/tfsafe/store/gcsstore"
@@ -84,8 +85,7 @@ func openGCS(ctx context.Context, spec string, env access.Environment) (store.St
 	if err != nil {
 		return nil, fmt.Errorf("opening the Cloud Storage store: %w", err)
 	}
-	endpoint := cmp.Or(env("GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT"), env("GOOGLE_STORAGE_CUSTOM_ENDPOINT"))
-	return gcsstore.New(client, u.Host, u.Path, &gcsstore.Options{Endpoint: endpoint})
+	return gcsstore.New(client, u.Host, u.Path, &gcsstore.Options{Endpoint: address.GCSAPI(env.Setting)})
 }
 
 // An account's name becomes part of the host name that credentials are sent to, so it is checked.
