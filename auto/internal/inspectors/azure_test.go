@@ -83,9 +83,12 @@ func TestAzureFollowsTheBackendsSettings(t *testing.T) {
 		"Azure Pipelines, in Terraform's words": {settings{"ado_pipeline_service_connection_id": "sc"}, inPipelines, []string{signIn, blob + " Bearer sc"}},
 		"Azure Pipelines, in OpenTofu's words":  {settings{"ado_service_connection_id": "sc"}, inPipelines, []string{signIn, blob + " Bearer sc"}},
 		"a managed identity":                    {settings{"use_msi": true, "msi_endpoint": managed}, nil, []string{blob + " Bearer managed-ci"}},
-		"OIDC with no token":                    {settings{"use_oidc": true, "use_msi": true}, env{"ARM_MSI_ENDPOINT": managed}, []string{blob + " Bearer managed-ci"}},
+		"OIDC with no token": {
+			settings{"use_oidc": true, "use_msi": true}, env{"ARM_MSI_ENDPOINT": managed}, []string{blob + " Bearer managed-ci"},
+		},
 		"Azure Pipelines with no token": {
-			settings{"use_oidc": true, "use_msi": true, "msi_endpoint": managed}, env{"SYSTEM_OIDCREQUESTURI": pipelines}, []string{blob + " Bearer managed-ci"},
+			settings{"use_oidc": true, "use_msi": true, "msi_endpoint": managed}, env{"SYSTEM_OIDCREQUESTURI": pipelines},
+			[]string{blob + " Bearer managed-ci"},
 		},
 		"a secret with no tenant": {
 			settings{"client_secret": "abc", "tenant_id": "", "use_msi": true, "msi_endpoint": managed}, nil, []string{blob + " Bearer managed-ci"},
