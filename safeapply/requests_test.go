@@ -51,7 +51,7 @@ func TestTheStoreRequestsOfASmallRun(t *testing.T) {
 		"Get history": 1, "Put history": 1, // the lock timeout, and this apply's duration
 		"Put calls": 1, "Delete calls": 1, // the run's start and end, for those who list runs
 		"Get id":       2,                    // which store this is, as the run opens it and as it claims it
-		"Get deployed": 3, "Put deployed": 2, // the check, and the start and end of the apply
+		"Get deployed": 1, "Put deployed": 2, // the check, and the start and end of the apply
 		"Get queue": 1, "Put queue": 2, // joining and leaving
 		"Get holds": 3, "Get changes": 3, // before the queue, before the plan and before the apply
 		"List open":       2, // other applies, before the plan and before the apply

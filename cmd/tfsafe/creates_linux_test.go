@@ -8,12 +8,6 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab"
 )
 
-func (p *project) setEnv(env map[string]string) {
-	for name, value := range env {
-		p.Env = append(p.Env, name+"="+value)
-	}
-}
-
 func TestOnlyACreateThatMayHaveLostItsObjectPlacesAHold(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -153,3 +153,9 @@ func (i *invocation) headline() string {
 	word, _, _ := strings.Cut(i.exits(0).stdout.String(), ":")
 	return word
 }
+
+func (p *project) setEnv(env map[string]string) {
+	for name, value := range env {
+		p.Env = append(p.Env, name+"="+value)
+	}
+}

@@ -30,7 +30,7 @@ var placeSettings = map[statelock.BackendType][]string{
 		"bucket", "key", "workspace_key_prefix", "region AWS_REGION AWS_DEFAULT_REGION", "use_lockfile", "dynamodb_table",
 		"use_path_style", "force_path_style", "dynamodb_endpoint",
 	},
-	statelock.GCS: {"bucket", "prefix"},
+	statelock.GCS: {"bucket", "prefix", "universe_domain GOOGLE_BACKEND_UNIVERSE_DOMAIN GOOGLE_CLOUD_UNIVERSE_DOMAIN"},
 	statelock.Azure: {
 		"storage_account_name", "container_name", "key", "resource_group_name", "use_azuread_auth",
 		"environment ARM_ENVIRONMENT", "metadata_host ARM_METADATA_HOSTNAME ARM_METADATA_HOST",
