@@ -31,8 +31,9 @@ type Invocation struct {
 // Recognise returns nil unless the program was started as terraform or tofu, or with tf first.
 func Recognise(argv []string) *Invocation {
 	name := strings.TrimSuffix(filepath.Base(argv[0]), ".exe")
-	// Atlantis looks for a pinned release under a name such as terraform1.9.8.
-	switch product := strings.TrimRight(name, "0123456789."); {
+	// Atlantis looks for a pinned release under a name such as terraform1.9.8. The wrappers
+	// of GitHub's setup actions run terraform-bin or tofu-bin.
+	switch product := strings.TrimRight(strings.TrimSuffix(name, "-bin"), "0123456789."); {
 	case product == "terraform" || product == "tofu":
 		return &Invocation{names: []string{name}, args: argv[1:]}
 	case len(argv) > 1 && argv[1] == "tf":
