@@ -42,8 +42,8 @@ type workflow struct {
 }
 
 type step struct {
-	Name, Run, If string
-	Env           map[string]string
+	Name, Run, Uses, If string
+	Env                 map[string]string
 }
 
 // A repository uses one of the workflows. Its state, store and GitHub are on this machine.

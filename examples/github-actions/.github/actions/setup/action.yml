@@ -7,12 +7,7 @@ runs:
       with:
         terraform_version: 1.15.5 # a plan is applied only by the release that made it
         terraform_wrapper: false # the wrapper does not pass signals on
-    - uses: actions/setup-go@v5
-      with:
-        go-version: stable
-        cache: false
-    - shell: bash
-      run: go install github.com/tfsafe/tfsafe/cmd/tfsafe@latest # pin this
+    - uses: tfsafe/tfsafe@main # pin this to a commit; give archive and sha256 to skip the build
     - uses: aws-actions/configure-aws-credentials@v4
       with:
         aws-region: us-east-1
