@@ -3,8 +3,8 @@ package chaos
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -16,18 +16,17 @@ import (
 // A backend records who does what to the lock and the state, from the requests that succeed.
 type backend struct {
 	*link
-	// block is the backend's configuration.
-	block   string
+	cloud   *cloud
 	isAlive func(heldLock) bool
-	// readVersions is set where the requests do not show the versions.
-	readVersions func() []stateVersion
-	// setDigest is set on S3.
-	setDigest func(string)
+	// database is set on pg, where the requests do not show the versions.
+	database *database
+	// removeDigest deletes what DynamoDB says of the state.
+	removeDigest func()
 
 	mu sync.Mutex
 	// locks are all that were taken, in order. Only the last can still be held.
 	locks   []heldLock
-	written []stateVersion
+	written versions
 }
 
 type heldLock struct {
@@ -51,34 +50,35 @@ func (b *backend) sawHTTP(e exchange) {
 	case "UNLOCK":
 		b.freed(e)
 	case http.MethodPost:
-		b.wrote(e)
+		b.wrote(e, defaultWorkspace)
 	}
 }
 
 func (b *backend) sawAWS(e exchange) {
-	var dynamo struct {
-		Item, Key map[string]struct{ S string }
-	}
+	var dynamo dynamoRequest
 	_ = json.Unmarshal(e.body, &dynamo) // only DynamoDB's requests fit
-	lockFile := strings.HasSuffix(e.URL.Path, ".tflock")
-	switch {
-	case e.dynamoCall() == "PutItem" && strings.HasSuffix(dynamo.Item["LockID"].S, stateKey):
+	lockFile, lockItem := strings.HasSuffix(e.URL.Path, ".tflock"), strings.HasSuffix(dynamo.lockID(), stateKey)
+	switch call := dynamoCall(e.Request); {
+	case call == "PutItem" && lockItem:
 		b.took(e, []byte(dynamo.Item["Info"].S))
 	case e.Method == http.MethodPut && lockFile:
 		b.took(e, e.body)
-	case e.dynamoCall() == "DeleteItem" && strings.HasSuffix(dynamo.Key["LockID"].S, stateKey), e.Method == http.MethodDelete && lockFile:
+	case call == "DeleteItem" && lockItem, e.Method == http.MethodDelete && lockFile:
 		b.freed(e)
+	case e.Method == http.MethodPut && e.URL.Path == "/"+statePath(defaultWorkspace):
+		b.wrote(e, defaultWorkspace)
 	case e.Method == http.MethodPut && strings.HasSuffix(e.URL.Path, stateKey):
-		b.wrote(e)
+		b.wrote(e, path.Base(path.Dir(e.URL.Path)))
 	}
 }
 
 // sawPostgres notes only the asking. That lock goes with its connection, so nobody strands or removes it.
 func (b *backend) sawPostgres(job string, data []byte) {
+	b.cloud.look()
 	if bytes.Contains(data, []byte("pg_try_advisory_lock")) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.locks = append(b.locks, heldLock{job: job, freedBy: job})
+		b.locks = append(b.locks, heldLock{job: job, taken: time.Now(), freedBy: job})
 		b.note("%s asks for the lock", job)
 	}
 }
@@ -87,6 +87,7 @@ func (b *backend) took(e exchange, record []byte) {
 	if _, locked := b.holder(); locked {
 		return // the holder signs its lock
 	}
+	b.cloud.look()
 	lock := heldLock{job: e.job, taken: time.Now()}
 	if err := json.Unmarshal(record, &lock.Lock); err != nil {
 		b.t.Errorf("the lock %q: %v", record, err)
@@ -115,11 +116,12 @@ func (b *backend) freed(e exchange) {
 	}
 }
 
-func (b *backend) wrote(e exchange) {
+func (b *backend) wrote(e exchange, workspace string) {
+	b.cloud.look()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.written = append(b.written, stateVersion{e.job, string(e.body)})
-	b.note("%s writes state: %v", e.job, b.written[len(b.written)-1].entries())
+	b.written = append(b.written, stateVersion{e.job, workspace, time.Now(), entriesOf(string(e.body))})
+	b.note("%s writes state: %v", e.job, b.written.last().entries)
 }
 
 func (b *backend) holder() (lock heldLock, locked bool) {
@@ -142,55 +144,12 @@ func (b *backend) jobLocks() []heldLock {
 	return slices.DeleteFunc(b.allLocks(), func(l heldLock) bool { return l.isInspection() || l.job == operator || l.job == foreigner })
 }
 
-// versions returns every state that was written, oldest first.
-func (b *backend) versions() []stateVersion {
-	if b.readVersions != nil {
-		return b.readVersions()
-	}
+// versions returns every state that was written.
+func (b *backend) versions() versions {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.database != nil {
+		b.written = append(b.written, b.database.versionsAfter(len(b.written))...)
+	}
 	return slices.Clone(b.written)
-}
-
-type stateVersion struct{ Writer, Document string }
-
-type entry struct {
-	key, id string
-	tainted bool
-}
-
-func (e entry) String() string {
-	if e.tainted {
-		return fmt.Sprintf("%s=%.8s (tainted)", e.key, e.id)
-	}
-	return fmt.Sprintf("%s=%.8s", e.key, e.id)
-}
-
-func (v stateVersion) entries() (entries []entry) {
-	var state struct {
-		Resources []struct {
-			Instances []struct {
-				Key        string `json:"index_key"`
-				Status     string
-				Attributes struct{ ID string }
-			}
-		}
-	}
-	_ = json.Unmarshal([]byte(v.Document), &state) // an unreadable state manages nothing
-	for _, resource := range state.Resources {
-		for _, i := range resource.Instances {
-			entries = append(entries, entry{i.Key, i.Attributes.ID, i.Status == "tainted"})
-		}
-	}
-	return entries
-}
-
-func (v stateVersion) has(o object) bool {
-	return slices.ContainsFunc(v.entries(), func(e entry) bool { return e.id == o.id })
-}
-
-// hasJust reports whether the state is what a configuration with these keys asks for.
-func (v stateVersion) hasJust(keys []string) bool {
-	entries := v.entries()
-	return len(entries) == len(keys) && !slices.ContainsFunc(entries, func(e entry) bool { return e.tainted || !slices.Contains(keys, e.key) })
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,19 +15,26 @@ var (
 	schedules   = flag.Uint64("schedules", 4, "how many schedules to run")
 	firstSeed   = flag.Uint64("first-seed", 1, "the seed of the first schedule")
 	resultsPath = flag.String("results", "", "add each result to this file, and skip the seeds that it has")
+	transcripts = flag.Bool("transcripts", false, "also show the schedules that break no check")
 	batchTime   = flag.Duration("batch-time", 0, "start no schedule after this long")
 )
 
 func TestCampaign(t *testing.T) {
 	testlab.Once(t, "its schedules choose their own binary")
 	t.Parallel()
-	began, lab, results := time.Now(), newLab(t, min(6, 1+int(*schedules/20))), loadResults(t, *resultsPath)
+	began, lab, results := time.Now(), newLab(t), loadResults(t, *resultsPath)
+	known, spent := len(results.bySeed), cpuTime()
 	t.Cleanup(func() {
 		t.Log(results.summary())
+		if played := len(results.bySeed) - known; played > 0 {
+			t.Logf("This batch played %d in %s. Each took %.2f CPU-seconds, without the processes that were killed.",
+				played, time.Since(began).Round(time.Second), (cpuTime()-spent).Seconds()/float64(played))
+		}
 		if seeds := results.broken(); len(seeds) > 0 {
 			t.Errorf("these seeds broke a check: %v", seeds)
 		}
 	})
+	lab.postgres = startPostgres(t)
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		if _, done := results.bySeed[seed]; done {
 			continue
@@ -51,6 +59,9 @@ func TestCampaign(t *testing.T) {
 
 func (w *world) record(results *results, seed uint64, err error) {
 	each := result{Seed: seed, Facts: w.facts()}
+	if *transcripts && err == nil {
+		w.t.Log(w.transcript())
+	}
 	if err != nil {
 		each.Broken = err.Error()
 		w.t.Error(err)
@@ -61,4 +72,14 @@ func (w *world) record(results *results, seed uint64, err error) {
 	if err := results.add(each, w.transcript); err != nil {
 		w.t.Error(err)
 	}
+}
+
+// cpuTime covers this process, and the descendants that have been waited for.
+func cpuTime() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		_ = syscall.Getrusage(who, &usage) // both are valid
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
 }

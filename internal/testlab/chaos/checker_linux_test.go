@@ -9,10 +9,14 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab"
 )
 
-// verdictOn plays a schedule on the cheapest world, which needs no shared server.
-func verdictOn(t *testing.T, s schedule) error {
-	s.Binary, s.Backend, s.Store = "terraform", httpServer, directoryStore
-	w := new(lab).newWorld(t, s)
+// verdictOn plays a schedule, by default on one host, where nobody waits out a heartbeat.
+func (l *lab) verdictOn(t *testing.T, s schedule) error {
+	s.Binary, s.Fleet = "terraform", cmp.Or(s.Fleet, oneHost)
+	s.Backend, s.Store = cmp.Or(s.Backend, httpServer), cmp.Or(s.Store, directoryStore)
+	if len(s.Faults) > 0 {
+		s.Work = 8 * time.Second
+	}
+	w := l.newWorld(t, s)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(w.transcript())
@@ -31,83 +35,85 @@ func killAndThen(kill, then faultKind) []fault {
 	return append(midCreate(kill), fault{Kind: then, Locks: 1, Objects: 1, Delay: 1500 * time.Millisecond})
 }
 
-// Each schedule is one that a careless runner gets wrong. It must break a check when it is sabotaged, and none otherwise.
+func runOf(c commit) jobSpec { return jobSpec{Action: run, checkout: checkout{Commit: c}} }
+
+func (j jobSpec) behind(wrapper string) jobSpec {
+	j.Wrapper = wrapper
+	return j
+}
+
+// inTurn has each job start when the one before it has ended.
+func inTurn(jobs ...jobSpec) []jobSpec {
+	for i := range jobs {
+		jobs[i].After = i > 0
+	}
+	return jobs
+}
+
+// Each schedule is one that a careless runner gets wrong. It must break its checks when it is
+// sabotaged. Some are also played sound, and must then break none.
 func TestTheCheckerTellsASabotagedRunFromASoundOne(t *testing.T) {
 	testlab.Once(t, "its applies take seconds")
 	t.Parallel()
-	keep, replace := []string{"a", "b"}, []string{"b"}
-	for name, c := range map[string]struct {
-		job      jobSpec
-		faults   []fault
-		sabotage sabotage
-		want     error
-	}{
-		"a wrapper hides exit code 2":      {jobSpec{Wrapper: hidesExit2, Objects: keep}, nil, emptiedPlan, errFalseAllClear},
-		"Terraform is killed behind tee":   {jobSpec{Wrapper: pipesToTee, Objects: keep}, midCreate(killTerraform), forgedResult, errFalseAllClear},
-		"a wrapper prefixes lines":         {jobSpec{Wrapper: garbles, Objects: replace, NoDestroy: true}, nil, droppedPolicy, errPolicyIgnored},
-		"a wrapper starts a tunnel":        {jobSpec{Wrapper: startsTunnel, Objects: []string{seeded.key}}, nil, awaitedTunnel, errStuck},
-		"the provider is killed in create": {jobSpec{Objects: []string{"a", "x"}}, midCreate(killProvider), lostStore, errNotBlocked},
-		"Terraform outlives its tfsafe": {
-			jobSpec{Wrapper: ownGroup, Objects: keep}, killAndThen(killTfsafe, unattestedUnlock), uncheckedUnlock, errLiveHolderUnlocked,
-		},
-	} {
-		sound := schedule{Jobs: []jobSpec{c.job}, Faults: c.faults}
-		if len(c.faults) > 0 {
-			sound.Work = 6 * time.Second
-		}
-		t.Run(name+"/sound", func(t *testing.T) {
-			t.Parallel()
-			if err := verdictOn(t, sound); err != nil {
-				t.Errorf("the checker said %v", err)
-			}
-		})
-		t.Run(name+"/sabotaged", func(t *testing.T) {
-			t.Parallel()
-			s := sound
-			s.Sabotage = c.sabotage
-			if errors.Is(c.want, errStuck) {
-				s.StuckAfter = 8 * time.Second
-			}
-			if err := verdictOn(t, s); !errors.Is(err, c.want) {
-				t.Errorf("with %s, the checker said %v, want %v", c.sabotage, err, c.want)
-			}
-		})
-	}
-}
-
-// This covers the remaining checks.
-func TestTheCheckerCatchesSabotage(t *testing.T) {
-	testlab.Once(t, "its applies take seconds")
-	t.Parallel()
-	one := []jobSpec{{Objects: []string{"a", "b"}}}
+	lab, one := newLab(t), inTurn(runOf(first))
+	failing := jobSpec{Action: run, checkout: checkout{Commit: first}, Failure: failsAfter}
+	saved := jobSpec{Action: applySaved, checkout: checkout{Commit: first}}
+	limited := jobSpec{Action: run, checkout: checkout{Commit: second}, NoDestroy: true, Wrapper: garbles}
+	guarded := jobSpec{Action: taint, checkout: checkout{Commit: first}}
 	for name, c := range map[string]struct {
 		schedule
-		want []error
+		want      []error
+		alsoSound bool
 	}{
-		"a stray hold": {schedule{Sabotage: strayHold, Jobs: one, Work: time.Millisecond}, []error{errFalseHold, errFalseAlarm}},
-		"lost journals": {
-			schedule{Sabotage: lostJournals, Jobs: []jobSpec{{Objects: []string{"a", "x"}}}, Faults: midCreate(killProvider)},
-			[]error{errNotReported, errFalseAllClear},
+		"a wrapper hides exit code 2": {schedule{Sabotage: emptiedPlan, Jobs: inTurn(runOf(first).behind(hidesExit2))}, []error{errFalseAllClear}, false},
+		"Terraform is killed behind tee": {
+			schedule{Sabotage: forgedResult, Jobs: inTurn(runOf(first).behind(pipesToTee)), Faults: midCreate(killTerraform)}, []error{errFalseAllClear}, false,
 		},
-		"skipped steps": {schedule{Sabotage: skipSteps, Jobs: one, Faults: midCreate(killTerraform)}, []error{errNotRecovered}},
-		"private stores": {
-			schedule{Sabotage: privateStores, Jobs: append(one, one...), Faults: killAndThen(killTerraform, forceUnlock)},
-			[]error{errWentAhead, errNotBlocked},
+		"a wrapper prefixes lines": {schedule{Sabotage: droppedPolicy, Jobs: inTurn(limited)}, []error{errPolicyIgnored}, true},
+		"a wrapper starts a tunnel": {
+			schedule{Sabotage: awaitedTunnel, Jobs: inTurn(runOf(base).behind(startsTunnel)), StuckAfter: 8 * time.Second}, []error{errStuck}, false,
 		},
-		"private stores, and one plan": {
-			schedule{Sabotage: privateStores, SharedPlan: []string{"a", "b"}, Jobs: []jobSpec{{}, {}}, Faults: killAndThen(killTerraform, forceUnlock)},
-			[]error{errPlanStartedTwice},
+		"Terraform outlives its tfsafe": {
+			schedule{Sabotage: uncheckedUnlock, Jobs: inTurn(runOf(first).behind(ownGroup)), Faults: killAndThen(killTfsafe, unattestedUnlock)},
+			[]error{errLiveHolderUnlocked}, true,
 		},
+		"the next job follows a failed create": {
+			schedule{Sabotage: privateStores, Jobs: inTurn(failing, runOf(first)), Fleet: containers}, []error{errBuiltTwice, errWentAhead, errNotBlocked}, true,
+		},
+		"two jobs have one plan": {
+			schedule{Sabotage: privateStores, Jobs: []jobSpec{saved, saved}, Faults: killAndThen(killTerraform, forceUnlock)}, []error{errPlanStartedTwice}, false,
+		},
+		"an older commit comes last": {schedule{Sabotage: hiddenHistory, Jobs: inTurn(runOf(second), runOf(first))}, []error{errUndone}, true},
+		"a branch was not rebased":   {schedule{Sabotage: hiddenHistory, Jobs: inTurn(runOf(second), runOf(branch))}, []error{errUndone}, false},
+		"an apply has two stages":    {schedule{Sabotage: rareSaves, Jobs: one, Backend: s3LockFile, Store: besideState}, []error{errNotSaved}, true},
+		"a job has a workspace": {
+			schedule{Sabotage: droppedWorkspace, Jobs: one, Backend: dynamoDB, Store: besideState, Workspace: "blue"}, []error{errOtherWorkspace}, false,
+		},
+		"a taint follows a failed create": {schedule{Sabotage: unguardedWrite, Jobs: inTurn(failing, guarded)}, []error{errWentAhead}, false},
+		"a hold has no cause":             {schedule{Sabotage: strayHold, Jobs: inTurn(runOf(base))}, []error{errFalseHold, errFalseAlarm}, false},
+		"the store loses its hold":        {schedule{Sabotage: lostStore, Jobs: inTurn(failing)}, []error{errNotBlocked}, false},
+		"the store loses its journals":    {schedule{Sabotage: lostJournals, Jobs: inTurn(failing)}, []error{errFalseAllClear}, false},
+		"an object is in no record":       {schedule{Sabotage: strayObject, Jobs: inTurn(failing)}, []error{errNotReported}, false},
+		"the operator skips steps":        {schedule{Sabotage: skipSteps, Jobs: inTurn(failing)}, []error{errNotRecovered}, false},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(name+"/sabotaged", func(t *testing.T) {
 			t.Parallel()
-			c.Work = cmp.Or(c.Work, 4*time.Second)
-			err := verdictOn(t, c.schedule)
+			err := lab.verdictOn(t, c.schedule)
 			for _, want := range c.want {
 				if !errors.Is(err, want) {
-					t.Errorf("the checker said %v, want %v", err, want)
+					t.Errorf("with %s, the checker said %v, want %v", c.Sabotage, err, want)
 				}
 			}
 		})
+		if c.alsoSound {
+			t.Run(name+"/sound", func(t *testing.T) {
+				t.Parallel()
+				sound := c.schedule
+				sound.Sabotage = ""
+				if err := lab.verdictOn(t, sound); err != nil {
+					t.Errorf("the checker said %v", err)
+				}
+			})
+		}
 	}
 }

@@ -1,172 +1,160 @@
 package chaos
 
 import (
-	"crypto/sha1"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+	"sync"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
-var (
-	// These objects are terraform_data, which can be imported. A provisioner makes them.
-	provisionedKeys = []string{"a", "b", "c"}
-	// These are local_file, which cannot. The provider's plugin makes them.
-	providerKeys = []string{"x", "y", "z"}
-)
-
+// resources are the lab provider's. An object's name says which plan made it, and no other plan wants to change that.
 const resources = `
 variable "plan" { default = "operator" }
-variable "objects" {
-  type    = set(string)
-  default = []
+variable "work" { default = 0 }
+variable "failing" { default = "" }
+variable "failures" {
+  type    = map(string)
+  default = {}
 }
-resource "terraform_data" "object" {
-  for_each = setintersection(var.objects, ["a", "b", "c"])
-  provisioner "local-exec" {
-    command = <<-END
-      : >CLOUD/objects/${each.key}.${var.plan}.${self.id}
-      echo ${each.key}.${var.plan}.${self.id} >>CLOUD/created
-      sleep ${var.plan == "operator" ? "0" : "WORK"}
-    END
-  }
-  provisioner "local-exec" {
-    when    = destroy
-    command = "rm -f CLOUD/objects/*.${self.id}"
-  }
+resource "lab_object" "early" {
+  for_each     = setintersection(local.keys, ["a", "o", "b", "c", "d", "e"])
+  name         = "${each.key}.${var.plan}"
+  delay_after  = "${var.work / 2}s"
+  fail_before  = each.key == var.failing ? lookup(var.failures, "before", null) : null
+  fail_after   = each.key == var.failing ? lookup(var.failures, "after", null) : null
+  fail_tainted = each.key == var.failing ? lookup(var.failures, "tainted", null) : null
+  lifecycle { ignore_changes = all }
 }
-locals {
-  contents = { for key in setintersection(var.objects, ["x", "y", "z"]) : key => format("%-4100s", "${key}.${var.plan}") }
+resource "lab_object" "late" {
+  for_each    = setintersection(local.keys, ["w", "x", "y", "z"])
+  name        = "${each.key}.${var.plan}"
+  delay_after = "${var.work / 2}s"
+  depends_on  = [lab_object.early]
+  lifecycle { ignore_changes = all }
 }
-resource "local_file" "object" {
-  for_each = local.contents
-  filename = "CLOUD/objects/${each.key}.${var.plan}.${sha1(each.value)}"
-  content  = each.value
+resource "lab_object" "provisioned" {
+  for_each = setintersection(local.keys, ["p"])
+  name     = "${each.key}.${var.plan}"
+  provisioner "local-exec" { command = "sleep ${var.work}; : provisioner" }
   lifecycle { ignore_changes = all }
 }
 `
 
-// An object is something that a plan made. Its file shows that it exists, whatever state says.
-type object struct{ key, plan, id string }
+// The resources. Late objects begin once all the early ones are finished.
+const (
+	early       = "early"
+	late        = "late"
+	provisioned = "provisioned"
+)
 
-func parseObject(name string) object {
-	parts := strings.Split(name, ".")
-	return object{parts[0], parts[1], parts[2]}
-}
-
-func (o object) String() string { return o.key + "." + o.plan + "." + o.id }
-
-func (o object) importable() bool { return slices.Contains(provisionedKeys, o.key) }
-
-func (o object) address() string {
-	if o.importable() {
-		return fmt.Sprintf("terraform_data.object[%q]", o.key)
+func resourceOf(key string) string {
+	switch {
+	case key == "p":
+		return provisioned
+	case key >= "w":
+		return late
 	}
-	return fmt.Sprintf("local_file.object[%q]", o.key)
+	return early
 }
 
-// A cloud is the directory in which objects exist.
+func addressOf(key string) string { return fmt.Sprintf("lab_object.%s[%q]", resourceOf(key), key) }
+
+// An object is something that a plan made. Its file shows that it exists, whatever state says.
+type object struct {
+	key, plan, id string
+	// made and gone are when that was first seen.
+	made, gone time.Time
+}
+
+func (o object) String() string { return fmt.Sprintf("%s.%s=%.12s", o.key, o.plan, o.id) }
+
+func (o object) existedAt(t time.Time) bool {
+	return !o.made.After(t) && (o.gone.IsZero() || o.gone.After(t))
+}
+
+// A cloud is the directory in which objects exist. It is looked at before each write to the
+// backend, so a change to an object is never dated after a lock or a state that followed it.
 type cloud struct {
-	t    *testing.T
 	dir  string
-	work time.Duration
+	note func(format string, args ...any)
+
+	mu      sync.Mutex
+	objects []object
 }
 
-// seeded exists, and is in state, before a schedule begins.
-var seeded = object{"a", "seed", "00000000-seed"}
+// seedPlan made the objects of the base commit, which are in state before a schedule begins.
+const seedPlan = "seed"
 
-func newCloud(t *testing.T, dir string, work time.Duration) *cloud {
-	c := &cloud{t, dir, work}
-	must(t, errors.Join(os.Mkdir(filepath.Join(dir, "objects"), 0o700), os.WriteFile(c.path(seeded), nil, 0o600), os.WriteFile(c.logPath(), nil, 0o600)))
+func newCloud(t *testing.T, dir string, note func(string, ...any)) *cloud {
+	c := &cloud{dir: dir, note: note}
+	must(t, os.Mkdir(dir, 0o700))
+	for _, key := range base.keys() {
+		must(t, os.WriteFile(c.path("seed-"+key), fmt.Appendf(nil, `{"name": "%s.%s"}`, key, seedPlan), 0o600))
+	}
+	c.look()
 	return c
 }
 
 func seededState() string {
-	return `{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "chaos", "outputs": {}, "resources": [{
-"mode": "managed", "type": "terraform_data", "name": "object", "provider": "provider[\"terraform.io/builtin/terraform\"]", "instances": [{
-"index_key": "` + seeded.key + `", "schema_version": 0, "attributes": {"id": "` + seeded.id + `", "input": null, "output": null, "triggers_replace": null}}]}]}`
-}
-
-func (c *cloud) path(o object) string { return filepath.Join(c.dir, "objects", o.String()) }
-
-func (c *cloud) logPath() string { return filepath.Join(c.dir, "created") }
-
-func (c *cloud) seconds() string { return fmt.Sprintf("%.3f", c.work.Seconds()) }
-
-func (c *cloud) config() string {
-	return strings.NewReplacer("CLOUD", c.dir, "WORK", c.seconds()).Replace(resources)
-}
-
-// expect returns a plan's flags, and makes the provider's creates for it slow.
-func (c *cloud) expect(plan string, keys []string) (flags []string) {
-	for _, key := range keys {
-		if slices.Contains(providerKeys, key) {
-			c.slowDown(key, plan)
-		}
+	var instances []string
+	for _, key := range base.keys() {
+		instances = append(instances, fmt.Sprintf(`{"index_key": %q, "schema_version": 0, "attributes": {"id": "seed-%[1]s", "name": "%[1]s.%s"}}`, key, seedPlan))
 	}
-	return variables(plan, keys)
+	return `{"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "chaos", "outputs": {}, "resources": [{"mode": "managed",
+"type": "lab_object", "name": "early", "provider": "provider[\"example.test/hashicorp/lab\"]", "instances": [` + strings.Join(instances, ",") + `]}]}`
 }
 
-func variables(plan string, keys []string) []string {
-	list, _ := json.Marshal(append([]string{}, keys...)) // strings always encode
-	return []string{"--var=plan=" + plan, "--var=objects=" + string(list)}
-}
+func (c *cloud) path(id string) string { return filepath.Join(c.dir, id+".json") }
 
-// slowDown puts a pipe where the provider will write, and the content does not
-// fit in it. So the object exists from the first byte, while the provider waits
-// for the rest to be read, as it would for a cloud's reply.
-func (c *cloud) slowDown(key, plan string) {
-	content := fmt.Appendf(nil, "%-4100s", key+"."+plan)
-	o := object{key, plan, fmt.Sprintf("%x", sha1.Sum(content))}
-	ready := filepath.Join(c.dir, o.String())
-	must(c.t, errors.Join(syscall.Mkfifo(c.path(o), 0o600), os.WriteFile(ready, content, 0o600)))
-	fd, err := unix.Open(c.path(o), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	must(c.t, err)
-	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 4096)
-	must(c.t, err)
-	pipe := os.NewFile(uintptr(fd), o.String())
-	log, err := os.OpenFile(c.logPath(), os.O_APPEND|os.O_WRONLY, 0)
-	must(c.t, err)
-	c.t.Cleanup(func() { _, _ = pipe.Close(), log.Close() })
-	go func() {
-		if _, err := pipe.Read(make([]byte, 1)); err == nil && os.Rename(ready, c.path(o)) == nil {
-			_, _ = fmt.Fprintln(log, o)
-			time.Sleep(c.work)
-			_, _ = io.Copy(io.Discard, pipe) // until the test ends
-		}
-	}()
-}
-
-// created returns all that was ever made, in order.
-func (c *cloud) created() (objects []object) {
-	data, _ := os.ReadFile(c.logPath()) // newCloud made it
-	for name := range strings.FieldsSeq(string(data)) {
-		objects = append(objects, parseObject(name))
-	}
-	return objects
-}
-
-func (c *cloud) existing() (objects []object) {
-	entries, _ := os.ReadDir(filepath.Join(c.dir, "objects")) // newCloud made it
+// look returns all that ever existed, in order.
+func (c *cloud) look() []object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entries, _ := os.ReadDir(c.dir) // newCloud made it
+	now, unseen := time.Now(), map[string]bool{}
 	for _, e := range entries {
-		if e.Type().IsRegular() {
-			objects = append(objects, parseObject(e.Name()))
+		if id, whole := strings.CutSuffix(e.Name(), ".json"); whole {
+			unseen[id] = true
 		}
 	}
-	return objects
+	for i, o := range c.objects {
+		if !unseen[o.id] && o.gone.IsZero() {
+			c.objects[i].gone = now
+			c.note("%v is gone", o)
+		}
+		delete(unseen, o.id)
+	}
+	for id := range unseen {
+		var file struct{ Name string }
+		if data, err := os.ReadFile(c.path(id)); err == nil && json.Unmarshal(data, &file) == nil {
+			key, plan, _ := strings.Cut(file.Name, ".")
+			c.objects = append(c.objects, object{key: key, plan: plan, id: id, made: now})
+			c.note("%v exists", c.objects[len(c.objects)-1])
+		}
+	}
+	return slices.Clone(c.objects)
+}
+
+// created returns what the schedule's plans made.
+func (c *cloud) created() []object {
+	return slices.DeleteFunc(c.look(), func(o object) bool { return o.plan == seedPlan })
+}
+
+func (c *cloud) madeBy(plan string) []object {
+	return slices.DeleteFunc(c.look(), func(o object) bool { return o.plan != plan })
+}
+
+func (c *cloud) existing() []object {
+	return slices.DeleteFunc(c.look(), func(o object) bool { return !o.gone.IsZero() })
 }
 
 // verifier is the body of a program for `recover --verifier`, which says only what is present.
 func (c *cloud) verifier() string {
 	return `id=$(sed -n 's/.*"id": *"\([^"]*\)".*/\1/p')
-if test -f ` + c.dir + `/objects/*."$id"; then echo '{"exists": "present"}'; else echo '{"exists": "unknown"}'; fi`
+if test -f ` + c.dir + `/"$id".json; then echo '{"exists": "present"}'; else echo '{"exists": "unknown"}'; fi`
 }

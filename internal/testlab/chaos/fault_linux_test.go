@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"context"
 	"slices"
 	"syscall"
 	"time"
@@ -11,6 +12,7 @@ import (
 type faultKind string
 
 const (
+	vanish        faultKind = "the machine vanishes"
 	killCaller    faultKind = "kill the caller" // which spares a supervisor
 	killTfsafe    faultKind = "kill tfsafe"
 	killTerraform faultKind = "kill Terraform"
@@ -36,28 +38,86 @@ var victims = map[faultKind]func(process) bool{
 	killCaller: process.isCaller, killTfsafe: process.isTfsafe, killTerraform: process.isTerraform, killProvider: process.isProvider, killJob: anyProcess,
 }
 
+// A fault strikes Delay after Terraform has taken the lock Locks times and
+// created Objects objects. Going by events spreads faults evenly under any load.
+type fault struct {
+	Kind           faultKind
+	Locks, Objects int
+	// AtWrite, if set, has it strike the party that sends that write to the backend or the store, just
+	// as it does so. That finds the gaps between two requests, which a random time seldom hits.
+	AtWrite      int
+	Delay, Lasts time.Duration
+	// Bystander aims at the job after the one that took the lock last.
+	Bystander bool
+	// InRecovery aims at the operator, and spares the jobs.
+	InRecovery bool
+
+	// OnStore chooses between the store's link and the backend's.
+	OnStore bool
+	// Requests is how many go astray, and OnlyWrites spares the reads.
+	Requests   int
+	OnlyWrites bool
+}
+
+func (f fault) String() string {
+	name := string(f.Kind)
+	if slices.Contains(networkFaults, f.Kind) {
+		name = map[bool]string{true: "store: ", false: "backend: "}[f.OnStore] + name
+	}
+	if f.InRecovery {
+		return "in a recovery: " + name
+	}
+	return name
+}
+
+func (f fault) aimsAt(party string) bool {
+	if f.InRecovery {
+		return party == operator
+	}
+	return isJob(party)
+}
+
 // A strike is a fault that found a target.
 type strike struct {
 	fault
-	job *job
+	party string
 }
 
-// endsTheRun is true of a kill after which nobody can see the job's work through.
-func (s strike) endsTheRun() bool {
-	return victims[s.Kind] != nil && (s.Kind != killCaller || s.job.Runner != supervised)
-}
-
-// awaitTarget waits for a fault's moment. It returns nil if the jobs end first.
-func (w *world) awaitTarget(f fault) *job {
-	if f.AtWrite > 0 {
-		sender := w.linkOf(f).ambush(f.AtWrite)
-		if !w.await(func() bool { return len(sender) > 0 }) {
-			return nil
-		}
-		return w.jobs[slices.Index(jobNames(), <-sender)]
+// unleash sets faults to wait for their moments. stop returns once those that struck are over.
+func (w *world) unleash(faults ...fault) (stop func()) {
+	ctx, cancel := context.WithCancel(w.t.Context())
+	done := make(chan struct{}, len(faults))
+	for _, f := range faults {
+		sender := w.linkOf(f).ambush(f)
+		go func() {
+			defer func() { done <- struct{}{} }()
+			w.inflict(ctx, strike{f, w.awaitTarget(ctx, f, sender)})
+		}()
 	}
-	if !w.await(func() bool { return len(w.backend.jobLocks()) >= f.Locks && len(w.cloud.created()) >= f.Objects }) {
-		return nil
+	return func() {
+		cancel()
+		for range faults {
+			<-done
+		}
+		w.backend.calm()
+		w.store.calm()
+	}
+}
+
+// awaitTarget waits for a fault's moment. It returns "" if that never comes.
+func (w *world) awaitTarget(ctx context.Context, f fault, sender <-chan string) string {
+	if f.AtWrite > 0 {
+		select {
+		case party := <-sender:
+			return party
+		case <-ctx.Done():
+			return ""
+		}
+	}
+	if !await(ctx, func() bool {
+		return len(w.backend.jobLocks()) >= f.Locks && (f.Objects == 0 || len(w.cloud.created()) >= f.Objects)
+	}) {
+		return ""
 	}
 	time.Sleep(f.Delay)
 	locks := w.backend.jobLocks()
@@ -65,7 +125,7 @@ func (w *world) awaitTarget(f fault) *job {
 	if f.Bystander {
 		target = (target + 1) % len(w.jobs)
 	}
-	return w.jobs[target]
+	return w.jobs[target].name
 }
 
 func (w *world) linkOf(f fault) *link {
@@ -75,45 +135,50 @@ func (w *world) linkOf(f fault) *link {
 	return w.backend.link
 }
 
-// inflict returns when the fault is over.
-func (w *world) inflict(f fault) {
-	s := strike{f, w.awaitTarget(f)}
-	if s.job == nil {
+func (w *world) inflict(ctx context.Context, s strike) {
+	if s.party == "" {
 		return
 	}
-	w.note("FAULT at %s: %s", s.job.name, f)
-	if w.strike(s) {
+	w.note("FAULT at %s: %s", s.party, s.fault)
+	w.recoveryStruck.CompareAndSwap(false, s.InRecovery)
+	if w.strike(ctx, s) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.strikes = append(w.strikes, s)
 	}
 }
 
-// await returns false if the jobs end first.
-func (w *world) await(done func() bool) bool {
-	for ; !done(); time.Sleep(20 * time.Millisecond) {
-		if w.over.Load() {
+// await returns false if ctx ends first.
+func await(ctx context.Context, done func() bool) bool {
+	for ; !done(); time.Sleep(50 * time.Millisecond) {
+		if ctx.Err() != nil {
 			return false
 		}
 	}
 	return true
 }
 
-func (w *world) strike(s strike) (hit bool) {
+func (w *world) strike(ctx context.Context, s strike) (hit bool) {
 	switch s.Kind {
+	case vanish:
+		hit = w.has(s.party, process.isTfsafe)
+		if hit {
+			w.machineOf(s.party).init.Kill()
+		}
+		return hit
 	case killCaller, killTfsafe, killTerraform, killProvider, killJob:
-		return w.signal(s.job.name, syscall.SIGKILL, victims[s.Kind])
+		return w.signal(s.party, syscall.SIGKILL, victims[s.Kind])
 	case cancelJob:
-		return w.signal(s.job.name, syscall.SIGTERM, process.isCaller)
+		return w.signal(s.party, syscall.SIGTERM, process.isCaller)
 	case pauseTfsafe, pauseBoth:
-		hit = w.signal(s.job.name, syscall.SIGSTOP, func(p process) bool { return p.isTfsafe() || s.Kind == pauseBoth && p.isTerraform() })
+		hit = w.signal(s.party, syscall.SIGSTOP, func(p process) bool { return p.isTfsafe() || s.Kind == pauseBoth && p.isTerraform() })
 		time.Sleep(s.Lasts)
-		w.signal(s.job.name, syscall.SIGCONT, anyProcess)
+		w.signal(s.party, syscall.SIGCONT, anyProcess)
 		return hit
 	case unattestedUnlock:
 		lock, locked := w.backend.holder()
 		if locked {
-			code := testlab.Start(w.t, w.command(operator, w.unlockCommand(lock.ID)...)).Wait(w.t)
+			code := testlab.Start(w.t, w.command(operator, w.desk, w.unlockCommand(lock.ID)...)).Wait(w.t)
 			w.note("the unlock exits %d", code)
 		}
 		return locked
@@ -121,25 +186,22 @@ func (w *world) strike(s strike) (hit bool) {
 		return w.barge(s.Kind == unlockAndApply)
 	}
 	trouble := w.linkOf(s.fault).afflict(s.fault)
-	return w.await(func() bool { return trouble.hits.Load() > 0 }) || trouble.hits.Load() > 0
+	return await(ctx, func() bool { return trouble.hits.Load() > 0 })
 }
 
-// bareObjects are what the foreigner applies.
-var bareObjects = []string{"a", "c", "z"}
-
-// barge removes the lock as an impatient engineer would, and may then apply.
+// barge removes the lock as an impatient engineer would, and may then apply the branch.
 func (w *world) barge(apply bool) bool {
 	lock, locked := w.backend.holder()
 	if !locked {
 		return false
 	}
-	unlock := testlab.Start(w.t, w.command(foreigner, w.binary, "force-unlock", "-force", lock.ID))
-	if unlock.Wait(w.t) != 0 {
+	dir := w.checkOut(foreigner, checkout{Commit: branch})
+	if testlab.Start(w.t, w.command(foreigner, dir, w.binary, "force-unlock", "-force", lock.ID)).Wait(w.t) != 0 {
 		return false
 	}
 	if apply {
-		args := append([]string{w.binary, "apply", "-auto-approve", "-no-color", "-lock-timeout=2s"}, w.cloud.expect(foreigner, bareObjects)...)
-		bare := testlab.Start(w.t, w.command(foreigner, args...))
+		args := append([]string{w.binary, "apply", "-auto-approve", "-no-color", "-lock-timeout=2s"}, w.variables(foreigner)...)
+		bare := testlab.Start(w.t, w.command(foreigner, dir, args...))
 		bare.Wait(w.t)
 		w.mu.Lock()
 		defer w.mu.Unlock()

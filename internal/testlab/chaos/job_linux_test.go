@@ -1,15 +1,42 @@
 package chaos
 
 import (
-	"encoding/json"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
-	"github.com/tfsafe/tfsafe/safeapply"
 )
+
+type action string
+
+const (
+	run        action = "tfsafe run"
+	applySaved action = "tfsafe apply, of a shared plan"
+	dropIn     action = "the drop-in's apply"
+	taint      action = "a guarded taint"
+)
+
+// taintedKey is in every commit.
+const taintedKey = "a"
+
+// A failure is how the provider fails one of a job's creates.
+type failure string
+
+const (
+	failsBefore  failure = "before"
+	failsAfter   failure = "after"
+	failsTainted failure = "tainted"
+)
+
+var failureTexts = map[failure]string{
+	failsBefore:  "StatusCode: 403, over quota",
+	failsAfter:   "timeout while waiting for the object",
+	failsTainted: "the object is unhealthy",
+}
 
 // The wrappers. All but the last are keys of [testlab.StandIns].
 const (
@@ -27,58 +54,101 @@ func wrapperBody(name string) string {
 	return testlab.StandIns[name]
 }
 
+type jobSpec struct {
+	Action action
+	checkout
+	// It starts Delay after the job before it has started or, with After, ended.
+	Delay time.Duration
+	After bool
+
+	Wrapper    string
+	Supervised bool
+	// Diff has it render its plan, which takes one more Terraform.
+	Diff bool
+	// NoDestroy is --max-destroy 0, and SaveEach is --save-state each.
+	NoDestroy, SaveEach bool
+	Failure             failure
+}
+
 const (
-	sharedPlan    = "shared"
-	noDestroyFlag = "--max-destroy=0"
+	sharedPlan       = "shared"
+	noDestroySetting = "TFSAFE_MAX_DESTROY=0"
 )
 
 func jobNames() []string { return []string{"job0", "job1", "job2"} }
 
-// A job is one `tfsafe run` or `tfsafe apply`, in a checkout of its own.
+func isJob(party string) bool { return slices.Contains(jobNames(), party) }
+
+// A job is one command of a pipeline, in a clone of its own.
 type job struct {
 	jobSpec
 	name string
+	// plan names the objects that it makes.
+	plan string
+	cmd  *exec.Cmd
 	// cancelled is true once the operator has cancelled it.
 	cancelled bool
-	// plan names the objects that it makes, and wants are the keys that it should leave.
-	plan  string
-	wants []string
-	*testlab.Process
+	output    testlab.Buffer
+
+	// done is closed once the rest is set.
+	done         chan struct{}
+	began, ended time.Time
+	exitCode     int
 }
 
-func (w *world) prepareJob(name string, spec jobSpec) (*job, *exec.Cmd) {
-	j := &job{jobSpec: spec, name: name, plan: name, wants: spec.Objects}
-	args := []string{w.tfsafePath()}
-	if spec.Objects == nil {
-		j.plan, j.wants = sharedPlan, w.schedule.SharedPlan
-		args = append(args, "apply", filepath.Join(w.dir, sharedPlan))
-	} else {
-		args = slices.Concat(args, []string{"run", "--auto-approve", "--summary"}, w.cloud.expect(name, spec.Objects))
+// A launch is what a job runs. Its binary is Terraform, or a wrapper.
+type launch struct {
+	args, env   []string
+	dir, binary string
+}
+
+func (w *world) prepareJob(name string, spec jobSpec) *job {
+	j := &job{jobSpec: spec, name: name, plan: name, done: make(chan struct{})}
+	if spec.Action == applySaved {
+		j.plan = sharedPlan
 	}
 	// The timeout is out of reach, so that a stuck queue shows as one.
-	args = append(args, "--json", "--reclaim", "--lock-timeout=1h")
+	l := launch{
+		args: append([]string{w.tfsafePath}, w.argumentsOf(j)...), env: []string{"TFSAFE_RECLAIM=true", "TFSAFE_LOCK_TIMEOUT=1h"},
+		dir: w.checkOut(name, spec.checkout), binary: w.binary,
+	}
 	if spec.NoDestroy {
-		args = append(args, noDestroyFlag)
+		l.env = append(l.env, noDestroySetting)
 	}
-	binary := w.binary
+	if spec.SaveEach {
+		l.env = append(l.env, "TFSAFE_SAVE_STATE=each")
+	}
 	if spec.Wrapper != "" {
-		binary = w.wrap(binary, wrapperBody(spec.Wrapper))
+		l.binary = w.wrap(l.binary, wrapperBody(spec.Wrapper))
 	}
-	args, binary = w.sabotageJob(args, binary)
-	args = append(args, "--binary="+binary)
-	var env []string
-	switch spec.Runner {
-	case supervised:
-		args = append(args, "--supervise")
-	case namespaced:
-		if err := tryNamespace(); err != nil {
-			w.t.Skip("the kernel allows no PID namespace: ", err)
-		}
-		args, env = slices.Concat(inNamespace, args), []string{"XDG_STATE_HOME=" + w.t.TempDir()}
+	w.sabotageJob(j, &l)
+	j.cmd = w.command(name, l.dir, l.args...)
+	j.cmd.Env = slices.Concat(j.cmd.Env, l.env, []string{"TFSAFE_BINARY=" + l.binary})
+	j.cmd.Stdout, j.cmd.Stderr = &j.output, &j.output
+	return j
+}
+
+func (w *world) argumentsOf(j *job) (args []string) {
+	switch j.Action {
+	case taint:
+		return []string{"tf", "taint", "-no-color", addressOf(taintedKey)}
+	case applySaved:
+		return []string{"apply", "--json", filepath.Join(w.dir, sharedPlan)}
+	case dropIn:
+		args = []string{"tf", "apply", "-auto-approve", map[bool]string{true: "-no-color", false: "-json"}[j.Diff]}
+	case run:
+		args = []string{"run", "--auto-approve", "--json", fmt.Sprint("--summary=", !j.Diff), fmt.Sprint("--supervise=", j.Supervised)}
 	}
-	cmd := w.command(name, args...)
-	cmd.Env = append(cmd.Env, env...)
-	return j, cmd
+	args = append(args, w.variables(j.plan)...)
+	if j.Failure != "" {
+		newest := slices.DeleteFunc(j.Commit.keys(), func(key string) bool { return resourceOf(key) != early })
+		args = append(args, "--var=failing="+newest[len(newest)-1], fmt.Sprintf("--var=failures={%s=%q}", j.Failure, failureTexts[j.Failure]))
+	}
+	return args
+}
+
+func (w *world) variables(plan string) []string {
+	return []string{"--var=plan=" + plan, fmt.Sprintf("--var=work=%.3f", w.schedule.Work.Seconds())}
 }
 
 // wrap returns a script that stands in for program, which body knows as $REAL.
@@ -86,42 +156,28 @@ func (w *world) wrap(program, body string) string {
 	return testlab.Script(w.t, "REAL='"+program+"'\n"+body)
 }
 
-func (w *world) tfsafePath() string {
-	path, err := buildTfsafe()
-	must(w.t, err)
-	return path
+// runJob returns once the job has ended, and a throw-away machine with it.
+func (w *world) runJob(j *job) {
+	defer close(j.done)
+	j.began = time.Now()
+	j.exitCode = testlab.Start(w.t, j.cmd).Wait(w.t)
+	w.note("%s exits %d", j.name, j.exitCode)
+	if w.schedule.Fleet != oneHost {
+		w.discard(j.name)
+	}
+	w.cloud.look()
+	j.ended = time.Now()
 }
 
-// An ending is a job's last word. A job that was killed has none.
-type ending struct {
-	Type   string
-	Result struct{ Outcome safeapply.Outcome }
-	Error  struct {
-		Reason   string
-		ExitCode int `json:"exit_code"`
+func (j *job) hasEnded() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
 	}
 }
 
-func (j *job) ending() (last ending, said bool) {
-	for line := range strings.Lines(j.Output()) {
-		var e ending
-		if json.Unmarshal([]byte(line), &e) == nil && (e.Type == "result" || e.Type == "error") {
-			last, said = e, true
-		}
-	}
-	return last, said
-}
-
-// transcript is the job's output, for people.
-func (j *job) transcript() string {
-	var text strings.Builder
-	for line := range strings.Lines(j.Output()) {
-		var event struct{ Type, Time, Message string }
-		if json.Unmarshal([]byte(line), &event) != nil || event.Time == "" {
-			text.WriteString(line)
-		} else if _, clock, _ := strings.Cut(event.Time, "T"); event.Message != "" {
-			text.WriteString(clock + " " + event.Type + ": " + event.Message + "\n")
-		}
-	}
-	return text.String()
+func (j *job) providerFailed() bool {
+	return j.Failure != "" && strings.Contains(j.output.String(), "Error: "+failureTexts[j.Failure])
 }

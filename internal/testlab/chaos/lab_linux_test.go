@@ -1,20 +1,14 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/tfsafe/tfsafe/internal/testlab"
-	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
 )
 
 var (
@@ -44,52 +38,47 @@ func shell(script string, args ...string) error {
 
 var buildTfsafe = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(binDir, "tfsafe")
-	return path, shell(`go build -buildvcs=false -o "$0" ./cmd/tfsafe`, path)
+	return path, shell(`go build -buildvcs=false -ldflags=-s -o "$0" ./cmd/tfsafe`, path)
 })
 
-// inNamespace is followed by a command. The shell is PID 1, so the whole
-// namespace ends with that command, as a container does.
-var inNamespace = []string{"unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "sh", "-c", `"$@"; exit $?`, "sh"}
-
-var tryNamespace = sync.OnceValue(func() error { return shell(`"$0" "$@" true`, inNamespace...) })
-
-// A lab has the servers that schedules share. Each schedule gets its own bucket or database.
+// A lab is what schedules share.
 type lab struct {
-	// moto has one thread at work, so on a busy machine a single one falls far behind.
-	accounts []*awslab.Account
-	buckets  atomic.Int64
-	postgres *url.URL
+	t          *testing.T
+	tfsafePath string
+	// providerMirror is a CLI configuration that leads to the lab provider.
+	providerMirror string
+	repository     *repository
+	ec2            string
+	// postgres is nil unless the test starts it.
+	postgres  *postgres
+	templates sync.Map
 }
 
-func newLab(t *testing.T, accounts int) *lab {
-	l := &lab{}
-	for range accounts {
-		l.accounts = append(l.accounts, awslab.Start(t))
+func newLab(t *testing.T) *lab {
+	if err := tryNamespaces(); err != nil {
+		t.Skip("the kernel allows no namespaces: ", err)
 	}
-	var err error
-	l.postgres, err = url.Parse(testlab.Postgres(t))
+	_, mirror := testlab.Mirrored(t, "lab")
+	path, err := buildTfsafe()
 	must(t, err)
-	for _, name := range append(jobNames(), operator, foreigner) {
-		l.sql(t, "postgres", "CREATE ROLE "+name+" LOGIN SUPERUSER")
-	}
-	l.sql(t, "postgres", "CREATE DATABASE "+stateTemplate)
-	l.sql(t, stateTemplate, keepVersions)
-	return l
+	return &lab{t: t, tfsafePath: path, providerMirror: mirror["TF_CLI_CONFIG_FILE"], repository: newRepository(t), ec2: startEC2(t)}
 }
 
-// sql runs statements, which select versions of a state or nothing.
-func (l *lab) sql(t *testing.T, database, statement string) []stateVersion {
-	ctx := context.WithoutCancel(t.Context())
-	address := *l.postgres
-	address.Path = database
-	conn, err := pgx.Connect(ctx, address.String())
-	must(t, err)
-	defer conn.Close(ctx)
-	rows, err := conn.Query(ctx, statement, pgx.QueryExecModeSimpleProtocol)
-	must(t, err)
-	versions, err := pgx.CollectRows(rows, pgx.RowToStructByPos[stateVersion])
-	must(t, err)
-	return versions
+type template struct {
+	sync.Mutex
+	dir string
+}
+
+// template returns the directory with this name, which the first to ask for it makes.
+func (l *lab) template(name string, create func() string) string {
+	stored, _ := l.templates.LoadOrStore(name, &template{})
+	t := stored.(*template)
+	t.Lock()
+	defer t.Unlock()
+	if t.dir == "" {
+		t.dir = create()
+	}
+	return t.dir
 }
 
 func must(t *testing.T, err error) {

@@ -11,83 +11,88 @@ import (
 	"github.com/tfsafe/tfsafe/safeapply"
 )
 
-// The operator follows docs/runbook-lock.md, and attests only what is true.
+// The operator tries `recover auto` first, and attests only what is true.
 
-// responseTime is how long the jobs have to deal with a lock by themselves.
-const responseTime = 6 * time.Second
+// responseTime is how long the jobs have to deal with a dead holder's lock. They watch its heartbeat for 11 seconds, once its place in the queue lapses.
+const responseTime = 45 * time.Second
 
-// tfsafe runs a command as the operator, and decodes its answer into document.
-func (w *world) tfsafe(document any, args ...string) (exitCode int) {
+// tfsafe runs a command as the operator, and decodes its answer into document, unless it was killed first.
+func (w *world) tfsafe(dir string, document any, args ...string) (exitCode int) {
 	var stdout testlab.Buffer
-	cmd := w.command(operator, slices.Concat([]string{w.tfsafePath()}, args, []string{"--json"})...)
+	cmd := w.command(operator, dir, slices.Concat([]string{w.tfsafePath}, args, []string{"--json"})...)
 	cmd.Stdout = &stdout
 	p := testlab.Start(w.t, cmd)
 	exitCode = p.Wait(w.t)
 	w.note("$ tfsafe %s: exit %d: %s%.6000s", strings.Join(args, " "), exitCode, p.Output(), strings.Join(strings.Fields(stdout.String()), " "))
-	if document != nil {
+	if document != nil && stdout.String() != "" {
 		must(w.t, json.NewDecoder(strings.NewReader(stdout.String())).Decode(document))
 	}
 	return exitCode
 }
 
 type status struct {
-	Locked bool
-	Holds  []safeapply.Hold
-	Next   safeapply.Step `json:"next_step"`
+	Holds      []safeapply.Hold
+	TornDigest bool           `json:"torn_digest"`
+	Next       safeapply.Step `json:"next_step"`
+	Deployed   struct{ Commit string }
+}
+
+// A queue at rest has only the places of jobs that are gone, which lapse.
+func (s status) stopsApplies() bool {
+	return s.Next.Kind != safeapply.StepApply && s.Next.Kind != safeapply.StepQueue
 }
 
 func (w *world) status() (s status) {
-	if w.tfsafe(&s, "status") != 0 {
-		w.t.Fatal("status failed")
+	for range 5 {
+		s = status{}
+		if w.tfsafe(w.desk, &s, "status") != 0 {
+			w.t.Fatal("status failed")
+		}
+		if s.Next.Kind != safeapply.StepFindHolder { // on pg, a lock can outlast its connection for a moment
+			break
+		}
+		time.Sleep(time.Second)
 	}
 	return s
 }
 
-// attendToLock deals with a lock that nobody will release.
+// attendToLock deals with a lock that jobs are waiting for, and that nobody will release.
 func (w *world) attendToLock() {
 	lock, locked := w.backend.holder()
-	if !locked || time.Since(lock.taken) < responseTime && !w.over.Load() {
+	if !locked || time.Since(lock.taken) < responseTime || w.jobsLeft() == 0 {
 		return
 	}
-	if !w.over.Load() {
-		w.heedWarnings(lock)
-		if w.isAlive(lock) && !lock.isInspection() {
-			time.Sleep(time.Second)
-			return
-		}
-		w.await(func() bool {
-			now, _ := w.backend.holder()
-			return now.ID != lock.ID || now.freedBy != "" || w.jobsHaveEnded() || time.Since(lock.taken) > 2*responseTime
-		})
-		if now, locked := w.backend.holder(); !locked || now.ID != lock.ID {
-			return
-		}
-	}
-	next := w.status().Next
-	args := []string{"unlock", lock.ID, "--by=on-call"}
-	switch {
-	case next.LockID == lock.ID && next.Kind == safeapply.StepUnlock:
-		w.tfsafe(nil, args...)
-	case next.LockID == lock.ID && next.Kind == safeapply.StepAttest && !w.has(lock.job, w.isAtWork):
-		if w.tfsafe(nil, append(args, "--attest=its processes are gone")...) == 0 {
-			w.attested = append(w.attested, lock.ID)
-			w.askedForHold = w.askedForHold || next.Unrecorded
-		}
-	default:
+	w.heedWarnings(lock)
+	if w.isAlive(lock) && !lock.isInspection() {
 		time.Sleep(time.Second)
+		return
+	}
+	r := w.newRunbook(w.status())
+	if r.auto(nil) == exitNotDead && !w.has(lock.job, process.isAtWork) {
+		r.attest(lock)
 	}
 }
 
 // heedWarnings cancels a job that has warned that its Terraform may be waiting for its own lock.
 func (w *world) heedWarnings(lock heldLock) {
 	for _, j := range w.jobs {
-		if !j.cancelled && strings.Contains(j.Output(), lock.ID+") may be its own") {
+		if !j.cancelled && strings.Contains(j.output.String(), lock.ID+") may be its own") {
 			j.cancelled = w.signal(j.name, syscall.SIGTERM, process.isTfsafe)
+			w.incident.byHand = append(w.incident.byHand, "cancel")
 			w.note("the operator cancels %s, as its warning advises", j.name)
 		}
 	}
 }
 
-func (w *world) jobsHaveEnded() bool {
-	return !slices.ContainsFunc(w.jobs, func(j *job) bool { return !j.Exited() })
+// noteIncident reads the audit trail, since a job may have placed and lifted a hold by itself.
+func (w *world) noteIncident(s status) {
+	var audit struct{ Entries []struct{ Action string } }
+	if w.wasStruck() && w.tfsafe(w.desk, &audit, "audit") != 0 {
+		w.t.Fatal("audit failed")
+	}
+	w.incident.held = len(s.Holds) > 0 ||
+		slices.ContainsFunc(audit.Entries, func(e struct{ Action string }) bool { return strings.HasPrefix(e.Action, "hold_") }) ||
+		slices.ContainsFunc(w.jobs, func(j *job) bool { return j.exitedWith(exitOnHold) })
+	stranded := slices.ContainsFunc(w.backend.allLocks(), func(l heldLock) bool { return l.freedBy != l.job && l.freedBy != foreigner })
+	w.incident.happened = w.incident.held || stranded || s.stopsApplies() || len(w.incident.byHand) > 0
 }

@@ -23,9 +23,11 @@ func (p process) isCaller() bool {
 	return p.isTfsafe() && !slices.Contains(p.args, "--tfsafe-supervisor")
 }
 
+var lockingCommands = []string{"plan", "apply", "taint", "state", "import"}
+
 func (p process) isTerraform() bool {
 	program := filepath.Base(p.args[0])
-	return (program == "terraform" || program == "tofu") && len(p.args) > 1 && (p.args[1] == "plan" || p.args[1] == "apply")
+	return (program == "terraform" || program == "tofu") && len(p.args) > 1 && slices.Contains(lockingCommands, p.args[1])
 }
 
 func (p process) isProvider() bool {
@@ -33,7 +35,7 @@ func (p process) isProvider() bool {
 }
 
 func (p process) isProvisioner() bool {
-	return len(p.args) == 3 && p.args[1] == "-c" && strings.Contains(p.args[2], "/objects/")
+	return len(p.args) == 3 && p.args[1] == "-c" && strings.HasSuffix(p.args[2], ": provisioner")
 }
 
 func anyProcess(process) bool { return true }
@@ -82,6 +84,4 @@ func (w *world) isAlive(lock heldLock) bool {
 }
 
 // isAtWork leaves out what stays for ever: a killed Terraform's plugins, and a wrapper's tunnel.
-func (w *world) isAtWork(p process) bool {
-	return p.isTfsafe() || p.isTerraform() || p.isProvisioner() || slices.Equal(p.args, []string{"sleep", w.cloud.seconds()})
-}
+func (p process) isAtWork() bool { return p.isTfsafe() || p.isTerraform() || p.isProvisioner() }

@@ -1,207 +1,128 @@
 package chaos
 
 import (
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/recovery"
+)
+
+var (
+	errNotReported  = errors.New("an object is neither in state nor in the report")
+	errNotRecovered = errors.New("the documented recovery did not work")
 )
 
 // How an incident may end.
 const (
-	emptyPlan     = "an empty plan"
-	namedConflict = "a refusal that names the conflict"
+	nextRunApplied = "a run that applied"
+	namedConflict  = "a refusal that names the conflict"
 )
 
-// A runbook is the operator going through docs/runbook-state.md. They look in
-// the cloud only for what the report lists, so whatever it leaves out stays lost.
+// A runbook is the operator going through docs/runbook-state.md.
 type runbook struct {
 	*world
-	// keys are the configuration, which has every writer's changes.
-	keys  []string
-	flags []string
+	// commit has every writer's changes, and clone is its checkout.
+	commit commit
+	clone  string
+	flags  []string
+	// verified is true once the incident is over.
+	verified bool
 }
 
-func (w *world) newRunbook() *runbook {
-	r := &runbook{world: w, keys: []string{seeded.key}, flags: []string{"--by=on-call", "--lock-timeout=1m"}}
-	for _, j := range w.jobs {
-		r.keys = append(r.keys, j.wants...)
-	}
-	if w.bareLog != "" {
+func (w *world) newRunbook(s status) *runbook {
+	r := &runbook{world: w, commit: cmp.Or(w.repository.named(s.Deployed.Commit), w.jobs[0].Commit), flags: []string{"--by=on-call", "--lock-timeout=1m"}}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if strings.Contains(w.bareLog, "ing...") {
 		path := filepath.Join(w.dir, "bare.log")
 		must(w.t, os.WriteFile(path, []byte(w.bareLog), 0o600))
-		r.keys = append(r.keys, bareObjects...)
-		if strings.Contains(w.bareLog, "ing...") {
-			r.flags = append(r.flags, "--log="+path)
-		}
+		r.commit, r.flags = merge, append(r.flags, "--log="+path)
 	}
-	r.keys = slices.Compact(slices.Sorted(slices.Values(r.keys)))
+	r.clone = w.checkOut(operator, checkout{Commit: r.commit})
 	return r
 }
 
-func (r *runbook) step(document any, args ...string) bool {
-	r.steps = append(r.steps, args[0])
-	return r.tfsafe(document, slices.Concat([]string{"recover"}, args, r.flags, variables(operator, r.keys))...) == 0
+func (r *runbook) recover(document any, args ...string) (exitCode int) {
+	return r.tfsafe(r.clone, document, slices.Concat([]string{"recover"}, args, r.flags)...)
 }
 
-func (r *runbook) mustStep(args ...string) error {
-	if !r.step(nil, args...) {
-		return fmt.Errorf("%w: %s failed", errNotRecovered, args[0])
+func (r *runbook) auto(document any) (exitCode int) { return r.recover(document, "auto") }
+
+// byHand notes that a person was needed.
+func (r *runbook) byHand(step string) { r.incident.byHand = append(r.incident.byHand, step) }
+
+func (r *runbook) step(document any, args ...string) error {
+	r.byHand(args[0])
+	if code := r.recover(document, args...); code != 0 {
+		return fmt.Errorf("%w: %s exited %d", errNotRecovered, args[0], code)
 	}
 	return nil
 }
 
-var wantedDigest = regexp.MustCompile(`(?s)following value: ([0-9a-f]{32}).*BUCKET/KEY-md5`)
-
-func (r *runbook) report() (*recovery.Report, error) {
-	var answer json.RawMessage
-	reported := r.step(&answer, "report")
-	if match := wantedDigest.FindSubmatch(answer); !reported && match != nil {
-		r.steps = append(r.steps, "set the digest")
-		r.backend.setDigest(string(match[1]))
-		reported = r.step(&answer, "report")
-	}
-	if !reported {
-		return nil, fmt.Errorf("%w: there is no report", errNotRecovered)
-	}
-	var report recovery.Report
-	return &report, json.Unmarshal(answer, &report)
+func (r *runbook) attest(lock heldLock) bool {
+	r.byHand("attest")
+	return r.tfsafe(r.clone, nil, "unlock", lock.ID, "--by=on-call", "--attest=its processes are gone") == 0
 }
 
-// follow takes one kind of step for each report, until verify passes.
-func (r *runbook) follow(report *recovery.Report) (err error) {
-	for range 6 {
-		if r.schedule.Sabotage != skipSteps {
-			var again bool
-			if again, err = r.mend(report); err != nil || r.recovery == namedConflict {
-				return err
-			}
-			if again {
-				if report, err = r.report(); err != nil {
-					return err
-				}
-				continue
-			}
-		}
-		var verification recovery.Verification
-		if r.step(&verification, "verify") || verification.PlanID != "" && r.step(&verification, "verify", "--accept-plan="+verification.PlanID) {
-			return r.finish()
-		}
-		// Where a writer left no record, only verify lists what they may have made.
-		report = &recovery.Report{}
-		for _, problem := range verification.Problems {
-			if !strings.Contains(problem.Message, "whose log is missing") {
-				return fmt.Errorf("%w: %s", errNotRecovered, problem.Message)
-			}
-			report.Objects = append(report.Objects, recovery.Object{Address: problem.Address, Next: recovery.StepCheck})
-		}
-	}
-	return fmt.Errorf("%w: the steps go in circles", errNotRecovered)
-}
-
-// mend does what the report asks for. again is true if that needs a new report.
-func (r *runbook) mend(report *recovery.Report) (again bool, err error) {
-	switch report.Next() {
-	case recovery.StepPush:
-		return true, r.mustStep("push")
-	case recovery.StepMerge:
-		return true, r.merge()
-	}
-	for _, doubt := range report.Doubts {
-		if doubt.Kind == recovery.DoubtSilentRun || doubt.Kind == recovery.DoubtUnlock {
-			if err := r.mustStep("dismiss", doubt.ID, "--reason=it has ended, and I looked for its work"); err != nil {
-				return false, err
-			}
-		}
-	}
-	return false, r.settle(slices.DeleteFunc(slices.Clone(report.Objects), func(row recovery.Object) bool { return row.Next == recovery.StepNone }))
-}
-
-// merge keeps the current state's side of a conflict. A conflict that has no sides ends the recovery.
-func (r *runbook) merge() error {
-	var first, second recovery.Merged
-	if r.step(&first, "merge") || len(first.Conflicts) > 0 && r.step(&second, "merge", "--keep=*") {
-		return nil
-	}
-	if len(second.Conflicts) == 0 || slices.ContainsFunc(second.Conflicts, func(c recovery.Conflict) bool { return len(c.Addresses) == 0 }) {
-		return fmt.Errorf("%w: the merge failed, and names no conflict", errNotRecovered)
-	}
-	r.recovery = namedConflict
-	return nil
-}
-
-// settle forgets what is absent, imports what can be, and destroys the rest by hand.
-func (r *runbook) settle(rows []recovery.Object) error {
-	state, lost := r.state(), r.unmanaged()
-	occupied := func(o object) bool {
-		return slices.ContainsFunc(r.cloud.existing(), func(other object) bool { return other.key == o.key && state.has(other) })
-	}
-	var absent []recovery.Object
-	adopt := map[string]string{}
-	for _, row := range rows {
-		isRow := func(o object) bool { return o.address() == row.Address && (row.ID == "" || row.ID == o.id) }
-		i := slices.IndexFunc(lost, isRow)
-		switch {
-		case row.InState && (row.Condition == recovery.Tainted || row.Condition == recovery.Deposed): // the plan will be accepted
-		case row.InState && slices.ContainsFunc(r.cloud.existing(), isRow):
-			r.flags = append(r.flags, "--verifier="+testlab.Script(r.t, r.cloud.verifier()))
-		case i >= 0 && lost[i].importable() && !occupied(lost[i]) && adopt[row.Address] == "":
-			adopt[row.Address] = lost[i].id
-			lost = slices.Delete(lost, i, i+1)
-		case i >= 0:
-			r.note("the operator destroys %v", lost[i])
-			must(r.t, os.Remove(r.cloud.path(lost[i])))
-			lost = slices.Delete(lost, i, i+1)
-			fallthrough
-		default:
-			absent = append(absent, row)
-		}
-	}
-	if err := r.forget(absent); err != nil || len(adopt) == 0 {
+func (r *runbook) follow() error {
+	if err := r.reconcile(); err != nil || !r.verified {
 		return err
 	}
-	args := []string{"adopt"}
-	for address, id := range adopt {
-		args = append(args, "--import-id="+address+"="+id)
-	}
-	return r.mustStep(args...)
-}
-
-func (r *runbook) forget(rows []recovery.Object) error {
-	const attestation = "--attest=it is not in the cloud"
-	var addresses []string
-	for _, row := range rows {
-		if row.ID == "" {
-			addresses = append(addresses, row.Address)
-		} else if err := r.mustStep("forget", row.Address, "--id="+row.ID, attestation); err != nil {
-			return err
-		}
-	}
-	if len(addresses) == 0 {
-		return nil
-	}
-	return r.mustStep(slices.Concat([]string{"forget", attestation}, addresses)...)
-}
-
-// finish follows a verify that passed. It applies what is left, and has a bare Terraform confirm the result.
-func (r *runbook) finish() error {
 	if lost := r.lost(); len(lost) > 0 {
 		return fmt.Errorf("%w: verified, without %v", errFalseAllClear, lost)
 	}
-	vars := variables(operator, r.keys)
-	if code := r.tfsafe(nil, append([]string{"run", "--auto-approve", "--summary", "--lock-timeout=90s"}, vars...)...); code != 0 {
+	if code := r.tfsafe(r.clone, nil, "run", "--auto-approve", "--summary", "--lock-timeout=90s"); code != 0 {
 		return fmt.Errorf("%w: the next run exited %d", errNotRecovered, code)
 	}
-	plan := testlab.Start(r.t, r.command(operator, append([]string{r.binary, "plan", "-detailed-exitcode", "-no-color"}, vars...)...))
-	if plan.Wait(r.t) != 0 || len(r.lost()) > 0 {
-		return fmt.Errorf("%w: state lacks %v, and the last plan said:\n%s", errNotRecovered, r.lost(), plan.Output())
+	state := r.backend.versions().last()
+	if existing := r.cloud.existing(); !state.fits(r.commit) || len(r.lost()) > 0 || len(existing) != len(state.entries) {
+		return fmt.Errorf("%w: after the next run, %v exist and the state has %v", errNotRecovered, existing, state.entries)
 	}
-	r.recovery = emptyPlan
+	r.incident.recovery = nextRunApplied
 	return nil
+}
+
+// reconcile takes rounds until the state is verified. A step may fail only once a fault has struck the recovery.
+func (r *runbook) reconcile() (err error) {
+	if f := r.schedule.RecoveryFault; f != nil {
+		defer r.unleash(*f)()
+	}
+	for range 8 {
+		err = r.round()
+		if r.verified || r.incident.recovery == namedConflict || errors.Is(err, errNotReported) || err != nil && !r.recoveryStruck.Load() {
+			return err
+		}
+	}
+	return cmp.Or(err, fmt.Errorf("%w: the steps go in circles", errNotRecovered))
+}
+
+// round runs `recover auto`, and does by hand what that leaves.
+func (r *runbook) round() error {
+	var left recovery.AutoResult
+	code := r.auto(&left)
+	lock, locked := r.backend.holder()
+	switch {
+	case code == 0:
+		r.verified = true
+		return nil
+	case code == exitNotDead && locked:
+		if r.has(lock.job, process.isAtWork) || !r.attest(lock) {
+			return fmt.Errorf("%w: the lock of %s stays", errNotRecovered, lock.job)
+		}
+		return nil
+	case code == exitNotDead, code == exitOnHold && len(left.Remaining) > 0:
+		return r.mend(left)
+	}
+	var s status
+	if r.tfsafe(r.desk, &s, "status") == 0 && s.TornDigest && code != exitKilled && code != exitInterrupted {
+		r.byHand("delete the digest")
+		r.backend.removeDigest()
+		return nil
+	}
+	return fmt.Errorf("%w: auto exited %d", errNotRecovered, code)
 }

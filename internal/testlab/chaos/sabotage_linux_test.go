@@ -11,7 +11,7 @@ import (
 type sabotage string
 
 const (
-	// emptiedPlan has Terraform plan only for the object that exists, so that a job with work to do reports no changes.
+	// emptiedPlan has Terraform plan only for an object that exists, so that a job with work to do reports no changes.
 	emptiedPlan sabotage = "an emptied plan"
 	// forgedResult has a job report that it applied, however it ended.
 	forgedResult sabotage = "a forged result"
@@ -21,31 +21,50 @@ const (
 	awaitedTunnel sabotage = "an awaited tunnel"
 	// privateStores hides each job's run records, holds and used plans from everyone else.
 	privateStores sabotage = "private stores"
+	// hiddenHistory takes git away from each job's clone.
+	hiddenHistory sabotage = "a hidden history"
+	// rareSaves has Terraform save only at the end of an apply.
+	rareSaves sabotage = "rare saves"
+	// droppedWorkspace runs each job in the default workspace.
+	droppedWorkspace sabotage = "a dropped workspace"
+	// unguardedWrite gives a guarded write's command line to the real binary.
+	unguardedWrite sabotage = "an unguarded write"
 	// uncheckedUnlock has the operator's unlock remove the lock without evidence.
 	uncheckedUnlock sabotage = "an unchecked unlock"
 	strayHold       sabotage = "a stray hold"
 	lostStore       sabotage = "a lost store"
 	lostJournals    sabotage = "lost journals"
+	// strayObject is one that no record knows of.
+	strayObject sabotage = "a stray object"
 	// skipSteps has the operator verify without mending anything.
 	skipSteps sabotage = "skip steps"
 )
 
-// sabotageJob returns a job's command line and its Terraform, as the schedule's sabotage leaves them.
-func (w *world) sabotageJob(args []string, binary string) ([]string, string) {
+// sabotageJob changes what a job runs.
+func (w *world) sabotageJob(j *job, l *launch) {
 	switch w.schedule.Sabotage {
 	case emptiedPlan:
-		binary = w.wrap(binary, `if test "$1" = plan; then set -- "$@" '-target=`+seeded.address()+`'; fi; exec "$REAL" "$@"`)
+		l.binary = w.wrap(l.binary, `if test "$1" = plan; then set -- "$@" '-target=`+addressOf(taintedKey)+`'; fi; exec "$REAL" "$@"`)
 	case forgedResult:
-		args[0] = w.wrap(args[0], `"$REAL" "$@"; echo '{"type": "result", "result": {"outcome": "applied"}}'`)
+		l.args[0] = w.wrap(l.args[0], `"$REAL" "$@"; echo '{"type": "result", "result": {"outcome": "applied"}}'`)
 	case droppedPolicy:
-		args = slices.DeleteFunc(args, func(arg string) bool { return arg == noDestroyFlag })
-		binary = w.binary
+		l.env = slices.DeleteFunc(l.env, func(setting string) bool { return setting == noDestroySetting })
+		l.binary = w.binary
 	case awaitedTunnel:
-		binary = w.wrap(binary, `if test "$1" = plan; then "$REAL" "$@" | cat; else exec "$REAL" "$@"; fi`)
+		l.binary = w.wrap(l.binary, `if test "$1" = plan; then "$REAL" "$@" | cat; else exec "$REAL" "$@"; fi`)
 	case privateStores:
-		args = append(args, "--store="+w.t.TempDir())
+		l.env = append(l.env, "TFSAFE_STORE="+w.t.TempDir())
+	case hiddenHistory:
+		must(w.t, os.RemoveAll(filepath.Join(l.dir, ".git")))
+	case rareSaves:
+		l.env = append(l.env, "TF_STATE_PERSIST_INTERVAL=3600")
+	case droppedWorkspace:
+		l.env = append(l.env, "TF_WORKSPACE=")
+	case unguardedWrite:
+		if j.Action == taint {
+			l.args = append([]string{w.binary}, l.args[2:]...)
+		}
 	}
-	return args, binary
 }
 
 // unlockCommand tries to remove a lock with no attestation.
@@ -53,14 +72,16 @@ func (w *world) unlockCommand(id string) []string {
 	if w.schedule.Sabotage == uncheckedUnlock {
 		return []string{w.binary, "force-unlock", "-force", id}
 	}
-	return []string{w.tfsafePath(), "unlock", id, "--by=on-call"}
+	return []string{w.tfsafePath, "unlock", id, "--by=on-call"}
 }
 
 // tamper comes after the jobs, and before the operator reads the status.
 func (w *world) tamper() {
 	switch w.schedule.Sabotage {
 	case strayHold:
-		w.tfsafe(nil, "hold", "set", "--by=saboteur", "--reason=none")
+		w.tfsafe(w.desk, nil, "hold", "set", "--by=saboteur", "--reason=none")
+	case strayObject:
+		must(w.t, os.WriteFile(w.cloud.path("stray"), []byte(`{"name": "e.job0"}`), 0o600))
 	case lostStore:
 		must(w.t, os.RemoveAll(filepath.Join(w.dir, "store")))
 	case lostJournals:

@@ -1,84 +1,82 @@
 package chaos
 
 import (
-	"crypto/rand"
-	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-
 	"github.com/tfsafe/tfsafe/internal/testlab"
-	"github.com/tfsafe/tfsafe/internal/testlab/awslab"
 )
 
-const stateKey = "chaos.tfstate"
+const (
+	stateBucket      = "states"
+	stateKey         = "chaos.tfstate"
+	storeBucket      = "records"
+	defaultWorkspace = "default"
+)
 
-func uniqueName() string { return "chaos" + strings.ToLower(rand.Text()) }
-
-// newBucket returns an empty bucket, and the address of its server behind l.
-func (w *world) newBucket(l *link, versioned bool, succeeded func(exchange)) (account *awslab.Account, bucket, address string) {
-	account = w.accounts[int(w.buckets.Add(1))%len(w.accounts)]
-	bucket = uniqueName()
-	_, err := account.S3.CreateBucket(w.t.Context(), &s3.CreateBucketInput{Bucket: &bucket})
-	must(w.t, err)
-	if versioned {
-		_, err = account.S3.PutBucketVersioning(w.t.Context(), &s3.PutBucketVersioningInput{
-			Bucket: &bucket, VersioningConfiguration: &types.VersioningConfiguration{Status: types.BucketVersioningStatusEnabled},
-		})
-		must(w.t, err)
+func statePath(workspace string) string {
+	if workspace == defaultWorkspace {
+		return stateBucket + "/" + stateKey
 	}
-	return account, bucket, l.serveHTTP(account.URL, succeeded)
+	return stateBucket + "/env:/" + workspace + "/" + stateKey
 }
 
-// startBackend puts the schedule's backend behind a link.
-func (w *world) startBackend() *backend {
+// startServers puts the schedule's backend and store behind their links, and returns the variables that lead to them.
+func (w *world) startServers() []string {
+	w.store = &link{t: w.t, note: w.note}
 	// Terraform sets no deadline on its requests, so only a reset ends its wait.
-	l := &link{t: w.t, resetAfter: 10 * time.Second, note: w.note}
-	b := &backend{link: l, isAlive: w.isAlive}
+	w.backend = &backend{link: &link{t: w.t, resetAfter: 10 * time.Second, note: w.note}, cloud: w.cloud, isAlive: w.isAlive}
+	env, workspace := w.startAWS(), w.schedule.workspace()
+	seeded := versions{{writer: seedPlan, workspace: workspace, entries: entriesOf(seededState())}}
 	switch w.schedule.Backend {
-	case httpServer:
-		server := testlab.HTTPBackend(w.t)
-		b.block = strings.ReplaceAll(server.Block(), server.URL(), l.serveHTTP(server.URL(), b.sawHTTP)+"/state")
-	case s3LockFile, dynamoDB:
-		locking := map[backendKind]string{s3LockFile: "use_lockfile = true", dynamoDB: fmt.Sprintf("dynamodb_table = %q", awslab.Table)}
-		account, bucket, address := w.newBucket(l, true, b.sawAWS)
-		b.setDigest = func(digest string) { account.SetDigest(w.t, bucket+"/"+stateKey, digest) }
-		b.block = testlab.S3Block(address, bucket, stateKey, locking[w.schedule.Backend])
 	case pg:
-		// Advisory locks are shared by all of a database's schemas.
-		database := uniqueName()
-		w.sql(w.t, "postgres", "CREATE DATABASE "+database+" TEMPLATE "+stateTemplate)
-		w.t.Cleanup(func() { w.sql(w.t, "postgres", "DROP DATABASE "+database+" WITH (FORCE)") })
-		address := l.servePostgres(w.postgres.Host, b.sawPostgres)
-		b.block = fmt.Sprintf("terraform {\n  backend \"pg\" {\n    conn_str = \"postgres://%s/%s?sslmode=disable\"\n  }\n}\n", address, database)
-		b.readVersions = func() []stateVersion { return w.sql(w.t, database, "SELECT writer, data FROM versions ORDER BY id") }
+		w.backend.database = w.postgres.borrow(w.t)
+		w.backend.database.keepVersions(workspace, seededState())
+		env = append(env, "PG_CONN_STR="+w.postgresURL(w.backend.link, w.backend.database))
+	case httpServer:
+		env = append(env, w.startHTTPBackend()...)
+		fallthrough
+	default:
+		w.backend.written = seeded
 	}
-	return b
+	switch w.schedule.Store {
+	case directoryStore:
+		env = append(env, "TFSAFE_STORE="+filepath.Join(w.dir, "store"))
+	case s3Store:
+		env = append(env, "TFSAFE_STORE=s3://"+storeBucket+"/tfsafe")
+	case postgresStore:
+		env = append(env, "TFSAFE_STORE="+w.postgresURL(w.store, w.postgres.borrow(w.t)))
+	}
+	return env
 }
 
-// stateTemplate is a database with the pg backend's table, which keeps each version of the state.
-const stateTemplate = "states"
+// startAWS serves every schedule, so that no AWS client is left without an endpoint.
+func (w *world) startAWS() []string {
+	s3, dynamo, path := newS3Server(), &dynamoServer{t: w.t, items: map[string]dynamoItem{}}, statePath(w.schedule.workspace())
+	s3.put(path, []byte(seededState()), nil)
+	w.backend.removeDigest = func() { dynamo.remove(path + "-md5") }
+	address := w.serveHTTP(http.HandlerFunc(func(client http.ResponseWriter, r *http.Request) {
+		if dynamoCall(r) != "" {
+			dynamo.ServeHTTP(client, r)
+		} else {
+			s3.ServeHTTP(client, r)
+		}
+	}), w.backend.sawAWS)
+	return []string{"AWS_ENDPOINT_URL=" + address, "AWS_ENDPOINT_URL_S3=" + address, "AWS_ENDPOINT_URL_DYNAMODB=" + address, "AWS_ENDPOINT_URL_EC2=" + w.ec2}
+}
 
-const keepVersions = `
-CREATE TABLE versions (id serial, writer text DEFAULT session_user, data text);
-CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.versions (data) VALUES (NEW.data); RETURN NEW; END';
-CREATE SCHEMA terraform_remote_state;
-CREATE TABLE terraform_remote_state.states (id bigserial PRIMARY KEY, name text UNIQUE, data text);
-CREATE TRIGGER keep AFTER INSERT OR UPDATE ON terraform_remote_state.states FOR EACH ROW EXECUTE FUNCTION keep()`
+func (w *world) startHTTPBackend() []string {
+	server := testlab.HTTPBackend(w.t)
+	server.SetState([]byte(seededState()))
+	target, err := url.Parse(server.URL())
+	must(w.t, err)
+	address := w.serveHTTP(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host}), w.backend.sawHTTP) + "/state"
+	return []string{"TF_HTTP_ADDRESS=" + address, "TF_HTTP_LOCK_ADDRESS=" + address, "TF_HTTP_UNLOCK_ADDRESS=" + address, "TF_HTTP_PASSWORD=unused-password"}
+}
 
-// startStore puts the schedule's store behind a link, and returns the variables that lead to it.
-func (w *world) startStore() (*link, []string) {
-	l := &link{t: w.t, note: w.note}
-	switch w.schedule.Store {
-	case s3Store:
-		_, bucket, address := w.newBucket(l, false, func(exchange) {})
-		return l, []string{"TFSAFE_STORE=s3://" + bucket + "/tfsafe", "AWS_ENDPOINT_URL_S3=" + address}
-	case postgresStore:
-		address := l.servePostgres(w.postgres.Host, func(string, []byte) {})
-		return l, []string{"TFSAFE_STORE=postgres://" + address + "/postgres?sslmode=disable&schema=" + uniqueName()}
-	}
-	return l, []string{"TFSAFE_STORE=" + filepath.Join(w.dir, "store")}
+func (w *world) postgresURL(l *link, d *database) string {
+	return "postgres://" + w.servePostgres(l) + "/" + d.name + "?sslmode=disable"
 }

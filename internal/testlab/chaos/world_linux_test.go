@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -36,23 +34,30 @@ type world struct {
 	backend  *backend
 	store    *link
 	jobs     []*job
-	history  testlab.Buffer
-	// over is true once every job has ended.
-	over atomic.Bool
+	// desk is the operator's checkout, for the commands that any commit will do for.
+	desk    string
+	history testlab.Buffer
+
+	machinesMu sync.Mutex
+	machines   map[string]*machine
 
 	mu      sync.Mutex
 	strikes []strike
 	bareLog string
+	// recoveryStruck is true from just before a fault strikes the operator.
+	recoveryStruck atomic.Bool
 
-	// attested are the IDs of the locks whose holder tfsafe could not prove dead.
-	attested []string
-	// askedForHold is true if the operator unlocked with --hold, as status advised.
-	askedForHold   bool
-	stuck          bool
-	leftOutOfState int
-	// recovery is how the incident ended, if there was one, and steps are its commands.
+	stuck    bool
+	incident incident
+}
+
+// An incident is what became of a schedule that stopped applies.
+type incident struct {
+	happened, held bool
+	// byHand are the steps that took a person.
+	byHand []string
+	// recovery is how the operator's recovery ended, if there was one.
 	recovery string
-	steps    []string
 }
 
 func (l *lab) newWorld(t *testing.T, s schedule) *world {
@@ -60,45 +65,33 @@ func (l *lab) newWorld(t *testing.T, s schedule) *world {
 	dir, err := os.MkdirTemp("", "chaos") //nolint:usetesting // see above
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	w := &world{lab: l, t: t, schedule: s, dir: dir, binary: testlab.Tool(t, s.Binary), cloud: newCloud(t, dir, s.Work)}
-	w.backend = w.startBackend()
-	w.store, w.env = w.startStore()
-	t.Cleanup(w.killAll)
-
-	provider, mirror := testlab.Mirrored(t, "local")
-	w.env = append(w.env, "TF_CLI_CONFIG_FILE="+mirror["TF_CLI_CONFIG_FILE"], "TFSAFE_BINARY="+w.binary, "XDG_STATE_HOME="+dir, "TMPDIR="+dir,
-		"TF_HTTP_PASSWORD=unused-password", "TF_INPUT=0",
+	w := &world{lab: l, t: t, schedule: s, dir: dir, binary: testlab.Tool(t, s.Binary), machines: map[string]*machine{}}
+	w.cloud = newCloud(t, filepath.Join(dir, "objects"), w.note)
+	w.env = append(w.startServers(), "LAB_OBJECTS="+w.cloud.dir, "TF_CLI_CONFIG_FILE="+w.providerMirror, "TFSAFE_BINARY="+w.binary,
+		"TF_WORKSPACE="+s.Workspace, "TF_INPUT=0", fmt.Sprint("TFSAFE_PROBE_EC2=", s.Fleet == ec2Instances),
 		// These more than halve the CPU time of a small plan.
-		"TF_DISABLE_PLUGIN_TLS=1", "GOMAXPROCS=1", "GOGC=400")
-	first := w.checkout(operator)
-	must(t, errors.Join(os.MkdirAll(first, 0o700),
-		os.WriteFile(filepath.Join(first, "main.tf"), []byte(w.backend.block+provider+w.cloud.config()), 0o600),
-		os.WriteFile(filepath.Join(first, "terraform.tfstate"), []byte(seededState()), 0o600)))
-	w.mustRun(w.binary, "init", "-force-copy", "-no-color")
-	for _, name := range append(jobNames()[:len(s.Jobs)], foreigner) {
-		must(t, os.CopyFS(w.checkout(name), os.DirFS(first)))
+		"TF_DISABLE_PLUGIN_TLS=1", "GOMAXPROCS=1", "GOGC=off", "GOMEMLIMIT=200MiB")
+	w.desk = w.checkOut(operator, checkout{Commit: s.Jobs[0].Commit})
+	if s.Jobs[0].Action == applySaved {
+		w.mustRun(w.desk, append([]string{w.tfsafePath, "plan", "--summary", "--out=" + filepath.Join(dir, sharedPlan)}, w.variables(sharedPlan)...)...)
 	}
-	if s.SharedPlan != nil {
-		plan := []string{w.tfsafePath(), "plan", "--summary", "--out=" + filepath.Join(dir, sharedPlan)}
-		w.mustRun(append(plan, w.cloud.expect(sharedPlan, s.SharedPlan)...)...)
+	for i, spec := range s.Jobs {
+		w.jobs = append(w.jobs, w.prepareJob(jobNames()[i], spec))
 	}
 	return w
 }
 
-// checkout has one name for every party, since they are one root module.
-func (w *world) checkout(party string) string { return filepath.Join(w.dir, party, "stack") }
-
-// command runs in a party's checkout, and under its name.
-func (w *world) command(party string, args ...string) *exec.Cmd {
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Dir = w.checkout(party)
-	cmd.Env = slices.Concat(os.Environ(), w.env, []string{w.marker() + party, "TF_HTTP_USERNAME=" + party, "AWS_ACCESS_KEY_ID=" + party, "PGUSER=" + party})
+// command runs on a party's machine, and under its name.
+func (w *world) command(party, dir string, args ...string) *exec.Cmd {
+	m := w.machineOf(party)
+	cmd := m.command(dir, args...)
+	cmd.Env = slices.Concat(os.Environ(), w.env, m.env, []string{w.marker() + party, "TF_HTTP_USERNAME=" + party, "AWS_ACCESS_KEY_ID=" + party, "PGUSER=" + party})
 	return cmd
 }
 
-func (w *world) mustRun(args ...string) {
-	if p := testlab.Start(w.t, w.command(operator, args...)); p.Wait(w.t) != 0 {
-		w.t.Fatalf("%s:\n%s", p.Cmd, p.Output())
+func (w *world) mustRun(dir string, args ...string) {
+	if p := testlab.Start(w.t, w.command(operator, dir, args...)); p.Wait(w.t) != 0 {
+		w.t.Fatalf("%s:\n%s", args, p.Output())
 	}
 }
 
@@ -106,60 +99,61 @@ func (w *world) note(format string, args ...any) {
 	fmt.Fprintln(&w.history, time.Now().UTC().Format("15:04:05.000"), fmt.Sprintf(format, args...))
 }
 
-func (w *world) killAll() {
-	for _, p := range w.processes() {
-		_ = syscall.Kill(p.pid, syscall.SIGKILL) // it may have ended
-	}
-}
+func (w *world) job(name string) *job { return w.jobs[slices.Index(jobNames(), name)] }
 
-// play runs the schedule until all work has ended and the lock is free, or until nothing moves any more.
+// play runs the schedule until all work has ended, or until nothing moves any more.
 func (w *world) play() {
-	var commands []*exec.Cmd
-	for i, spec := range w.schedule.Jobs {
-		j, cmd := w.prepareJob(jobNames()[i], spec)
-		w.jobs, commands = append(w.jobs, j), append(commands, cmd)
-	}
-	var faults sync.WaitGroup
-	defer faults.Wait()
-	defer w.over.Store(true)
-	for _, f := range w.schedule.Faults {
-		faults.Go(func() { w.inflict(f) })
-	}
-	for i, j := range w.jobs {
-		time.Sleep(j.Delay)
-		j.Process = testlab.Start(w.t, commands[i])
-	}
-
-	timeout := cmp.Or(w.schedule.StuckAfter, 2*time.Minute)
-	for moved, last := time.Now(), 0; ; time.Sleep(200 * time.Millisecond) {
-		running := len(slices.DeleteFunc(slices.Clone(w.jobs), func(j *job) bool { return j.Exited() }))
-		if now := len(w.backend.jobLocks()) + len(w.cloud.created()) - running; now != last {
-			moved, last = time.Now(), now
-		}
-		if running == 0 && w.backend.underWay.Load() == 0 && !slices.ContainsFunc(w.processes(), w.isAtWork) {
-			w.over.Store(true)
-			faults.Wait()
-			if _, locked := w.backend.holder(); !locked {
-				return
+	defer w.unleash(w.schedule.Faults...)()
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	jobs.Go(func() {
+		for i, j := range w.jobs {
+			if j.After {
+				<-w.jobs[i-1].done
 			}
+			time.Sleep(j.Delay)
+			jobs.Go(func() { w.runJob(j) })
+		}
+	})
+	timeout := cmp.Or(w.schedule.StuckAfter, 2*time.Minute)
+	for moved, last := time.Now(), 0; !w.isAtRest(); time.Sleep(200 * time.Millisecond) {
+		if now := len(w.backend.jobLocks()) + len(w.cloud.created()) - w.jobsLeft(); now != last {
+			moved, last = time.Now(), now
 		}
 		if time.Since(moved) > timeout {
 			w.stuck = true
 			w.note("nothing moves: %v", w.processes())
-			w.killAll()
+			w.powerOff()
 			return
 		}
 		w.attendToLock()
 	}
 }
 
+func (w *world) jobsLeft() int {
+	return len(slices.DeleteFunc(slices.Clone(w.jobs), (*job).hasEnded))
+}
+
+func (w *world) isAtRest() bool {
+	return w.jobsLeft() == 0 && w.backend.underWay.Load() == 0 && (w.schedule.Fleet != oneHost || !slices.ContainsFunc(w.processes(), process.isAtWork))
+}
+
+func (w *world) powerOff() {
+	for _, j := range w.jobs {
+		w.machineOf(j.name).init.Kill()
+	}
+}
+
 // transcript tells the whole story, for a schedule that broke a check.
 func (w *world) transcript() string {
-	text := fmt.Sprintf("%+v\n%s\ncreated: %v\nexisting: %v\n", w.schedule, &w.history, w.cloud.created(), w.cloud.existing())
-	for _, j := range w.jobs {
-		if j.Process != nil {
-			text += fmt.Sprintf("\n%s:\n%s", j.name, j.transcript())
+	text := fmt.Sprintf("%+v\n%s\nexisting: %v\n", w.schedule, &w.history, w.cloud.existing())
+	if w.backend.database != nil {
+		for _, v := range w.backend.versions() {
+			text += fmt.Sprintln(v.time.UTC().Format("15:04:05.000"), v.writer, "wrote", v.entries)
 		}
+	}
+	for _, j := range w.jobs {
+		text += fmt.Sprintf("\n%s:\n%s", j.name, j.transcript())
 	}
 	return text + "\nbare apply:\n" + w.bareLog
 }
