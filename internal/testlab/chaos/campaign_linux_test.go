@@ -34,17 +34,20 @@ func TestCampaign(t *testing.T) {
 			t.Errorf("these seeds broke a check: %v", seeds)
 		}
 	})
-	lab.postgres = startPostgres(t)
 	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		if _, done := results.bySeed[seed]; done {
 			continue
+		}
+		s := scheduleFor(seed)
+		if lab.postgres == nil && (s.Backend == pg || s.Store == postgresStore) {
+			lab.postgres = startPostgres(t)
 		}
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()
 			if *batchTime > 0 && time.Since(began) > *batchTime {
 				t.Skip("left for the next batch")
 			}
-			w := lab.newWorld(t, scheduleFor(seed))
+			w := lab.newWorld(t, s)
 			err := errors.New("the schedule could not be played to its end")
 			defer func() { // also after a t.Fatal
 				if !t.Skipped() {

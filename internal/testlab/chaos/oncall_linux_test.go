@@ -13,8 +13,8 @@ import (
 
 // The operator tries `recover auto` first, and attests only what is true.
 
-// responseTime is how long the jobs have to deal with a dead holder's lock. They watch its heartbeat for 11 seconds, once its place in the queue lapses.
-const responseTime = 45 * time.Second
+// responseTime is how long the jobs have to deal with a lock by themselves.
+const responseTime = 30 * time.Second
 
 // tfsafe runs a command as the operator, and decodes its answer into document, unless it was killed first.
 func (w *world) tfsafe(dir string, document any, args ...string) (exitCode int) {

@@ -19,7 +19,8 @@ var (
 
 // How an incident may end.
 const (
-	nextRunApplied = "a run that applied"
+	verifiedState  = "a verified state"
+	nextRunApplied = "a verified state, and a run that applied"
 	namedConflict  = "a refusal that names the conflict"
 )
 
@@ -76,6 +77,17 @@ func (r *runbook) follow() error {
 	if lost := r.lost(); len(lost) > 0 {
 		return fmt.Errorf("%w: verified, without %v", errFalseAllClear, lost)
 	}
+	if s := r.status(); s.stopsApplies() {
+		return fmt.Errorf("%w: verified, and the next step is %s", errNotRecovered, s.Next.Kind)
+	}
+	r.incident.recovery = verifiedState
+	if r.schedule.NextRun {
+		return r.runAgain()
+	}
+	return nil
+}
+
+func (r *runbook) runAgain() error {
 	if code := r.tfsafe(r.clone, nil, "run", "--auto-approve", "--summary", "--lock-timeout=90s"); code != 0 {
 		return fmt.Errorf("%w: the next run exited %d", errNotRecovered, code)
 	}

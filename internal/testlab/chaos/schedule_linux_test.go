@@ -20,6 +20,8 @@ type schedule struct {
 	Faults    []fault
 	// RecoveryFault, if set, strikes the operator's recovery.
 	RecoveryFault *fault
+	// NextRun follows a recovery with one more run.
+	NextRun bool
 	// Work is how long an apply's creates take.
 	Work time.Duration
 
@@ -63,6 +65,7 @@ func scheduleFor(seed uint64) schedule {
 		Binary:  pick(d, "terraform", "tofu"),
 		Backend: pick(d, s3LockFile, s3LockFile, dynamoDB, dynamoDB, pg, httpServer),
 		Store:   besideState,
+		NextRun: d.oneIn(4),
 		Fleet:   pick(d, ec2Instances, ec2Instances, ec2Instances, ec2Instances, containers, oneHost),
 		Work:    d.upTo(pick(d, time.Second, 2*time.Second, 5*time.Second)),
 	}
@@ -93,7 +96,7 @@ func (d dice) jobs(s schedule) (jobs []jobSpec) {
 		candidates = append(candidates, branch, branch)
 	}
 	racing := d.oneIn(8)
-	for i := range pick(d, 2, 2, 2, 2, 3) {
+	for i := range pick(d, 2, 2, 2, 2, 2, 2, 2, 3) {
 		job := jobSpec{
 			Action: pick(d, run, run, run, dropIn, dropIn), checkout: checkout{Commit: pick(d, candidates...), Shallow: shallow},
 			Delay: d.upTo(time.Second), After: i > 0 && d.oneIn(3), Diff: d.oneIn(6), NoDestroy: d.oneIn(12),

@@ -70,7 +70,7 @@ func (l *lab) newWorld(t *testing.T, s schedule) *world {
 	w.env = append(w.startServers(), "LAB_OBJECTS="+w.cloud.dir, "TF_CLI_CONFIG_FILE="+w.providerMirror, "TFSAFE_BINARY="+w.binary,
 		"TF_WORKSPACE="+s.Workspace, "TF_INPUT=0", fmt.Sprint("TFSAFE_PROBE_EC2=", s.Fleet == ec2Instances),
 		// These more than halve the CPU time of a small plan.
-		"TF_DISABLE_PLUGIN_TLS=1", "GOMAXPROCS=1", "GOGC=off", "GOMEMLIMIT=200MiB")
+		"TF_DISABLE_PLUGIN_TLS=1", "GOMAXPROCS=1", "GOGC=400")
 	w.desk = w.checkOut(operator, checkout{Commit: s.Jobs[0].Commit})
 	if s.Jobs[0].Action == applySaved {
 		w.mustRun(w.desk, append([]string{w.tfsafePath, "plan", "--summary", "--out=" + filepath.Join(dir, sharedPlan)}, w.variables(sharedPlan)...)...)
@@ -116,8 +116,8 @@ func (w *world) play() {
 		}
 	})
 	timeout := cmp.Or(w.schedule.StuckAfter, 2*time.Minute)
-	for moved, last := time.Now(), 0; !w.isAtRest(); time.Sleep(200 * time.Millisecond) {
-		if now := len(w.backend.jobLocks()) + len(w.cloud.created()) - w.jobsLeft(); now != last {
+	for moved, last := time.Now(), 0; !w.isAtRest(); time.Sleep(500 * time.Millisecond) {
+		if now := w.progress(); now != last {
 			moved, last = time.Now(), now
 		}
 		if time.Since(moved) > timeout {
@@ -128,6 +128,16 @@ func (w *world) play() {
 		}
 		w.attendToLock()
 	}
+}
+
+// progress grows with each lock taken or freed, each object made and each job ended.
+func (w *world) progress() int {
+	locks := w.backend.jobLocks()
+	count := 2*len(locks) + len(w.cloud.created()) - w.jobsLeft()
+	if len(locks) > 0 && locks[len(locks)-1].freedBy == "" {
+		count--
+	}
+	return count
 }
 
 func (w *world) jobsLeft() int {
