@@ -14,12 +14,12 @@ const HeartbeatInterval = 5 * time.Second
 const (
 	// heartbeatWatch allows for one beat that is lost.
 	heartbeatWatch = 2*HeartbeatInterval + time.Second
-	heartbeatPoll  = 250 * time.Millisecond
+	heartbeatPoll  = time.Second
 )
 
 // HeartbeatProbe returns a probe that watches a run's heartbeat, through read,
 // on our own clock. It compares no clocks between machines. A heartbeat that advances,
-// which takes up to five seconds, is Alive. One that stands still for eleven is Unknown,
+// which takes up to six seconds, is Alive. One that stands still for eleven is Unknown,
 // never Dead: the holder may be paused, or cut off from the store.
 func HeartbeatProbe(read func(ctx context.Context, runID string) (int64, error)) Probe {
 	return ProbeFunc(func(ctx context.Context, h Holder) (Evidence, error) {

@@ -3,6 +3,7 @@ package safeapply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tfsafe/tfsafe/statelock"
@@ -44,5 +45,5 @@ func (r *Runner) recoverFrom(ctx context.Context, out *reporter, stopped error) 
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return errors.Join(stopped, err)
+	return fmt.Errorf("%w. This run could not recover by itself: %w", stopped, err)
 }
