@@ -4,7 +4,7 @@
 // tfsafe applies only saved plans, removes a lock only on evidence that its holder
 // has ended, and stops further applies when work may be missing from state. It
 // cannot stop a Terraform that is run without it. docs/guarantees.md has the exact
-// promises, and docs/glossary.md the terms.
+// promises, and defines the terms.
 //
 // # Packages
 //

@@ -14,5 +14,5 @@
 // What the [Config] leaves unset comes from the TFSAFE_* variables, and then from
 // each .tfsafe.hcl between the directory and the top of its repository. A program
 // and a person at a terminal therefore find the same store and probes. See
-// docs/configuration.md.
+// docs/cli.md.
 package auto

@@ -14,7 +14,7 @@ import (
 
 // Probes choose the services that are asked about a lock's holder. The process and
 // heartbeat probes are always asked. Any setting of a probe turns that probe on. See
-// docs/probes.md.
+// docs/locks.md.
 //
 // Tokens and endpoints come only from the environment. No setting, lock or run
 // record can send a token to another server.
