@@ -15,7 +15,7 @@ const Protect = "protect"
 var All = []Setting{
 	{
 		Name: "store", Group: Common, Guard: true,
-		Help:  "`where` to keep records: a path, or a URL such as s3://BUCKET/PREFIX (default: as in .tfsafe.hcl, or your state directory)",
+		Help:  "`where` to keep records: a path, or a URL such as s3://BUCKET/PREFIX (default: as in .tfsafe.hcl, or beside the state)",
 		Field: text(func(t Target) *string { return t.Store }),
 	},
 	{
