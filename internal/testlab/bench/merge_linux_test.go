@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -16,7 +17,8 @@ import (
 	"github.com/tfsafe/tfsafe/store"
 )
 
-// forkedState has objects of about 2,000 bytes. Writer 0 made the base. Any other updates one object in 20, and adds 100.
+// forkedState is laid out as Terraform does it, in about 2,000 bytes an object. Writer 0 made the base.
+// Any other updates one object in 20, and adds 100.
 func forkedState(objects, writer int) []byte {
 	var doc bytes.Buffer
 	fmt.Fprintf(&doc, `{"version":4,"terraform_version":"1.5.0","serial":%d,"lineage":"l","resources":[`, 1+min(writer, 1))
@@ -33,11 +35,13 @@ func forkedState(objects, writer int) []byte {
 		fmt.Fprintf(&doc, `{"mode":"managed","type":"terraform_data","name":%q,"provider":"provider[\"terraform.io/builtin/terraform\"]",`+
 			`"instances":[{"schema_version":0,"attributes":{"id":%[1]q`, name)
 		for n := range 30 {
-			fmt.Fprintf(&doc, `,"attribute_%02d":"%-43s"`, n, fmt.Sprint(name, " ", value))
+			fmt.Fprintf(&doc, `,"attribute_%02d":"%-22s"`, n, fmt.Sprint(name, " ", value))
 		}
-		doc.WriteString(`}}]}`)
+		doc.WriteString(`},"sensitive_attributes":[],"identity_schema_version":0}]}`)
 	}
-	return append(doc.Bytes(), "]}"...)
+	var indented bytes.Buffer
+	_ = json.Indent(&indented, append(doc.Bytes(), "]}"...), "", "  ") // the merge would refuse it
+	return indented.Bytes()
 }
 
 // BenchmarkMerge runs `tfsafe recover merge` after an apply that could not save its state, which

@@ -39,7 +39,7 @@ type Copy struct {
 	// Background marks a version that is read only to trace the others' descent. An object
 	// that only it has may have been destroyed in the ordinary way.
 	Background bool
-	// Data is as it was kept, and so may be encrypted. A [BucketVersion] has none, and is downloaded again if need be.
+	// Data is as it was kept, and so may be encrypted. It is dropped once it can be read again from elsewhere.
 	Data []byte
 	// Digest is that of the data.
 	Digest string

@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/safeapply"
 )
@@ -35,9 +35,7 @@ func (l *loader) gatherErroredFiles(ctx context.Context) error {
 			continue
 		case err != nil:
 			return err
-		case slices.ContainsFunc(l.Copies, func(o *Copy) bool {
-			return o.Kind == ErroredState && bytes.Equal(o.Data, c.Data)
-		}):
+		case slices.ContainsFunc(l.Copies, func(o *Copy) bool { return o.Kind == ErroredState && o.Digest == c.Digest }):
 			continue
 		}
 		// Every state's rescued copies share one directory.
@@ -88,6 +86,7 @@ func readErrored(path string) (*Copy, error) {
 	}
 	c := &Copy{Kind: ErroredState, Source: path, Time: info.ModTime().UTC()}
 	c.Data, err = os.ReadFile(path)
+	c.Digest = tfcli.Digest(c.Data)
 	return c, err
 }
 

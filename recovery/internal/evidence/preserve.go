@@ -113,7 +113,14 @@ func (s *Site) keepCopy(ctx context.Context, c *Copy, k *keeper) (err error) {
 	if err != nil {
 		return err
 	}
-	return k.keep(c.Kind, c.Source, "tfstate", data)
+	if err := k.keep(c.Kind, c.Source, "tfstate", data); err != nil || k.dryRun || len(c.Data) == 0 {
+		return err
+	}
+	// A write follows, which needs the memory, and the file now has the same version.
+	file := fileFor(c.Kind, c.Source, "tfstate", tfcli.Digest(data))
+	c.Data = nil
+	c.download = func(context.Context) ([]byte, error) { return file.read(k.dir) }
+	return nil
 }
 
 func fileFor(kind Kind, source, extension, digest string) File {
