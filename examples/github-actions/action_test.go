@@ -95,9 +95,9 @@ func (j *job) useAction(with map[string]string, code int, says string) (usedSetu
 	return false
 }
 
-func (j *job) sh(script string, code int, says string) {
+func (j *job) sh(script, says string) {
 	j.repo.t.Helper()
-	j.expect(j.shell(step{Run: script}), code, says)
+	j.expect(j.shell(step{Run: script}), 0, says)
 }
 
 // release returns the inputs for an archive at a URL. Its tfsafe is a link to the one that TestMain built.
@@ -130,8 +130,8 @@ func TestTheActionBuildsItsOwnCheckout(t *testing.T) {
 	if j.useAction(nil, 0, "tfsafe v1.2.3") {
 		t.Fatal("it replaced a Go that would do")
 	}
-	j.sh("tfsafe version", 0, "tfsafe v1.2.3")
-	j.sh("command -v "+filepath.Base(j.Binary), 0, j.Binary)
+	j.sh("tfsafe version", "tfsafe v1.2.3")
+	j.sh("command -v "+filepath.Base(j.Binary), j.Binary)
 }
 
 func TestTheActionSetsUpGoIfTheJobsIsTooOld(t *testing.T) {
@@ -148,9 +148,9 @@ func TestTheActionGuardsWhatTheJobHas(t *testing.T) {
 	j := bareJob(t, filepath.Dir(testlab.Binary(t)))
 	name := filepath.Base(j.Binary)
 	j.useAction(release(t), 0, name+" now goes through tfsafe")
-	j.sh("ls $(cat path) | wc -l", 0, "2\n") // no link to a product that is not there
-	j.sh(fmt.Sprintf("cd envs/prod; %[1]s init; %[1]s apply -auto-approve", name), 0, "Apply complete!")
-	j.sh("cd envs/prod; tfsafe audit", 0, "apply by")
+	j.sh("ls $(cat path) | wc -l", "2\n") // no link to a product that is not there
+	j.sh(fmt.Sprintf("cd envs/prod; %[1]s init; %[1]s apply -auto-approve", name), "Apply complete!")
+	j.sh("cd envs/prod; tfsafe audit", "apply by")
 }
 
 // wrapper does what those of setup-terraform and setup-opentofu do.
@@ -170,12 +170,12 @@ func TestTheDropInGoesBeneathASetupActionsWrapper(t *testing.T) {
 	j := bareJob(t, tools)
 	j.Env = append(j.Env, variable+"="+tools)
 	j.useAction(release(t), 0, "now goes through tfsafe")
-	j.sh(fmt.Sprintf("cd envs/prod; %[1]s init; %[1]s plan -detailed-exitcode -out p; %[1]s apply p", name), 0, "Apply complete!")
+	j.sh(fmt.Sprintf("cd envs/prod; %[1]s init; %[1]s plan -detailed-exitcode -out p; %[1]s apply p", name), "Apply complete!")
 	if got := j.Read("outputs"); got != "exitcode=0\nexitcode=2\nexitcode=0\n" {
 		t.Errorf("the wrapper should see the job's three commands and no other, but saw:\n%s", got)
 	}
-	j.sh("cd envs/prod; tfsafe audit", 0, "apply by")
-	j.sh("cd envs/prod; tfsafe run --auto-approve --destroy", 0, "Applied in")
+	j.sh("cd envs/prod; tfsafe audit", "apply by")
+	j.sh("cd envs/prod; tfsafe run --auto-approve --destroy", "Applied in")
 }
 
 func TestTheActionInstallsNothingFromBadInputs(t *testing.T) {
