@@ -64,7 +64,29 @@ func (l *Ledger) noteSecret(ctx context.Context, name string, version store.Vers
 
 // Snapshots returns the state documents that an attempt saved, in no set order.
 func (l *Ledger) Snapshots(ctx context.Context, attemptID string) ([]Snapshot, error) {
-	return snapshotFormat.All(ctx, l.store, l.key(secretArea, attemptID), l.keyOf(namesName(attemptID)))
+	keys, err := l.SnapshotKeys(ctx, attemptID)
+	if err != nil {
+		return nil, err
+	}
+	return snapshotFormat.Each(ctx, l.store, keys)
+}
+
+// SnapshotKeys lists what [Ledger.Snapshots] returns, for a caller that reads one at a time.
+func (l *Ledger) SnapshotKeys(ctx context.Context, attemptID string) ([]string, error) {
+	keys, err := l.store.List(ctx, l.key(secretArea, attemptID))
+	if err != nil {
+		return nil, fmt.Errorf("listing the copies of the state that run %s saved: %w", attemptID, err)
+	}
+	return slices.DeleteFunc(keys, func(key string) bool { return path.Base(key) == namesLeaf }), nil
+}
+
+// Snapshot reads the state document at key. If that has been deleted, the error wraps [store.ErrNotFound].
+func (l *Ledger) Snapshot(ctx context.Context, key string) (Snapshot, error) {
+	s, version, err := snapshotFormat.Get(ctx, l.store, key)
+	if err == nil && version == store.Absent {
+		err = fmt.Errorf("%s: %w", key, store.ErrNotFound)
+	}
+	return s, err
 }
 
 // DeleteSnapshots deletes the state documents that an attempt saved.

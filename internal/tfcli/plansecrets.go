@@ -99,10 +99,18 @@ type stateDocument struct {
 	}
 	Resources []struct {
 		Instances []struct {
-			Attributes json.RawMessage
+			Attributes borrowed
 			Sensitive  [][]struct{ Value any } `json:"sensitive_attributes"`
 		}
 	}
+}
+
+// borrowed is JSON that points into its document, where a [json.RawMessage] would copy it.
+type borrowed []byte
+
+func (b *borrowed) UnmarshalJSON(data []byte) error {
+	*b = data
+	return nil
 }
 
 func readState(data []byte) (state stateDocument) {

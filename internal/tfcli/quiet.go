@@ -1,7 +1,6 @@
 package tfcli
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,13 +80,15 @@ func (c *CLI) StatePull(ctx context.Context) ([]byte, error) {
 		return err
 	})
 	// Warnings about the CLI configuration come first, on stdout.
-	data := []byte("\n" + state)
-	start := bytes.Index(data, []byte("\n{"))
-	if err != nil || start < 0 {
+	for state != "" && state[0] != '{' {
+		_, state, _ = strings.Cut(state, "\n")
+	}
+	if err != nil || state == "" {
 		return nil, err
 	}
-	c.LearnState(data[start+1:])
-	return data[start+1:], nil
+	data := []byte(state)
+	c.LearnState(data)
+	return data, nil
 }
 
 // ForceUnlock runs `terraform force-unlock`, which on most backends can remove

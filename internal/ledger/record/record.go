@@ -31,6 +31,14 @@ type envelope[T any] struct {
 	Data    T      `json:"data"`
 }
 
+// borrowed is JSON that points into its record, which may hold a whole state. A [json.RawMessage] would copy it.
+type borrowed []byte
+
+func (b *borrowed) UnmarshalJSON(data []byte) error {
+	*b = data
+	return nil
+}
+
 // ErrUnchanged skips the write when the function given to [Format.Update] returns it.
 var ErrUnchanged = errors.New("record unchanged")
 
@@ -42,7 +50,7 @@ func (f Format[T]) Encode(value T) ([]byte, error) {
 // Decode parses a stored record. Its error is a [*store.RecordError] for name.
 func (f Format[T]) Decode(name string, data []byte) (T, error) {
 	var value T
-	var e envelope[json.RawMessage]
+	var e envelope[borrowed]
 	// Decoding errors quote their input, which may be secret, so they are dropped.
 	readable := json.Unmarshal(data, &e) == nil
 	switch {
@@ -57,7 +65,7 @@ func (f Format[T]) Decode(name string, data []byte) (T, error) {
 
 // isStrayNull reports whether data is a null that no T encodes to, as a nil
 // slice does. It would decode as an empty record, such as "no holds".
-func isStrayNull[T any](data json.RawMessage) bool {
+func isStrayNull[T any](data []byte) bool {
 	if string(data) != "null" {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/tfcli"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // A Kind says where a piece of evidence came from.
@@ -96,9 +97,17 @@ func (l *loader) gatherStates(ctx context.Context, runs []ledger.Attempt) (err e
 	return nil
 }
 
+// gatherSnapshots holds one document at a time, since a run may have saved many.
 func (l *loader) gatherSnapshots(ctx context.Context, run *ledger.Attempt, background bool) error {
-	snapshots, err := l.Ledger.Snapshots(ctx, run.ID)
-	for _, s := range snapshots {
+	keys, err := l.Ledger.SnapshotKeys(ctx, run.ID)
+	for _, key := range keys {
+		s, err := l.Ledger.Snapshot(ctx, key)
+		switch {
+		case errors.Is(err, store.ErrNotFound):
+			continue // it has just expired
+		case err != nil:
+			return err
+		}
 		c := &Copy{Kind: SavedVersion, Source: "a version seen by run " + run.ID, Time: s.Saved, Data: s.Data, Background: background}
 		if s.Errored {
 			c.Kind = ErroredState
@@ -106,6 +115,13 @@ func (l *loader) gatherSnapshots(ctx context.Context, run *ledger.Attempt, backg
 			c.Run = run
 		}
 		l.addCopy(ctx, c)
+		if len(c.Data) > 0 {
+			c.Data = nil
+			c.download = func(ctx context.Context) ([]byte, error) {
+				again, err := l.Ledger.Snapshot(ctx, key)
+				return again.Data, err
+			}
+		}
 	}
 	return err
 }
