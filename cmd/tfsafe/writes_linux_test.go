@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tfsafe/tfsafe/auto"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/testlab"
+	"github.com/tfsafe/tfsafe/internal/testlab/httpbackend"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -22,6 +24,32 @@ import (
 type write struct {
 	args    string
 	prepare func(*project)
+	// place applies the project on another backend than http, and says how to find that state without a checkout.
+	place func(*project) (stateServer, safeapply.Options)
+}
+
+// A stateServer is the backend that a trial strikes.
+type stateServer interface {
+	Intercept(httpbackend.Interceptor)
+	SetLock(record []byte)
+	LockID() string
+	block() string
+	// written counts the changes to the state.
+	written() int
+}
+
+type httpServer struct{ *httpbackend.Server }
+
+func (s httpServer) block() string { return s.Block() }
+
+func (s httpServer) written() int { return len(s.Versions()) }
+
+func onHTTP(p *project) (stateServer, safeapply.Options) {
+	p.Init().Terraform("apply", "-auto-approve")
+	url := p.backend.URL()
+	return httpServer{p.backend}, safeapply.Options{
+		Backend: statelock.HTTP, BackendConfig: map[string]string{"address": url, "lock_address": url, "unlock_address": url},
+	}
 }
 
 var writes = map[string]write{
@@ -35,6 +63,7 @@ var writes = map[string]write{
 	"state push":       {args: "tf state push -force pulled", prepare: pullAndEdit},
 	"replace-provider": {args: "tf state replace-provider -auto-approve terraform.io/builtin/terraform example.com/acme/terraform"},
 	"migration":        {args: "tf init -force-copy", prepare: startFromALocalState},
+	"workspace delete": {args: "tf workspace delete -force blue", place: onABucket},
 	"recover push":     {args: "recover push --by on-call", prepare: applyWithoutSaving},
 	"recover merge":    {args: "recover merge --by on-call", prepare: applyWithoutSaving},
 	"recover adopt":    {args: "recover adopt --by on-call", prepare: applyWithoutSaving},
@@ -69,6 +98,7 @@ func applyWithoutSaving(p *project) {
 // A trial is one write, and the records of its state.
 type trial struct {
 	*project
+	server  stateServer
 	args    []string
 	runner  *safeapply.Runner
 	queue   *queue.Queue
@@ -92,7 +122,10 @@ func TestEveryWriteMeetsTheSameFaults(t *testing.T) {
 
 func newTrial(t *testing.T, w write) *trial {
 	p := newProject(t, `resource "terraform_data" "a" {}`)
-	p.Init().Terraform("apply", "-auto-approve")
+	if w.place == nil {
+		w.place = onHTTP
+	}
+	server, options := w.place(p)
 	p.Write("main.tf", p.Read("main.tf")+"\n"+`resource "terraform_data" "b" {}`)
 	if w.prepare != nil {
 		w.prepare(p)
@@ -101,18 +134,17 @@ func newTrial(t *testing.T, w write) *trial {
 	if err != nil {
 		t.Fatal(err)
 	}
-	url := p.backend.URL()
-	runner, err := safeapply.New(p.Dir, &safeapply.Options{
-		Store: records, Backend: statelock.HTTP, BackendConfig: map[string]string{"address": url, "lock_address": url, "unlock_address": url},
-	})
+	options.Store = records
+	runner, err := auto.Open(t.Context(), p.Dir, &auto.Config{Options: options})
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(runner.Close)
 	state, err := runner.State(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &trial{project: p, args: strings.Fields(w.args), runner: runner, queue: queue.New(records, state), initial: len(p.backend.Versions())}
+	return &trial{project: p, server: server, args: strings.Fields(w.args), runner: runner.Runner, queue: queue.New(records, state), initial: server.written()}
 }
 
 // atItsWrite starts the write, and calls fault while Terraform waits for the backend to take its state.
@@ -120,7 +152,7 @@ func (tr *trial) atItsWrite(fault func(*invocation)) *invocation {
 	var writing atomic.Bool
 	resume := make(chan struct{})
 	defer close(resume)
-	tr.backend.Intercept(func(method string, _ []byte) int {
+	tr.server.Intercept(func(method string, _ []byte) int {
 		if method == http.MethodPost {
 			writing.Store(true)
 			<-resume
@@ -168,7 +200,7 @@ func (tr *trial) wantHold(cause safeapply.HoldCause) {
 
 func (tr *trial) wantRefusal(writer *invocation, says string) {
 	tr.t.Helper()
-	if writer.Wait(tr.t) == 0 || len(tr.backend.Versions()) != tr.initial {
+	if writer.Wait(tr.t) == 0 || tr.server.written() != tr.initial {
 		tr.t.Errorf("it was not refused:\n%s", writer.output())
 	}
 	writer.says(says)
@@ -176,7 +208,7 @@ func (tr *trial) wantRefusal(writer *invocation, says string) {
 
 func loseTheLock(tr *trial) {
 	writer := tr.atItsWrite(func(*invocation) {
-		tr.backend.SetLock([]byte(`{"ID":"theirs","Operation":"OperationTypeApply","Who":"ci@runner-7"}`))
+		tr.server.SetLock([]byte(`{"ID":"theirs","Operation":"OperationTypeApply","Who":"ci@runner-7"}`))
 	})
 	if writer.Wait(tr.t) == 0 {
 		tr.t.Errorf("it reported success:\n%s", writer.output())
@@ -190,7 +222,7 @@ func killTheWriter(tr *trial) {
 		writer.Kill()
 	})
 	testlab.Eventually(tr.t, "the proof of its death", func() bool { return tr.lockStatus().Verdict == liveness.Dead })
-	if _, err := tr.runner.Unlock(tr.t.Context(), safeapply.UnlockRequest{LockID: tr.backend.LockID(), By: "on-call"}); err != nil {
+	if _, err := tr.runner.Unlock(tr.t.Context(), safeapply.UnlockRequest{LockID: tr.server.LockID(), By: "on-call"}); err != nil {
 		tr.t.Fatal(err)
 	}
 	tr.wantHold(safeapply.HoldUnfinishedApply)
@@ -200,7 +232,7 @@ func switchTheState(tr *trial) {
 	other := testlab.HTTPBackend(tr.t)
 	other.SetState(tr.backend.State())
 	writer := tr.whileItWaits(func() {
-		tr.Write("main.tf", strings.ReplaceAll(tr.Read("main.tf"), tr.backend.URL(), other.URL()))
+		tr.Write("main.tf", strings.Replace(tr.Read("main.tf"), tr.server.block(), other.Block(), 1))
 		_ = os.Remove(tr.Path("terraform.tfstate")) // or init would offer to copy it
 		tr.Terraform("init", "-reconfigure")
 	})

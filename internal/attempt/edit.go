@@ -161,6 +161,10 @@ func (e *edit) judge(ctx context.Context, a *attempt, seen observed) outcome.Wri
 	if e.Migration != "" && e.exit.Err == nil && !facts.LeftLock && a.canLoseLock() {
 		facts.LostLock = facts.LostLock || e.metAnotherWriter(ctx, a, lock, seen.lock.stateAtRelease)
 	}
+	// Terraform ignores a failure to unlock a workspace, and deletes it under whoever has the lock.
+	if e.Deletes && e.exit.Err == nil && !facts.LeftLock && lock != nil && holder.MayWrite(lock) {
+		facts.LostLock = true
+	}
 	return outcome.Edit(facts)
 }
 
