@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -79,36 +78,28 @@ func (c *CLI) backendBlock() (*tfconfig.BackendBlock, error) {
 
 // initSettings completes the block with each -backend-config in turn, in the form that [statelock.NewBackend] takes.
 func (c *CLI) initSettings(block *tfconfig.BackendBlock) (map[string]string, error) {
-	values := map[string]cty.Value{}
-	for name, argument := range block.Arguments {
-		values[name] = argument.Value
-		if argument.Computed {
-			values[name] = cty.DynamicVal
-		}
-	}
 	env := maps.Clone(c.env)
 	env[argsVariable("init")] = c.initArgs(c.settings)
 	flags, err := InheritedFlags(func(name string) string { return env[name] }, "init")
 	if err != nil {
 		return nil, err
 	}
+	config := tfconfig.BackendConfig{Parse: func(_, text string) cty.Value { return cty.StringVal(text) }, ReadFile: c.readSettings}
 	for _, flag := range flags {
-		if flag.Name != "backend-config" || flag.Value == "" {
-			continue
-		}
-		if err := c.addBackendConfig(values, flag.Value); err != nil {
-			return nil, err
+		if flag.Name == "backend-config" {
+			config.Flags = append(config.Flags, flag.Value)
 		}
 	}
+	values, err := config.Complete(block)
+	if err != nil {
+		return nil, err
+	}
 	settings := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if !values[name].IsWhollyKnown() {
-			return nil, fmt.Errorf("the backend's %s depends on variables", name)
-		}
-		if values[name].IsNull() {
+	for name, value := range values {
+		if value.IsNull() {
 			continue
 		}
-		settings[name], err = settingText(values[name])
+		settings[name], err = settingText(value)
 		if err != nil {
 			return nil, err
 		}
@@ -116,22 +107,14 @@ func (c *CLI) initSettings(block *tfconfig.BackendBlock) (map[string]string, err
 	return settings, nil
 }
 
-func (c *CLI) addBackendConfig(values map[string]cty.Value, config string) error {
-	if name, text, isPair := strings.Cut(config, "="); isPair {
-		values[name] = cty.StringVal(text)
-		return nil
-	}
+func (c *CLI) readSettings(name string) (map[string]tfconfig.Setting, error) {
 	private := copies{cli: c}
 	defer private.remove()
-	file, err := private.readable(config)
+	file, err := private.readable(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	settings, err := tfconfig.ReadSettings(c.path(file))
-	for name, setting := range settings {
-		values[name] = setting.Value
-	}
-	return err
+	return tfconfig.ReadSettings(c.path(file))
 }
 
 // JSON is also HCL, but for these marks of a template, which an IAM policy may hold.

@@ -3,10 +3,8 @@ package dropin
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -62,43 +60,34 @@ func (s *command) declaredBackend() (backend, error) {
 	if block == nil {
 		return s.anchored(backend{kind: statelock.Local}), err
 	}
-	values := map[string]cty.Value{}
-	for name, argument := range block.Arguments {
-		values[name] = argument.Value
-	}
+	config := tfconfig.BackendConfig{Parse: parseSetting, ReadFile: s.readSettings}
 	for _, f := range s.line.flags {
 		if f.name == "backend-config" {
-			err = errors.Join(err, s.addBackendConfig(values, f.value))
+			config.Flags = append(config.Flags, f.value)
 		}
 	}
+	values, err := config.Complete(block)
 	b := backend{statelock.BackendType(block.Type), map[string]json.RawMessage{}}
 	for name, value := range values {
-		if !value.IsWhollyKnown() {
-			return b, fmt.Errorf("the backend's %s depends on variables; give its value with -backend-config", name)
-		}
 		b.settings[name] = asJSON(value)
 	}
 	return s.anchored(b), err
 }
 
-func (s *command) addBackendConfig(values map[string]cty.Value, flag string) error {
-	if name, text, isPair := strings.Cut(flag, "="); isPair {
-		value, ok := tfconfig.ParseConstant(text)
-		// Terraform parses only an object or a list, and a Google key is a string that looks like one.
-		if !ok || value.Type().IsPrimitiveType() || value.IsNull() || name == "credentials" {
-			value = cty.StringVal(text)
-		}
-		values[name] = value
-		return nil
+// Terraform parses only an object or a list, and a Google key is a string that looks like one.
+func parseSetting(name, text string) cty.Value {
+	value, ok := tfconfig.ParseConstant(text)
+	if !ok || value.Type().IsPrimitiveType() || value.IsNull() || name == "credentials" {
+		return cty.StringVal(text)
 	}
-	if err := tfcli.ReadOnce(s.line.dir, flag); err != nil {
-		return err
+	return value
+}
+
+func (s *command) readSettings(name string) (map[string]tfconfig.Setting, error) {
+	if err := tfcli.ReadOnce(s.line.dir, name); err != nil {
+		return nil, err
 	}
-	settings, err := tfconfig.ReadSettings(s.path(flag))
-	for name, setting := range settings {
-		values[name] = setting.Value
-	}
-	return err
+	return tfconfig.ReadSettings(s.path(name))
 }
 
 func asJSON(value cty.Value) json.RawMessage {
