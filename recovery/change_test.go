@@ -60,6 +60,26 @@ func TestLockThatAnImportLeftIsCleared(t *testing.T) {
 	must(r.Verify(t.Context(), nil))(t)
 }
 
+func TestAWriteThatDoesNotWaitOutlastsAReadOfTheLock(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, object("a"))
+	s.crash(created("a", "a1"))
+	var tries atomic.Int32
+	s.backend.Intercept(func(method string, body []byte) int {
+		if method != "LOCK" || !bytes.Contains(body, []byte("state-push")) {
+			return 0
+		}
+		s.backend.SetLock(nil)
+		if tries.Add(1) == 1 {
+			s.backend.SetLock([]byte(`{"ID": "a-read", "Operation": "` + statelock.OperationInspect + `"}`))
+		}
+		return 0
+	})
+	r := s.reconciler(recovery.Options{Runner: safeapply.Options{LockTimeout: safeapply.NoWait}})
+	expect(t, "the imports", addressesOf(must(r.Adopt(t.Context(), nil))(t)), []string{"a"})
+	expect(t, "the tries for the lock", tries.Load(), 2)
+}
+
 func TestMistypedWorkspaceIsNotCreated(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -17,8 +17,9 @@ variable "passphrase" { sensitive = true }
 terraform {
   encryption {
     key_provider "pbkdf2" "key" {
-      passphrase = var.passphrase
-      iterations = 200000
+      passphrase    = var.passphrase
+      iterations    = 200000
+      hash_function = "sha256"
     }
     method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
     state {
@@ -32,9 +33,7 @@ terraform {
 
 func TestEncryptedStateIsMergedAndNeverStoredInClear(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("every command derives a key")
-	}
+	testlab.Once(t, "every command derives a key, and only OpenTofu encrypts")
 	s := newSite(t)
 	s.Stack = testlab.NewStack(t, encryption+s.Read("backend.tf")+object("base")+object("db",
 		fmt.Sprintf("input = sensitive(%q)", secret))+object("hotfix")+object("unsaved"))

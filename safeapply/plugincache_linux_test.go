@@ -2,8 +2,10 @@ package safeapply_test
 
 import (
 	"archive/zip"
+	"compress/flate"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,6 +24,8 @@ func packedMirror(t *testing.T) string {
 	file, err := os.Create(filepath.Join(dir, fmt.Sprintf("terraform-provider-local_%s_%s.zip", parts[3], parts[4])))
 	must(t, err)
 	archive, config := zip.NewWriter(file), filepath.Join(mirror, "rc")
+	// Under the race detector, compressing a provider takes a minute.
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.NoCompression) })
 	must(t, errors.Join(archive.AddFS(os.DirFS(platforms[0])), archive.Close(), file.Close(),
 		os.WriteFile(config, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror), 0o600)))
 	return config

@@ -43,10 +43,17 @@ type EditReport struct {
 	Err error
 }
 
+// On http, reading the lock takes it for a moment, and nothing shows when an edit is about to ask for
+// it. outlastInspection gives Terraform two more tries.
+const outlastInspection = 4 * time.Second
+
 // Edit waits for the lock and makes an edit. After an error, it has not begun.
 func (j *Job) Edit(ctx context.Context, e Edit) (EditReport, error) {
 	writers := wait.Writers{WaitFor: true, Excused: e.Excused}
 	return untilLocked(ctx, j, writers, writers, func(lockTimeout time.Duration) (EditReport, *lostRace, error) {
+		if j.Session.State.Backend == statelock.HTTP {
+			lockTimeout = max(lockTimeout, outlastInspection)
+		}
 		c := &edit{Edit: e, terraform: j.Terraform, state: j.Session.State}
 		report, race, err := j.write(ctx, c, e.Excused, lockTimeout)
 		return EditReport{Report: report, StateCopy: c.stateCopy, Err: c.exit.Err}, race, err

@@ -97,10 +97,15 @@ func (e *Editor) identifyProcesses(ctx context.Context) {
 	locks := func(m proc.Member) bool {
 		return isOurs(m) && lockers.Locks(lockers.Command(m.Args())) && process.IsTerraform(m.Executable())
 	}
+	// A search of all processes is costly, so it waits for a child that could lead to a lock.
+	mayLock := func(child proc.Member) bool {
+		command := lockers.Command(child.Args())
+		return (command == "" || lockers.Locks(command)) && isOurs(child)
+	}
 	children := proc.Self().WatchChildren()
 	var current proc.Member
 	for background.Sleep(ctx, interval) {
-		if current.Exists() || !slices.ContainsFunc(children(), isOurs) {
+		if current.Exists() || !slices.ContainsFunc(children(), mayLock) {
 			continue
 		}
 		// Until it has run its program, a child that Terraform forks looks like Terraform.
