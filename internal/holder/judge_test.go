@@ -107,6 +107,36 @@ func TestTheDecisionAndTheHoldComeBeforeTheRemoval(t *testing.T) {
 	})
 }
 
+func TestOnlyProofOfDeathSparesLaterCommandsTheWatch(t *testing.T) {
+	for name, c := range map[string]struct {
+		verdict    liveness.Verdict
+		beatsAgain bool
+		want       holder.Life
+	}{
+		"proven":             {liveness.Dead, false, holder.Over},
+		"attested":           {liveness.Unknown, false, holder.Silent},
+		"proven, by mistake": {liveness.Dead, true, holder.Silent},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(t *testing.T, s *scene) {
+				s.recorder.Stop()
+				s.Probes = []liveness.Probe{liveness.ProbeFunc(func(context.Context, liveness.Holder) (liveness.Evidence, error) {
+					return liveness.Evidence{Verdict: c.verdict, Subject: liveness.Machine}, nil
+				})}
+				_, err := s.Unlock(t.Context(), s.find(t, c.verdict), attested)
+				must(t, err)
+				a := s.recorder.Attempt()
+				if c.beatsAgain {
+					a.Beat = time.Now().Add(time.Second)
+				}
+				if life, err := holder.LifeOf(t.Context(), s.Ledger, a); err != nil || life != c.want {
+					t.Errorf("got %v, %v; want %v", life, err, c.want)
+				}
+			})
+		})
+	}
+}
+
 func TestOnlyTheLockThatWasJudgedGoes(t *testing.T) {
 	inScene(t, func(t *testing.T, s *scene) {
 		s.die(t)

@@ -3,6 +3,7 @@ package holder
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/proc"
@@ -40,11 +41,28 @@ func LifeOf(ctx context.Context, records *ledger.Ledger, a ledger.Attempt) (Life
 		}
 		return Over, err
 	}
+	if wasProvenDead(ctx, records, a) {
+		return Over, nil
+	}
 	e, err := records.HeartbeatProbe().Probe(ctx, liveness.Holder{Run: &liveness.Run{ID: a.ID}})
 	if e.Verdict == liveness.Alive || errors.Is(err, ledger.ErrClosed) {
 		return Active, nil
 	}
 	return Silent, err
+}
+
+// wasProvenDead reports whether the attempt's lock was removed on proof of its death, with no beat since.
+// That verdict came after a watch of the heartbeat, which each step of a recovery would otherwise repeat.
+func wasProvenDead(ctx context.Context, records *ledger.Ledger, a ledger.Attempt) bool {
+	// The trail is long, and such a removal leaves a hold. What cannot be read proves nothing.
+	holds, _ := records.Holds(ctx)
+	if a.LockID == "" || !slices.ContainsFunc(holds, func(h ledger.Hold) bool { return h.RunID == a.ID }) {
+		return false
+	}
+	trail, _ := records.AuditTrail(ctx)
+	return slices.ContainsFunc(trail, func(e ledger.AuditEntry) bool {
+		return e.Verdict == liveness.Dead && e.Lock != nil && e.Lock.ID == a.LockID && a.LastBeat().Before(e.Time)
+	})
 }
 
 // ApplyIsGoing reports whether an apply for this change is [Active].
