@@ -98,11 +98,9 @@ func (w *world) hadToBeRefused(j *job) bool {
 	}
 	return slices.ContainsFunc(w.deeds(), func(d deed) bool {
 		switch {
-		case d.time.After(j.ended):
-			return false
-		case d.by == j.plan:
+		case d.by == j.plan: // its rival may have had yet to start the work
 			return j.Action == applySaved
-		case j.Commit.contains(d.commit):
+		case d.time.After(j.ended), j.Commit.contains(d.commit):
 			return false
 		}
 		return d.commit.contains(j.Commit) || !d.destroy && !j.Commit.declares(d.key) && states.ever(func(v stateVersion) bool { return v.has(d.object) })
