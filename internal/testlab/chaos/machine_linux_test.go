@@ -62,8 +62,11 @@ func (w *world) boot(name string) *machine {
 			m.env = append(m.env, name+"="+value)
 		}
 	}
-	// The shell is PID 1, and reaps orphans while it waits.
-	m.init = testlab.Start(w.t, exec.Command("unshare", slices.Concat(unshare, []string{"sh", "-ec", `hostname "$0"; echo up; sleep 1h`, name})...))
+	// The shell is PID 1, and reaps orphans while it waits. Its input ends with the test's process, even if that is killed.
+	cmd := exec.Command("unshare", slices.Concat(unshare, []string{"sh", "-ec", `hostname "$0"; echo up; cat; exit`, name})...)
+	_, err := cmd.StdinPipe()
+	must(w.t, err)
+	m.init = testlab.Start(w.t, cmd)
 	testlab.Eventually(w.t, "a machine to start", func() bool { return m.init.Output() != "" })
 	if !strings.HasPrefix(m.init.Output(), "up") {
 		w.t.Fatal(m.init.Output())
