@@ -56,6 +56,9 @@ func TestCampaign(t *testing.T) {
 			}()
 			w.play()
 			err = w.check()
+			if err == nil && t.Failed() {
+				err = errors.New("the harness failed")
+			}
 		})
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-
-	"github.com/tfsafe/tfsafe/internal/testlab"
 )
 
 type faultKind string
@@ -163,7 +161,7 @@ func (w *world) strike(ctx context.Context, s strike) (hit bool) {
 	case vanish:
 		hit = w.has(s.party, process.isTfsafe)
 		if hit {
-			w.machineOf(s.party).init.Kill()
+			w.machineOf(s.party).powerOff()
 		}
 		return hit
 	case killCaller, killTfsafe, killTerraform, killProvider, killJob:
@@ -178,7 +176,7 @@ func (w *world) strike(ctx context.Context, s strike) (hit bool) {
 	case unattestedUnlock:
 		lock, locked := w.backend.holder()
 		if locked {
-			code := testlab.Start(w.t, w.command(operator, w.desk, w.unlockCommand(lock.ID)...)).Wait(w.t)
+			code, _ := w.execute(w.command(operator, w.desk, w.unlockCommand(lock.ID)...))
 			w.note("the unlock exits %d", code)
 		}
 		return locked
@@ -196,16 +194,15 @@ func (w *world) barge(apply bool) bool {
 		return false
 	}
 	dir := w.checkOut(foreigner, checkout{Commit: branch})
-	if testlab.Start(w.t, w.command(foreigner, dir, w.binary, "force-unlock", "-force", lock.ID)).Wait(w.t) != 0 {
+	if code, _ := w.execute(w.command(foreigner, dir, w.binary, "force-unlock", "-force", lock.ID)); code != 0 {
 		return false
 	}
 	if apply {
 		args := append([]string{w.binary, "apply", "-auto-approve", "-no-color", "-lock-timeout=2s"}, w.variables(foreigner)...)
-		bare := testlab.Start(w.t, w.command(foreigner, dir, args...))
-		bare.Wait(w.t)
+		_, log := w.execute(w.command(foreigner, dir, args...))
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.bareLog = bare.Output()
+		w.bareLog = log
 	}
 	return true
 }

@@ -160,7 +160,7 @@ func (w *world) wrap(program, body string) string {
 func (w *world) runJob(j *job) {
 	defer close(j.done)
 	j.began = time.Now()
-	j.exitCode = testlab.Start(w.t, j.cmd).Wait(w.t)
+	j.exitCode, _ = w.execute(j.cmd)
 	w.note("%s exits %d", j.name, j.exitCode)
 	if w.schedule.Fleet != oneHost {
 		w.discard(j.name)

@@ -1,14 +1,15 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/testlab"
@@ -27,7 +28,7 @@ const (
 
 // A machine has its own home, host name and PID namespace. All its processes end with it.
 type machine struct {
-	init *testlab.Process
+	init *exec.Cmd
 	home string
 	env  []string
 	// instance is nil unless it is on EC2.
@@ -63,30 +64,54 @@ func (w *world) boot(name string) *machine {
 		}
 	}
 	// The shell is PID 1, and reaps orphans while it waits. Its input ends with the test's process, even if that is killed.
-	cmd := exec.Command("unshare", slices.Concat(unshare, []string{"sh", "-ec", `hostname "$0"; echo up; cat; exit`, name})...)
-	_, err := cmd.StdinPipe()
+	m.init = exec.Command("unshare", slices.Concat(unshare, []string{"sh", "-ec", `hostname "$0"; echo up; cat; exit`, name})...)
+	_, inErr := m.init.StdinPipe()
+	out, outErr := m.init.StdoutPipe()
+	must(w.t, errors.Join(inErr, outErr, m.init.Start()))
+	w.t.Cleanup(func() {
+		m.powerOff()
+		_ = m.init.Wait() // it was killed
+	})
+	_, err := fmt.Fscanln(out, new(string))
 	must(w.t, err)
-	m.init = testlab.Start(w.t, cmd)
-	testlab.Eventually(w.t, "a machine to start", func() bool { return m.init.Output() != "" })
-	if !strings.HasPrefix(m.init.Output(), "up") {
-		w.t.Fatal(m.init.Output())
-	}
 	return m
 }
 
+func (m *machine) powerOff() { _ = m.init.Process.Kill() } // it may be off
+
 // command runs args on the machine. The shell keeps a pause from spreading to nsenter, and turns a signal into an exit code.
 func (m *machine) command(dir string, args ...string) *exec.Cmd {
-	pid := m.init.Cmd.Process.Pid
+	pid := m.init.Process.Pid
 	return exec.Command("nsenter", slices.Concat([]string{
 		"--target", strconv.Itoa(pid), "--preserve-credentials", "--user", "--mount", "--uts", fmt.Sprintf("--pid=/proc/%d/ns/pid_for_children", pid),
 		"sh", "-c", `cd "$0" && "$@"; exit $?`, dir,
 	}, args)...)
 }
 
+// execute runs a machine's command. [testlab.Start] would kill its process group when the test ends, and
+// a long campaign may have given that number to another by then. Here, what is left goes with the machine.
+func (w *world) execute(cmd *exec.Cmd) (exitCode int, output string) {
+	var all testlab.Buffer
+	if cmd.Stdout == nil {
+		cmd.Stdout = &all
+	}
+	if cmd.Stderr == nil {
+		cmd.Stderr = &all
+	}
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second // an orphan may keep the pipes open
+	must(w.t, cmd.Start())
+	patience := time.AfterFunc(testlab.Patience, func() { _ = cmd.Process.Kill() })
+	_ = cmd.Wait() // the exit code says how it ended
+	if !patience.Stop() {
+		w.t.Fatalf("%s did not end:\n%s", cmd, &all)
+	}
+	return cmd.ProcessState.ExitCode(), all.String()
+}
+
 // discard ends a throw-away machine whose job has ended. EC2 says so only once the machine can do nothing more.
 func (w *world) discard(party string) {
 	m := w.machineOf(party)
-	m.init.Kill()
+	m.powerOff()
 	for w.has(party, anyProcess) || w.backend.underWay.Load()+w.store.underWay.Load() > 0 {
 		time.Sleep(100 * time.Millisecond)
 	}

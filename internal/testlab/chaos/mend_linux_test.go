@@ -136,8 +136,8 @@ func (r *runbook) taint(address string, holds []safeapply.Hold) error {
 	}
 	cmd := r.command(operator, r.clone, r.tfsafePath, "tf", "taint", address)
 	cmd.Env = append(cmd.Env, "TFSAFE_DESPITE_HOLD="+strings.Join(ids, ","), "TFSAFE_LOCK_TIMEOUT=1m")
-	if p := testlab.Start(r.t, cmd); p.Wait(r.t) != 0 {
-		return fmt.Errorf("%w: taint said %s", errNotRecovered, p.Output())
+	if code, output := r.execute(cmd); code != 0 {
+		return fmt.Errorf("%w: taint said %s", errNotRecovered, output)
 	}
 	return nil
 }

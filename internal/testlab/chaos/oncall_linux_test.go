@@ -21,9 +21,8 @@ func (w *world) tfsafe(dir string, document any, args ...string) (exitCode int) 
 	var stdout testlab.Buffer
 	cmd := w.command(operator, dir, slices.Concat([]string{w.tfsafePath}, args, []string{"--json"})...)
 	cmd.Stdout = &stdout
-	p := testlab.Start(w.t, cmd)
-	exitCode = p.Wait(w.t)
-	w.note("$ tfsafe %s: exit %d: %s%.6000s", strings.Join(args, " "), exitCode, p.Output(), strings.Join(strings.Fields(stdout.String()), " "))
+	exitCode, stderr := w.execute(cmd)
+	w.note("$ tfsafe %s: exit %d: %s%.6000s", strings.Join(args, " "), exitCode, stderr, strings.Join(strings.Fields(stdout.String()), " "))
 	if document != nil && stdout.String() != "" {
 		must(w.t, json.NewDecoder(strings.NewReader(stdout.String())).Decode(document))
 	}

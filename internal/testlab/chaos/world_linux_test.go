@@ -90,8 +90,8 @@ func (w *world) command(party, dir string, args ...string) *exec.Cmd {
 }
 
 func (w *world) mustRun(dir string, args ...string) {
-	if p := testlab.Start(w.t, w.command(operator, dir, args...)); p.Wait(w.t) != 0 {
-		w.t.Fatalf("%s:\n%s", args, p.Output())
+	if code, output := w.execute(w.command(operator, dir, args...)); code != 0 {
+		w.t.Fatalf("%s:\n%s", args, output)
 	}
 }
 
@@ -150,7 +150,7 @@ func (w *world) isAtRest() bool {
 
 func (w *world) powerOff() {
 	for _, j := range w.jobs {
-		w.machineOf(j.name).init.Kill()
+		w.machineOf(j.name).powerOff()
 	}
 }
 
