@@ -36,8 +36,9 @@ test:
 	@$(call install,$(QUICK_TOOLS))
 	@$(call go-test,-short)
 
+# The race detector makes a property test ten times as slow, and `make test` runs them in full.
 test-full: tools
-	@$(call go-test,-race)
+	@export RAPID_CHECKS=20; $(call go-test,-race)
 
 test-others:
 	@$(MAKE) --no-print-directory repeat BINARY=tofu PACKAGES='$(BINARY_PACKAGES)'

@@ -150,7 +150,8 @@ func TestAShortRunStaysCheapAfterALongHistoryOfLargeOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newMemory()
 		apply := func(s store.Store, resources int) {
-			must(t, job{id: record.NewID(), purpose: ToApply, resources: resources}.run(t.Context(), New(s, testState)))
+			settle := func(string) { synctest.Wait() } // a real step leaves time for the reads in the background
+			must(t, job{id: record.NewID(), purpose: ToApply, resources: resources, done: settle}.run(t.Context(), New(s, testState)))
 			time.Sleep(time.Hour)
 		}
 		for range 4 {

@@ -66,6 +66,9 @@ func (s *Session) MoveStore(ctx context.Context, m Move) (Moved, error) {
 		moved.From = fmt.Sprint(from.Store())
 		err = s.copyRecords(ctx, from, to, m.By)
 	}
+	if err == nil {
+		err = to.Remove(ctx, ledger.Hold{ID: ledger.MovedHoldID}) // from an earlier move the other way
+	}
 	if err == nil && hasPlace {
 		err = home.SetHome(ctx, target, current)
 	}
@@ -121,7 +124,7 @@ func (s *Session) copyRecords(ctx context.Context, from, to *ledger.Ledger, by s
 	if err != nil {
 		return errors.Join(err, from.Withdraw(context.WithoutCancel(ctx), left, "the move failed"))
 	}
-	return to.Remove(ctx, left) // from an earlier move the other way
+	return nil
 }
 
 func checkIdle(ctx context.Context, records *ledger.Ledger) error {

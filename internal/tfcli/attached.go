@@ -3,6 +3,7 @@ package tfcli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -67,11 +68,14 @@ func (e *Editor) RunAttached(ctx context.Context, a Attached) error {
 	_, err = process.Run(ctx, spec, nil, nil, func(ctx context.Context, _, _ io.Writer) error {
 		cmd := exec.CommandContext(ctx, e.binary, args...)
 		cmd.Env = env
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = a.Stdin, a.Stdout, io.MultiWriter(stderr, a.Stderr)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = a.Stdin, a.Stdout, process.UntilReleased(io.MultiWriter(stderr, a.Stderr))
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 		cmd.SysProcAttr = childAttributes()
 		return cmd.Run()
 	})
+	if errors.Is(err, process.ErrReleased) {
+		return nil
+	}
 	return err
 }
 

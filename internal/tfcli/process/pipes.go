@@ -1,7 +1,10 @@
 package process
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -52,6 +55,21 @@ func (h *host) releasePipes(leader proc.ID) {
 			_ = f.Close()
 		}
 	}
+}
+
+// ErrReleased is what [os/exec.Cmd.Run] returns for a command that succeeded, once [UntilReleased] has ended its output.
+var ErrReleased = errors.New("only a bystander holds the output open")
+
+// UntilReleased is for output that a [Start] copies itself. It passes that on to w, and fails at our last line.
+func UntilReleased(w io.Writer) io.Writer {
+	return writerFunc(func(chunk []byte) (int, error) {
+		output, _, released := bytes.Cut(chunk, []byte("\n"+lastLine))
+		n, err := w.Write(output)
+		if err == nil && released {
+			err = ErrReleased
+		}
+		return n, err
+	})
 }
 
 // pipesOf maps each pipe that a process has open to a path that opens it.

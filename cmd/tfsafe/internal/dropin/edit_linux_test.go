@@ -88,6 +88,13 @@ func TestEachWriteRunsAsTypedAndIsAudited(t *testing.T) {
 	wantText(t, string(l.backend.State()), "pushed")
 }
 
+func TestAWriteEndsAlthoughItsWrapperLeavesAHelper(t *testing.T) {
+	l := newLab(t, oneResource)
+	l.Terraform("apply", "-auto-approve")
+	l = l.with("TFSAFE_BINARY=" + testlab.StandIn(t, testlab.StandIns["leaves a tunnel open"]))
+	wantText(t, l.tf(0, "taint", "terraform_data.a").stdout, "marked as tainted")
+}
+
 func TestAWriteThatIsKilledLeavesAHold(t *testing.T) {
 	testlab.Once(t, "it is about the run record")
 	l := newLab(t, oneResource)
