@@ -3,7 +3,6 @@ package changelock_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"maps"
 	"slices"
 	"strconv"
@@ -23,9 +22,7 @@ import (
 
 func TestMain(m *testing.M) {
 	testlab.Isolate()
-	// Defaults, which the command line may replace.
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
+	testlab.SeedProperties()
 	m.Run()
 }
 

@@ -3,7 +3,6 @@ package locktimeout_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"math"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/locktimeout"
 	"github.com/tfsafe/tfsafe/statelock"
 	"github.com/tfsafe/tfsafe/store"
@@ -22,10 +22,7 @@ const day = 24 * time.Hour
 var prod = statelock.State{Backend: statelock.S3, Location: "state/prod.tfstate", Workspace: "default"}
 
 func TestMain(m *testing.M) {
-	// The command line is parsed later, and so can choose another seed.
-	if err := errors.Join(flag.Set("rapid.seed", "83"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
+	testlab.SeedProperties()
 	m.Run()
 }
 

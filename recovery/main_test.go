@@ -2,7 +2,6 @@ package recovery_test
 
 import (
 	"context"
-	"flag"
 	"log"
 	"os"
 	"testing"
@@ -23,7 +22,6 @@ func TestMain(m *testing.M) {
 		return
 	}
 	testlab.Isolate()
-	_ = flag.Set("rapid.seed", "1") // the command line, which is parsed later, wins
 	defaultStore, err := os.MkdirTemp("", "tfsafe-state-")
 	if err != nil {
 		log.Fatal(err)

@@ -1,0 +1,12 @@
+package inventory
+
+import (
+	"testing"
+
+	"github.com/tfsafe/tfsafe/internal/testlab"
+)
+
+func TestMain(m *testing.M) {
+	testlab.SeedProperties()
+	m.Run()
+}
