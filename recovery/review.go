@@ -27,7 +27,7 @@ func reviewPlan(ev *evidence.Evidence, v *inventory.Inventory, plan safeapply.Su
 	r := &planReview{Summary: plan, leftover: leftoverOf(ev), objections: map[string]string{}}
 	var objected []string
 	for _, change := range plan.Changes {
-		if objection := objectionTo(change, v); objection != "" && !r.isLeftover(change, ev) {
+		if objection := objectionTo(change, v); objection != "" && !r.isLeftover(change, ev, v) {
 			r.objections[change.Address] = objection
 			objected = append(objected, fmt.Sprint(change.Action, " ", change.Address))
 		}
@@ -42,9 +42,11 @@ func reviewPlan(ev *evidence.Evidence, v *inventory.Inventory, plan safeapply.Su
 }
 
 // isLeftover reports whether a change only finishes a held run's plan. A state can be ahead of
-// the journal, so a second object at the address is not covered.
-func (r *planReview) isLeftover(change safeapply.ResourceChange, ev *evidence.Evidence) bool {
-	return r.leftover.isAll(change) && len(ev.Current.EntriesAt(change.Address)) == 1
+// the journal, so a second object at the address is not covered. Nor is a tainted or deposed
+// one, which only an accepted plan settles, so that plan must have an ID.
+func (r *planReview) isLeftover(change safeapply.ResourceChange, ev *evidence.Evidence, v *inventory.Inventory) bool {
+	undecided := v.At(change.Address, func(o *inventory.Object) bool { return o.InState && (o.Condition == Tainted || o.Condition == Deposed) })
+	return r.leftover.isAll(change) && len(ev.Current.EntriesAt(change.Address)) == 1 && len(undecided) == 0
 }
 
 func objectionTo(change safeapply.ResourceChange, v *inventory.Inventory) string {

@@ -89,6 +89,20 @@ func TestReviewedPlanMayDestroy(t *testing.T) {
 	expectText(t, fmt.Sprint(must(s.runner().Audit(t.Context()))(t)), "accepted as "+second.PlanID+", for terraform_data.dropped, terraform_data.spoiled")
 }
 
+func TestAPlannedReplacementOfATaintedObjectCanBeAccepted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, object("spoiled"))
+	applying(s.Stack)()
+	s.Terraform("taint", "terraform_data.spoiled")
+	s.crash(ledger.Entry{Step: ledger.Planned, Address: "terraform_data.spoiled", Action: "replace"})
+	r := s.reconciler(recovery.Options{By: "on-call"})
+	must(r.ForgetAll(t.Context(), []recovery.ForgetRequest{{Address: "*", Attestation: "there is no second one"}}))(t)
+	refused, err := r.Verify(t.Context(), nil)
+	expectError(t, err, recovery.ErrUnreconciled, "accept the plan")
+	result := must(r.Verify(t.Context(), &recovery.VerifyOptions{AcceptPlan: refused.PlanID}))(t)
+	expect(t, "the holds lifted", len(result.Lifted), 1)
+}
+
 func TestCreateRefusedForAnObjectInStateIsManaged(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, object("role"), object("db"))
