@@ -44,6 +44,9 @@ func (r *runbook) mend(left recovery.AutoResult) error {
 	case len(rows) > 0:
 		return r.settle(rows, report.Holds)
 	}
+	if left.PlanID == "" {
+		return fmt.Errorf("%w: no step is left, and there is no plan to accept", errNotRecovered)
+	}
 	err := r.step(nil, "verify", "--accept-plan="+left.PlanID)
 	r.verified = err == nil
 	return err
