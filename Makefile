@@ -66,7 +66,7 @@ SCHEDULES ?= 100
 FIRST_SEED ?= 1
 AT_ONCE ?= 16
 chaos:
-	@for tool in terraform tofu local-provider moto_server postgres; do scripts/tool $$tool >/dev/null || exit; done
+	@for tool in terraform tofu lab-provider postgres; do scripts/tool $$tool >/dev/null || exit; done
 	go test -count=1 -timeout 0 -parallel $(AT_ONCE) -v -run '^TestCampaign$$' ./internal/testlab/chaos \
 		-schedules $(SCHEDULES) -first-seed $(FIRST_SEED) -results '$(abspath $(RESULTS))' -batch-time $(or $(BATCH_TIME),0)
 

@@ -148,9 +148,10 @@ func TestImportWaitsForTheLockAndGetsTheVariables(t *testing.T) {
 	s := newSite(t, `variable "given" {}`+"\n"+`variable "inherited" {}`, object("a"))
 	s.crash(created("a", "a1"))
 	var tries atomic.Int32
+	var rivalPasses atomic.Bool
 	s.backend.Intercept(func(method string, body []byte) int {
 		if method == "LOCK" && bytes.Contains(body, []byte("state-push")) {
-			if tries.Add(1)%2 == 1 {
+			if tries.Add(1) == 1 || !rivalPasses.Load() {
 				s.backend.SetLock([]byte(`{"ID": "passing", "Who": "ci@other"}`))
 			} else {
 				s.backend.SetLock(nil)
@@ -168,6 +169,7 @@ func TestImportWaitsForTheLockAndGetsTheVariables(t *testing.T) {
 
 	s.backend.SetLock(nil)
 	tries.Store(0)
+	rivalPasses.Store(true)
 	runner.LockTimeout = 0 // measured
 	must(s.reconciler(recovery.Options{Runner: runner}).Adopt(t.Context(), nil))(t)
 	expect(t, "the tries at the lock", tries.Load(), 2)

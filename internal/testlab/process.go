@@ -14,6 +14,8 @@ type Process struct {
 	Cmd    *exec.Cmd
 	output Buffer
 	done   chan struct{}
+	// leftNothing is set before done is closed.
+	leftNothing bool
 }
 
 // Start starts cmd in a process group of its own, collecting whichever of its
@@ -34,6 +36,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	}
 	go func() {
 		_ = cmd.Wait() // Wait reports the exit code
+		p.leftNothing = groupIsEmpty(cmd)
 		close(p.done)
 	}()
 	t.Cleanup(p.Kill)
@@ -42,6 +45,9 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 
 // Kill kills the process and its group, and waits for it.
 func (p *Process) Kill() {
+	if p.Exited() && p.leftNothing {
+		return // its ID may be another's by now
+	}
 	killGroup(p.Cmd)
 	<-p.done
 }

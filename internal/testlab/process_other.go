@@ -8,4 +8,6 @@ func ownGroup(*exec.Cmd) {}
 
 func killGroup(cmd *exec.Cmd) { _ = cmd.Process.Kill() }
 
+func groupIsEmpty(*exec.Cmd) bool { return true }
+
 func dropRoot(*exec.Cmd, string) error { return nil }

@@ -19,6 +19,8 @@ func ownGroup(cmd *exec.Cmd) {
 
 func killGroup(cmd *exec.Cmd) { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 
+func groupIsEmpty(cmd *exec.Cmd) bool { return syscall.Kill(-cmd.Process.Pid, 0) != nil }
+
 // dropRoot makes cmd run as nobody, who then owns dir, if we are root.
 func dropRoot(cmd *exec.Cmd, dir string) error {
 	if os.Geteuid() != 0 {
