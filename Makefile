@@ -22,8 +22,9 @@ export GORACE = atexit_sleep_ms=0
 install = scripts/tool $(BINARY) >/dev/null && for tool in $(1); do scripts/tool $$tool >/dev/null || [ -z "$$CI" ] || exit; done
 
 # $(call go-test,FLAGS) lists such skips at the end. Tests mostly wait, so more run at once than there are cores.
+# They start thousands of short Go processes, Terraform above all, and GOGC spares each most of its collections.
 go-test = go mod download && skips=$$(mktemp) && { \
-	TFSAFE_TEST_SKIPS=$$skips go test $(1) -vet=off -count=1 -p 3 -parallel 6 -timeout 30m $(TESTFLAGS) $(PACKAGES); \
+	GOGC=400 TFSAFE_TEST_SKIPS=$$skips go test $(1) -vet=off -count=1 -p 3 -parallel 6 -timeout 30m $(TESTFLAGS) $(PACKAGES); \
 	status=$$?; sort -u "$$skips"; rm "$$skips"; exit $$status; }
 
 demo:

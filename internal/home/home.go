@@ -60,9 +60,18 @@ type Choice struct {
 // unknown. It is an [*ElsewhereError] if the home is another store, and a
 // [*NoStoreError] if none is named and none can be used beside the state.
 func Choose(ctx context.Context, s Stores, intent Intent) (Choice, error) {
+	choose := s.chooseBeside
 	if s.Named != nil {
-		return s.chooseNamed(ctx, intent)
+		choose = s.chooseNamed
 	}
+	choice, err := choose(ctx, intent)
+	if err != nil && ctx.Err() != nil {
+		return Choice{}, ctx.Err() // what failed meanwhile says nothing about the stores
+	}
+	return choice, err
+}
+
+func (s Stores) chooseBeside(ctx context.Context, intent Intent) (Choice, error) {
 	home, err := s.Home(ctx)
 	if err == nil && !home.Exists() && intent == Write {
 		home, err = s.claimBeside(ctx)

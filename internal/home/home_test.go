@@ -269,3 +269,24 @@ func TestSamples(t *testing.T) {
 	recordtest.OpensWhole(t, homeFormat, "testdata/home-*.json")
 	recordtest.OpensWhole(t, idFormat, "testdata/store-id.json")
 }
+
+func TestACancelledChoiceBlamesNoStore(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	named := newStore(t)
+	cancelling := afterGet{named, cancel}
+	_, err := Choose(ctx, Stores{State: remote, Named: cancelling, NamedIsDir: true, NoBeside: ErrNoPlace}, Read)
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+type afterGet struct {
+	store.Store
+	do func()
+}
+
+func (s afterGet) Get(ctx context.Context, key string) ([]byte, store.Version, error) {
+	defer s.do()
+	return s.Store.Get(ctx, key)
+}
