@@ -21,7 +21,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab/backendlab"
 )
 
-var vanishings = flag.Int("vanishings", 2, "how many runners TestRunnersThatVanish kills")
+var vanishings = flag.Int("vanishings", 0, "have TestRunnersThatVanish kill this many runners, at random moments")
 
 // vanishingStack takes about five seconds, of which real objects take one and a half.
 const vanishingStack = `
@@ -54,7 +54,7 @@ resource "random_id" "release" {
 
 const realObjects = 5
 
-// A vanishing is one runner that is killed whole, at a moment that its seed picks.
+// A vanishing is one runner that is killed whole.
 type vanishing struct {
 	*pipeline
 	account *awslab.Account
@@ -73,7 +73,7 @@ func TestRunnersThatVanish(t *testing.T) {
 			t.Logf("%4d %s", tally[end], end)
 		}
 	})
-	for seed := range *vanishings {
+	for seed := range cmp.Or(*vanishings, 2) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			lock := []string{"use_lockfile = true", `dynamodb_table = "` + awslab.Table + `"`}[seed%2]
@@ -83,7 +83,7 @@ func TestRunnersThatVanish(t *testing.T) {
 			}
 			v := vanishing{account: account, key: fmt.Sprint(seed, "/terraform.tfstate"), env: env}
 			v.pipeline = newPipeline(t, backendlab.Server{Block: block}, v.key)
-			end := v.play(time.Duration(rand.New(rand.NewPCG(uint64(seed), 0)).Int64N(int64(5 * time.Second))))
+			end := v.play(momentOf(seed))
 			mu.Lock()
 			defer mu.Unlock()
 			tally[end]++
@@ -91,15 +91,33 @@ func TestRunnersThatVanish(t *testing.T) {
 	}
 }
 
-// play kills a runner this long into its apply, lets the next job run, and says how that ended.
-func (v vanishing) play(after time.Duration) string {
+// A moment is a time after a job prints something.
+type moment struct {
+	printed string
+	after   time.Duration
+	// nextFlags are for the job that follows.
+	nextFlags []string
+}
+
+// momentOf is random only for a measurement, since a busy machine can take over a second to save.
+// Terraform saves a resource before it starts on those that depend on it.
+func momentOf(seed int) moment {
+	if *vanishings == 0 {
+		return moment{printed: "time_sleep.settle: Creating", after: time.Second}
+	}
+	after := time.Duration(rand.New(rand.NewPCG(uint64(seed), 0)).Int64N(int64(5 * time.Second)))
+	return moment{printed: `"type":"resource_started"`, after: after, nextFlags: []string{"--lock-timeout", "30s"}}
+}
+
+// play kills a runner, lets the next job run, and says how that ended.
+func (v vanishing) play(at moment) string {
 	t := v.t
 	instance := testlab.RunInstance(t, v.account.URL, "us-east-1")
 	lost := v.machine()
 	lost.setEnv(v.env)
 	lost.setEnv(instance.Env())
-	job := lost.run("--json", "--summary").says(`"type":"resource_started"`)
-	time.Sleep(after)
+	job := lost.run("--json", "--summary").says(at.printed)
+	time.Sleep(at.after)
 	killed := time.Now()
 	job.Kill()
 	instance.Terminate()
@@ -121,7 +139,7 @@ func (v vanishing) play(after time.Duration) string {
 	next := v.machine()
 	next.setEnv(v.env)
 	next.setEnv(map[string]string{"AWS_ENDPOINT_URL_EC2": v.account.URL})
-	rerun := next.run("--reclaim", "--probe-ec2", "--summary", "--lock-timeout", "30s")
+	rerun := next.run(append([]string{"--reclaim", "--probe-ec2", "--summary"}, at.nextFlags...)...)
 	code := rerun.Wait(t)
 	v.checkObjects(saved, code == 0)
 

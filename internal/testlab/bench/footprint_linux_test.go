@@ -55,7 +55,9 @@ func BenchmarkScale(b *testing.B) {
 const flood = `case "$*" in *rehearsal*|[!a]*) exec %[1]s "$@";; esac
 %[1]s "$@" | {
   read -r version && printf '%%s\n' "$version"
-  yes '{"@level":"info","@message":"'$(printf %%04000d 0)'","type":"provision_progress"}' | head -n 250000
+  text=$(printf %%04000d 0)
+  hook='{"resource":{"addr":"terraform_data.r[0]"},"provisioner":"local-exec","output":"'$text'"}'
+  yes '{"@level":"info","@message":"'$text'","hook":'$hook',"type":"provision_progress"}' | head -n 250000
   cat
 }
 touch flooded`
