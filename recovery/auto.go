@@ -214,7 +214,8 @@ func (a *auto) listWithoutAHold(ctx context.Context, in *incident) error {
 		return err
 	}
 	var found Verification
-	found.judgeEvidence(report, func(Object) bool { return false })
+	// An ordinary failed apply leaves such objects, and Terraform's next plan sees to them.
+	found.judgeEvidence(report, func(o Object) bool { return o.InState && (o.Condition == Tainted || o.Condition == Deposed) })
 	return a.leave(in, found.Problems)
 }
 

@@ -56,6 +56,18 @@ func TestAutoWritesNothingWithoutAnIncidentOrADeadHolder(t *testing.T) {
 	expect(t, "the store", files(t, s.store.Path()), records)
 }
 
+func TestAnOrdinaryFailedApplyIsNoIncident(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, object("db", `provisioner "local-exec" { command = "false" }`))
+	if result, _ := s.runner().Run(t.Context(), nil); result == nil || result.Outcome != safeapply.Failed {
+		t.Fatalf("the apply ended as %+v", result)
+	}
+	r := s.reconciler(recovery.Options{})
+	expect(t, "the object", must(r.Report(t.Context()))(t).Objects[0].Condition, recovery.Tainted)
+	result := must(r.Auto(t.Context(), nil))(t)
+	expect(t, "the steps, and what is left", []int{len(result.Steps), len(result.Remaining)}, []int{0, 0})
+}
+
 func TestTwoJobsRecoverAtOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
