@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/auto"
+	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/httpbackend"
@@ -24,6 +25,8 @@ import (
 type write struct {
 	args    string
 	prepare func(*project)
+	// gated is true if it also creates the [testlab.Gated] resource "slow".
+	gated bool
 	// place applies the project on another backend than http, and says how to find that state without a checkout.
 	place func(*project) (stateServer, safeapply.Options)
 }
@@ -53,7 +56,7 @@ func onHTTP(p *project) (stateServer, safeapply.Options) {
 }
 
 var writes = map[string]write{
-	"apply":            {args: "run --auto-approve"},
+	"apply":            {args: "run --auto-approve", gated: true},
 	"import":           {args: "tf import terraform_data.b an-id"},
 	"taint":            {args: "tf taint terraform_data.a"},
 	"untaint":          {args: "tf untaint terraform_data.a", prepare: func(p *project) { p.Terraform("taint", "terraform_data.a") }},
@@ -100,8 +103,9 @@ type trial struct {
 	*project
 	server  stateServer
 	args    []string
+	gated   bool
 	runner  *safeapply.Runner
-	queue   *queue.Queue
+	records *ledger.Ledger
 	initial int
 }
 
@@ -127,6 +131,9 @@ func newTrial(t *testing.T, w write) *trial {
 	}
 	server, options := w.place(p)
 	p.Write("main.tf", p.Read("main.tf")+"\n"+`resource "terraform_data" "b" {}`)
+	if w.gated {
+		p.Write("slow.tf", testlab.Gated("slow"))
+	}
 	if w.prepare != nil {
 		w.prepare(p)
 	}
@@ -144,7 +151,10 @@ func newTrial(t *testing.T, w write) *trial {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &trial{project: p, server: server, args: strings.Fields(w.args), runner: runner.Runner, queue: queue.New(records, state), initial: server.written()}
+	return &trial{
+		project: p, server: server, args: strings.Fields(w.args), gated: w.gated,
+		runner: runner.Runner, records: ledger.New(records, state), initial: server.written(),
+	}
 }
 
 // atItsWrite starts the write, and calls fault while Terraform waits for the backend to take its state.
@@ -160,6 +170,11 @@ func (tr *trial) atItsWrite(fault func(*invocation)) *invocation {
 		return 0
 	})
 	writer := tr.tfsafe(tr.args...)
+	if tr.gated {
+		// A lock is known to be an apply's only if it is read while a resource is in progress.
+		tr.awaitKnownLock()
+		tr.Release("slow")
+	}
 	testlab.Eventually(tr.t, "the write", func() bool { return writing.Load() || writer.Exited() })
 	if !writing.Load() {
 		tr.t.Fatalf("it wrote nothing:\n%s", writer.output())
@@ -168,9 +183,18 @@ func (tr *trial) atItsWrite(fault func(*invocation)) *invocation {
 	return writer
 }
 
+func (tr *trial) awaitKnownLock() {
+	testlab.Eventually(tr.t, "its record to name its lock", func() bool {
+		open, err := tr.records.OpenAttempts(tr.t.Context())
+		return err == nil && slices.ContainsFunc(open, func(a ledger.Attempt) bool {
+			return a.Operation == statelock.OperationApply && a.LockID != "" && a.LockID == tr.server.LockID()
+		})
+	})
+}
+
 // whileItWaits starts the write behind another in the queue, and lets it go on after fault.
 func (tr *trial) whileItWaits(fault func()) *invocation {
-	ahead, err := tr.queue.Join(tr.t.Context(), "", "")
+	ahead, err := queue.Of(tr.records).Join(tr.t.Context(), "", "")
 	if err != nil {
 		tr.t.Fatal(err)
 	}
@@ -218,7 +242,7 @@ func loseTheLock(tr *trial) {
 
 func killTheWriter(tr *trial) {
 	tr.atItsWrite(func(writer *invocation) {
-		testlab.Eventually(tr.t, "its lock to be tied to it", func() bool { return tr.lockStatus().Run != nil })
+		tr.awaitKnownLock()
 		writer.Kill()
 	})
 	testlab.Eventually(tr.t, "the proof of its death", func() bool { return tr.lockStatus().Verdict == liveness.Dead })
