@@ -29,6 +29,11 @@ type HeldError struct {
 	conflicts []string
 }
 
+// NewHeldError returns an error as [Locks.Acquire] would, for one that is passed on from another process, or for a test.
+func NewHeldError(lock Lock, conflicts ...string) *HeldError {
+	return &HeldError{Lock: lock, conflicts: slices.Clone(conflicts)}
+}
+
 // Conflicts returns the lock's addresses that the apply would touch. There are
 // none if the lock, or the apply, is for the whole state.
 func (e *HeldError) Conflicts() []string {

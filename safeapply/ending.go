@@ -112,6 +112,7 @@ type failure struct {
 	Incident   *incidentFailure     `json:"incident,omitempty"`
 	Terraform  *terraformFailure    `json:"terraform,omitempty"`
 	ChangeLock *changelock.Lock     `json:"change_lock,omitempty"`
+	Conflicts  []string             `json:"change_conflicts,omitempty"`
 	Record     *storedRecordFailure `json:"record,omitempty"`
 }
 
@@ -176,6 +177,7 @@ func failureFrom(err error) *failure {
 	}
 	if e, ok := errors.AsType[*changelock.HeldError](err); ok {
 		f.ChangeLock = &e.Lock
+		f.Conflicts = e.Conflicts()
 	}
 	if e, ok := errors.AsType[*store.RecordError](err); ok {
 		f.Record = &storedRecordFailure{e.Key, failureFrom(e.Err)}
@@ -225,7 +227,7 @@ func (f *failure) err() error {
 		causes = append(causes, f.Terraform.err())
 	}
 	if f.ChangeLock != nil {
-		causes = append(causes, &changelock.HeldError{Lock: *f.ChangeLock})
+		causes = append(causes, changelock.NewHeldError(*f.ChangeLock, f.Conflicts...))
 	}
 	if e := f.Record; e != nil {
 		causes = append(causes, &store.RecordError{Key: e.Key, Err: e.Cause.err()})

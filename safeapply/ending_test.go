@@ -43,6 +43,7 @@ func TestErrorsMatchAfterLeavingTheirProcess(t *testing.T) {
 		&TerraformError{Command: "apply", ExitCode: 1, Diagnostics: []Diagnostic{{IsError: true, Summary: "no"}}, causes: []error{context.Canceled}},
 		&TerraformError{Command: "apply", ExitCode: -1, stderr: "killed", causes: []error{ErrStateFormat, context.Canceled, ErrUnlockFailed}},
 		&changelock.HeldError{Lock: changelock.Lock{Change: "org/repo#1", Since: when}},
+		changelock.NewHeldError(changelock.Lock{Change: "org/repo#1", Since: when}, "aws_instance.web"),
 		&store.RecordError{Key: "holds/x", Err: store.ErrNewerFormat},
 	}
 	typed := len(originals)
