@@ -101,6 +101,22 @@ func (r *Redactor) Reveals(value json.RawMessage) bool {
 	}
 }
 
+// MayBeInJSON is false only if no string in a valid JSON document holds a secret. It decodes
+// nothing, so it is quick, and is true of any document with an escape other than a quote's.
+func (r *Redactor) MayBeInJSON(document []byte) bool {
+	const quote = "\x00" // which JSON cannot hold unescaped
+	text := strings.ReplaceAll(string(document), `\"`, quote)
+	if strings.Contains(text, `\`) || !utf8.ValidString(text) {
+		return true
+	}
+	for part := range strings.SplitSeq(text, `"`) {
+		if decoded := strings.ReplaceAll(part, quote, `"`); r.Redact(decoded) != decoded {
+			return true
+		}
+	}
+	return false
+}
+
 // redact gives secrets that overlap one mask, so that nothing of either is left.
 func (r *Redactor) redact(text string, mayBeWrapped bool) string {
 	var found []span

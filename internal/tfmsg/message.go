@@ -188,7 +188,13 @@ func Parse(line []byte, r *redact.Redactor) Message {
 	m.Type = w.Type
 	m.Text = r.Clean(w.Text)
 	m.State = w.State
-	m.masked = func() []byte { return maskLine(line, r) }
+	mayQuote := w.State != nil || w.Diagnostic != nil || w.Outputs != nil
+	m.masked = func() []byte {
+		if !mayQuote && !r.MayBeInJSON(line) {
+			return bytes.TrimSpace(line)
+		}
+		return maskLine(line, r)
+	}
 	if t, err := time.Parse(time.RFC3339Nano, w.Time); err == nil {
 		m.Time = t
 	}

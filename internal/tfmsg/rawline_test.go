@@ -1,7 +1,12 @@
 package tfmsg
 
 import (
+	"bytes"
+	"encoding/json"
+	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/tfsafe/tfsafe/internal/redact"
 )
@@ -32,4 +37,21 @@ func TestALineIsRepeatedWithoutItsSecrets(t *testing.T) {
 			t.Errorf("%s: got %s", name, m.Line())
 		}
 	}
+}
+
+func TestALineThatIsNotDecodedAgainHadNothingToMask(t *testing.T) {
+	r := redact.New([]string{"hunter2", `quo"ted`, "correct horse battery", "a<b>c&d", redact.Declared("1234"), redact.Between("key=", "k", "")})
+	pieces := rapid.SampledFrom([]string{
+		"hunter2", "hunt", "er2", "quo", `"`, "ted", "correct", "horse battery", "a<b>c&d", "1234", "key=", "k", " ", "\n", `\`, `a.b["`, `"]`, "é",
+	})
+	text := rapid.Map(rapid.SliceOfN(pieces, 0, 4), func(parts []string) string { return strings.Join(parts, "") })
+	rapid.Check(t, func(t *rapid.T) {
+		line, err := json.Marshal(map[string]any{
+			"type": "apply_start", "@message": text.Draw(t, "message"), "hook": map[string]string{"addr": text.Draw(t, "address")},
+		})
+		m := Parse(line, r)
+		if got, want := m.Line(), maskLine(line, r); !bytes.Equal(got, want) || err != nil {
+			t.Fatalf("got %s, want %s (%v)", got, want, err)
+		}
+	})
 }
