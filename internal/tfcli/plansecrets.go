@@ -9,6 +9,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
+	"github.com/tfsafe/tfsafe/internal/rawjson"
 	"github.com/tfsafe/tfsafe/internal/redact"
 )
 
@@ -99,18 +100,10 @@ type stateDocument struct {
 	}
 	Resources []struct {
 		Instances []struct {
-			Attributes borrowed
+			Attributes rawjson.Span
 			Sensitive  [][]struct{ Value any } `json:"sensitive_attributes"`
 		}
 	}
-}
-
-// borrowed is JSON that points into its document, where a [json.RawMessage] would copy it.
-type borrowed []byte
-
-func (b *borrowed) UnmarshalJSON(data []byte) error {
-	*b = data
-	return nil
 }
 
 func readState(data []byte) (state stateDocument) {

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/rawjson"
 )
 
 // A Resource is what the instances of one resource block share.
@@ -47,7 +49,7 @@ type Instance struct {
 	// Dependencies are direct or not, and named without keys.
 	Dependencies []string
 
-	objects []span
+	objects []rawjson.Span
 	// substance covers the objects, and remarks what Terraform notes about them.
 	substance, remarks [sha256.Size]byte
 }
@@ -79,24 +81,24 @@ func Identifies(resourceType, id string) bool {
 }
 
 type object struct {
-	Key                       span `json:"index_key"`
+	Key                       rawjson.Span `json:"index_key"`
 	Status, Deposed, Provider string
 	Schema                    uint64 `json:"schema_version"`
 	Dependencies              []string
-	Attributes                span
-	Flat                      span                     `json:"attributes_flat"`
-	Sensitive                 [][]struct{ Value span } `json:"sensitive_attributes"`
+	Attributes                rawjson.Span
+	Flat                      rawjson.Span                     `json:"attributes_flat"`
+	Sensitive                 [][]struct{ Value rawjson.Span } `json:"sensitive_attributes"`
 	// SkipDestroy is OpenTofu's. Without it, removing the resource destroys the object.
 	SkipDestroy bool `json:"skip_destroy"`
 }
 
 // parseObject reads raw, which has no white space. The instance refers only to kept, which is the same object.
-func parseObject(r Resource, raw, kept span) (*Instance, error) {
+func parseObject(r Resource, raw, kept rawjson.Span) (*Instance, error) {
 	var o object
 	if json.Unmarshal(raw, &o) != nil {
 		return nil, ErrUnreadable
 	}
-	i := &Instance{Address: r.Address() + o.index(), Resource: r, Schema: o.Schema, Dependencies: o.Dependencies, objects: []span{kept}}
+	i := &Instance{Address: r.Address() + o.index(), Resource: r, Schema: o.Schema, Dependencies: o.Dependencies, objects: []rawjson.Span{kept}}
 	attributes := sha256.Sum256(append(slices.Clip(o.Attributes), o.Flat...))
 	i.substance = sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q %d %x", r.Provider, o.Provider, o.Status, o.Deposed, o.Schema, attributes))
 	if o.SkipDestroy {
@@ -116,10 +118,10 @@ func parseObject(r Resource, raw, kept span) (*Instance, error) {
 }
 
 // remarksOf digests all but the attributes. It leaves out empty fields, which releases differ about writing.
-func remarksOf(r Resource, raw span) [sha256.Size]byte {
+func remarksOf(r Resource, raw rawjson.Span) [sha256.Size]byte {
 	var members fields
 	_ = json.Unmarshal(raw, &members) // it has been decoded once
-	maps.DeleteFunc(members, func(name string, value span) bool {
+	maps.DeleteFunc(members, func(name string, value rawjson.Span) bool {
 		return strings.HasPrefix(name, "attributes") || slices.Contains([]string{"null", "false", "0", "[]", "{}", `""`}, string(value))
 	})
 	return sha256.Sum256(fmt.Appendf(nil, "%s %s", r.members, members))

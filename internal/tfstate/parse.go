@@ -6,27 +6,19 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/tfsafe/tfsafe/internal/rawjson"
 )
 
-// A span is a [json.RawMessage] that points into a document, where that would copy it.
-type span []byte
-
-func (s span) MarshalJSON() ([]byte, error) { return s, nil }
-
-func (s *span) UnmarshalJSON(data []byte) error {
-	*s = data
-	return nil
-}
-
-// compact returns a copy without white space. The span is valid JSON, since it was decoded.
-func (s span) compact() span {
+// compacted returns a copy without white space. The span is valid JSON, since it was decoded.
+func compacted(s rawjson.Span) rawjson.Span {
 	var out bytes.Buffer
 	_ = json.Compact(&out, s)
 	return out.Bytes()
 }
 
 // fields are an object's members. Those that this package does not know are kept as they are.
-type fields map[string]span
+type fields map[string]rawjson.Span
 
 // take decodes each named member into its target, and removes it.
 func (f fields) take(targets map[string]any) bool {
@@ -42,7 +34,7 @@ func (f fields) take(targets map[string]any) bool {
 // rest returns the members that are left, apart from the document.
 func (f fields) rest() fields {
 	for name, raw := range f {
-		f[name] = raw.compact()
+		f[name] = compacted(raw)
 	}
 	return f
 }
@@ -86,7 +78,7 @@ func (p *Parser) Parse(data []byte) (file File, err error) {
 	file.other = doc.rest()
 	file.Outputs = map[string]json.RawMessage{}
 	for name, raw := range outputs {
-		file.Outputs[name] = json.RawMessage(raw.compact())
+		file.Outputs[name] = json.RawMessage(compacted(raw))
 	}
 	instances := map[string]*Instance{}
 	var order []string
@@ -109,7 +101,7 @@ func (p *Parser) Parse(data []byte) (file File, err error) {
 
 // parseResource returns an instance for each object.
 func (p *Parser) parseResource(resource fields) (objects []*Instance, err error) {
-	var raws []span
+	var raws []rawjson.Span
 	if !resource.take(map[string]any{"instances": &raws}) {
 		return nil, ErrUnreadable
 	}
@@ -130,7 +122,7 @@ func (p *Parser) parseResource(resource fields) (objects []*Instance, err error)
 }
 
 // intern returns the one instance that stands for an object.
-func (p *Parser) intern(r Resource, raw span) (*Instance, error) {
+func (p *Parser) intern(r Resource, raw rawjson.Span) (*Instance, error) {
 	keyOf := func(object []byte) [sha256.Size]byte {
 		digest := sha256.Sum256(object)
 		return sha256.Sum256(append(digest[:], r.members...))
@@ -169,7 +161,7 @@ func (f File) Encode() ([]byte, error) {
 	const punctuation = len(`,"resources":[]}`) + 1
 	size := len(head) + punctuation
 	var order []Resource
-	objects := map[string][]span{}
+	objects := map[string][]rawjson.Span{}
 	for _, address := range slices.Sorted(maps.Keys(f.Instances)) {
 		i := f.Instances[address]
 		resource := i.Resource.Address()

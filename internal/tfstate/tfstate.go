@@ -11,6 +11,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"github.com/tfsafe/tfsafe/internal/rawjson"
 )
 
 // Format is the newest state format that any Terraform or OpenTofu release reads.
@@ -163,7 +165,7 @@ func ReadRevision(document io.Reader) (h Header) {
 	}
 	for len(wanted) > 0 && decoder.More() {
 		name, err := decoder.Token()
-		if err != nil || decoder.Decode(cmp.Or(wanted[name], any(new(span)))) != nil {
+		if err != nil || decoder.Decode(cmp.Or(wanted[name], any(new(rawjson.Span)))) != nil {
 			return Header{}
 		}
 		delete(wanted, name)

@@ -16,6 +16,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfsafe/tfsafe/internal/rawjson"
 	"github.com/tfsafe/tfsafe/store"
 )
 
@@ -31,14 +32,6 @@ type envelope[T any] struct {
 	Data    T      `json:"data"`
 }
 
-// borrowed is JSON that points into its record, which may hold a whole state. A [json.RawMessage] would copy it.
-type borrowed []byte
-
-func (b *borrowed) UnmarshalJSON(data []byte) error {
-	*b = data
-	return nil
-}
-
 // ErrUnchanged skips the write when the function given to [Format.Update] returns it.
 var ErrUnchanged = errors.New("record unchanged")
 
@@ -50,7 +43,7 @@ func (f Format[T]) Encode(value T) ([]byte, error) {
 // Decode parses a stored record. Its error is a [*store.RecordError] for name.
 func (f Format[T]) Decode(name string, data []byte) (T, error) {
 	var value T
-	var e envelope[borrowed]
+	var e envelope[rawjson.Span]
 	// Decoding errors quote their input, which may be secret, so they are dropped.
 	readable := json.Unmarshal(data, &e) == nil
 	switch {
