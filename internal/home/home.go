@@ -48,6 +48,8 @@ type Choice struct {
 	Beside bool
 	// IsHome means that a write would change nothing about the choice.
 	IsHome bool
+	// IsFinal means that the state can have no home, and that the store is ready for writes.
+	IsFinal bool
 	// Unclaimed, if not nil, is why nothing stops another run from using a different store. Say it once.
 	Unclaimed error
 }
@@ -126,7 +128,7 @@ func (s Stores) chooseNamed(ctx context.Context, intent Intent) (Choice, error) 
 	case IsLocal(s.State):
 		return Choice{Store: s.Named, IsHome: s.NamedIsDir || id != ""}, nil
 	case isUnusable(ctx, homeErr):
-		return Choice{Store: s.Named, Unclaimed: homeErr}, nil
+		return Choice{Store: s.Named, Unclaimed: homeErr, IsFinal: errors.Is(homeErr, ErrNoPlace) && (s.NamedIsDir || id != "")}, nil
 	case homeErr != nil:
 		return Choice{}, homeErr
 	case home.Exists() && (home.Beside || home.StoreID != id):

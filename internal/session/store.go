@@ -123,11 +123,14 @@ func (s *Session) Claim(ctx context.Context) (unclaimed, err error) {
 	if s.choice.IsHome {
 		return nil, nil
 	}
-	choice, err := home.Choose(ctx, s.stores, home.Write)
+	choice := s.choice
+	if !choice.IsFinal {
+		choice, err = home.Choose(ctx, s.stores, home.Write)
+	}
 	if err != nil {
 		return nil, noStoreError{err}
 	}
-	s.choice.IsHome = choice.Unclaimed == nil || errors.Is(choice.Unclaimed, home.ErrNoPlace)
+	s.choice.IsHome = choice.Unclaimed == nil || choice.IsFinal
 	return choice.Unclaimed, s.carryOver(ctx)
 }
 
