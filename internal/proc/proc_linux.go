@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Self returns the calling process.
@@ -111,9 +113,10 @@ func Find(match func(Member) bool) (found []Member) {
 }
 
 // WatchChildren returns a function that lists id's children, cheaply enough to be
-// called every few milliseconds. It reads each stranger only once, and lists
-// /proc again only when the kernel has given out another PID.
+// called every few milliseconds. It leaves out those that have started a session of their own.
+// It reads each stranger at most once, and lists /proc again only when the kernel has given out another PID.
 func (id ID) WatchChildren() func() []Member {
+	session, _ := unix.Getsid(id.PID) // one that has ended has no children
 	strangers := map[int]bool{}
 	var pids []int
 	var listedAt int
@@ -124,6 +127,10 @@ func (id ID) WatchChildren() func() []Member {
 		}
 		for _, pid := range pids {
 			if strangers[pid] {
+				continue
+			}
+			if theirs, err := unix.Getsid(pid); err == nil && theirs != session { // far cheaper than reading a file
+				strangers[pid] = true
 				continue
 			}
 			s, err := readStat(pid)
