@@ -215,7 +215,7 @@ func (a *auto) listWithoutAHold(ctx context.Context, in *incident) error {
 	}
 	var found Verification
 	// An ordinary failed apply leaves such objects, and Terraform's next plan sees to them.
-	found.judgeEvidence(report, func(o Object) bool { return o.InState && (o.Condition == Tainted || o.Condition == Deposed) })
+	found.judgeEvidence(report, func(o Object) bool { return awaitsDestroy(o.InState, o.Condition) })
 	return a.leave(in, found.Problems)
 }
 

@@ -67,6 +67,9 @@ const (
 	MayHaveStarted = inventory.MayHaveStarted
 )
 
+// awaitsDestroy is true of an object that Terraform's next plan will destroy, whatever the configuration says.
+func awaitsDestroy(inState bool, c Condition) bool { return inState && (c == Tainted || c == Deposed) }
+
 // A Writer is one apply, or one identity in the cloud's audit log, with its Timeline of [Work] and its Calls.
 // Its Name is unique in a report. RunID, Who and Outcome are set for tfsafe's own applies.
 type Writer = evidence.Writer

@@ -45,7 +45,7 @@ func reviewPlan(ev *evidence.Evidence, v *inventory.Inventory, plan safeapply.Su
 // the journal, so a second object at the address is not covered. Nor is a tainted or deposed
 // one, which only an accepted plan settles, so that plan must have an ID.
 func (r *planReview) isLeftover(change safeapply.ResourceChange, ev *evidence.Evidence, v *inventory.Inventory) bool {
-	undecided := v.At(change.Address, func(o *inventory.Object) bool { return o.InState && (o.Condition == Tainted || o.Condition == Deposed) })
+	undecided := v.At(change.Address, func(o *inventory.Object) bool { return awaitsDestroy(o.InState, o.Condition) })
 	return r.leftover.isAll(change) && len(ev.Current.EntriesAt(change.Address)) == 1 && len(undecided) == 0
 }
 

@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
 )
 
 func TestVerifyJudgesTheWholePlan(t *testing.T) {
@@ -50,6 +52,29 @@ func TestVerifyDoubtsCreatesWhileAWriterIsUnaccountedFor(t *testing.T) {
 	result := must(r.Verify(t.Context(), nil))(t)
 	expect(t, "the hold lifted", result.Lifted[0].ID, "bare")
 	expect(t, "the holds in force", must(s.runner().Status(t.Context()))(t).Holds, []safeapply.Hold{manual})
+}
+
+func TestVerifyDoubtsCreatesIfPartOfAJournalWasDeleted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, object("db"))
+	records := s.ledger()
+	run := ledger.Attempt{Run: liveness.Run{ID: record.NewID(), Started: time.Now()}, Operation: statelock.OperationApply, MayHaveUnsavedWork: true}
+	recorder := must(records.Open(t.Context(), run, records))(t)
+	check(t, recorder.Intend(t.Context(), []ledger.Entry{{Step: ledger.Planned, Address: "terraform_data.db", Action: "create"}}))
+	recorder.Stop()
+	run.Finished = time.Now()
+	run.Outcome = string(safeapply.Failed)
+	check(t, recorder.Save(t.Context(), run))
+	whole := must(s.reconciler(recovery.Options{DryRun: true}).Verify(t.Context(), nil))(t)
+	expect(t, "the work that its journal shows never to have started", len(whole.Remaining), 1)
+
+	for _, key := range must(records.Store().List(t.Context(), "journals"))(t) {
+		_, version, err := records.Store().Get(t.Context(), key)
+		check(t, errors.Join(err, records.Store().Delete(t.Context(), key, version)))
+	}
+	_, err := s.reconciler(recovery.Options{}).Auto(t.Context(), nil)
+	expectError(t, err, recovery.ErrUnreconciled, "whose log is missing")
+	s.expectOnHold()
 }
 
 func TestVerifyRemembersALogThatItIsNotGiven(t *testing.T) {

@@ -50,15 +50,15 @@ func TestTheStoreRequestsOfASmallRun(t *testing.T) {
 	want := map[string]int{
 		"Get history": 1, "Put history": 1, // the lock timeout, and this apply's duration
 		"Put calls": 1, "Delete calls": 1, // the run's start and end, for those who list runs
-		"Get id":       2,                    // which store this is, as the run opens it and as it claims it
+		"Get id":       1,                    // which store this is
 		"Get deployed": 1, "Put deployed": 2, // the check, and the start and end of the apply
 		"Get queue": 1, "Put queue": 2, // joining and leaving
 		"Get holds": 3, "Get changes": 3, // before the queue, before the plan and before the apply
 		"List open":       2, // other applies, before the plan and before the apply
 		"Put open":        4, // for the plan and the apply: the record, and then Terraform's process
 		"Delete open":     2,
-		"Put journals":    2, // what is planned, and what was done
-		"Delete journals": 2,
+		"Put journals":    1, // what is planned; what was done goes straight to the archive
+		"Delete journals": 1,
 		"Get archive":     1, "Put archive": 2, // the attempt with its journal, and then the run
 	}
 	// On a busy machine, Terraform can end before its process is written down.

@@ -29,6 +29,9 @@ type attempt struct {
 	// spawned is just before Terraform starts.
 	spawned    time.Time
 	watchEnded bool
+	// started is closed by noteStart, once Terraform has printed something or its process is found.
+	started   chan struct{}
+	noteStart func()
 
 	mu   sync.Mutex
 	fold outcome.Fold
@@ -72,7 +75,9 @@ func (j *Job) open(ctx context.Context, rec ledger.Attempt) (*attempt, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("refusing to start without a run record; check the store: %w", err), ctx.Err())
 	}
-	return &attempt{Job: j, id: rec.ID, record: recorder, writes: rec.Operation == statelock.OperationApply, isEdit: rec.Edit}, nil
+	a := &attempt{Job: j, id: rec.ID, record: recorder, writes: rec.Operation == statelock.OperationApply, isEdit: rec.Edit, started: make(chan struct{})}
+	a.noteStart = sync.OnceFunc(func() { close(a.started) })
+	return a, nil
 }
 
 // current returns the record as it would be if it were written now.
@@ -94,9 +99,6 @@ func (a *attempt) close(ctx context.Context, w outcome.Write, lockMayReturn bool
 			if err := a.Session.Ledger.PlaceHold(ctx, ledger.HoldFor(rec, hold.Cause, hold.Reason)); err != nil {
 				return err
 			}
-		}
-		if err := a.record.FlushJournal(ctx); err != nil {
-			return err
 		}
 		if mayLeaveLock {
 			return a.record.Save(ctx, rec) // it proves the lock's holder dead

@@ -109,6 +109,10 @@ func (a *attempt) followLock(ctx context.Context, reader *lockReader, d *defence
 // awaitLocking returns a time by which Terraform had the lock. A Terraform that waits for someone
 // else's lock notices its release up to 16 s late, so it is interrupted, and we do the waiting.
 func (a *attempt) awaitLocking(ctx context.Context, reader *lockReader, withdraw func(withdrawal)) (time.Time, bool) {
+	select {
+	case <-a.started:
+	case <-ctx.Done():
+	}
 	var children func() []proc.Member
 	var warned bool
 	var nextRead time.Time

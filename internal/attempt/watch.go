@@ -116,6 +116,7 @@ func (a *attempt) identified(m proc.Member) {
 			rec.LockID = ""
 		}
 	})
+	a.noteStart()
 }
 
 var journalSteps = map[tfmsg.MessageType]ledger.Step{
@@ -133,6 +134,7 @@ func (a *attempt) hear(m *tfmsg.Message, encrypted func() bool) {
 	a.mu.Lock()
 	a.fold.Add(m)
 	a.mu.Unlock()
+	a.noteStart()
 	step, isStep := journalSteps[m.Type]
 	if isStep && a.writes && !m.Stderr && (outcome.ChangesObject(m) || step == ledger.Provisioning) {
 		entry := ledger.Entry{Time: m.Time.UTC(), Step: step, Address: m.Address, Action: string(m.Action), ID: m.ID}

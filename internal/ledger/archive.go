@@ -424,7 +424,7 @@ func (l *Ledger) check(name string, data []byte) (err error) {
 		_, err = useFormat.Decode(key, data)
 	case secretArea:
 		if path.Base(name) == namesLeaf {
-			_, err = namesFormat.Decode(key, data)
+			_, err = NamesFormat.Decode(key, data)
 		} else {
 			_, err = snapshotFormat.Decode(key, data)
 		}

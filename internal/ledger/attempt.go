@@ -39,6 +39,8 @@ type Attempt struct {
 	OutOfSight bool `json:"out_of_sight,omitempty"`
 	// Base is the state that an apply started from, unless its plan is encrypted.
 	Base *Revision `json:"base,omitempty"`
+	// JournalEntries is how many entries were in its journal when this was written. It shows if some are lost since.
+	JournalEntries int `json:"journal_entries,omitempty"`
 	// MayHaveUnsavedWork is true while the attempt may have done work that is not in state.
 	// Such a record blocks other applies.
 	MayHaveUnsavedWork bool `json:"unsettled"`

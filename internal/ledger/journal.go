@@ -44,7 +44,8 @@ type Entry struct {
 	Exact  int  `json:"exact,omitempty"`
 }
 
-var namesFormat = record.Format[[]Name]{Kind: "journal-names", Version: 1}
+// NamesFormat is that of a list of names. Recovery keeps its own lists in it too.
+var NamesFormat = record.Format[[]Name]{Kind: "journal-names", Version: 1}
 
 // A Name is an object's address and ID as state has them, secrets included. An attempt's are one
 // record under secrets/, which expires with its copies of the state.
@@ -84,7 +85,7 @@ func (w *nameWriter) flush(ctx context.Context, l *Ledger, attemptID string) err
 	if len(names) == w.stored {
 		return nil
 	}
-	version, err := namesFormat.Overwrite(ctx, l.store, l.keyOf(namesName(attemptID)), names, w.version)
+	version, err := NamesFormat.Overwrite(ctx, l.store, l.keyOf(namesName(attemptID)), names, w.version)
 	if err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func (l *Ledger) Journal(ctx context.Context, attemptID string) ([]Entry, error)
 	if err != nil || !slices.ContainsFunc(journal, func(e Entry) bool { return e.Masked }) {
 		return journal, err
 	}
-	names, _, err := namesFormat.Get(ctx, l.store, l.keyOf(namesName(attemptID)))
+	names, _, err := NamesFormat.Get(ctx, l.store, l.keyOf(namesName(attemptID)))
 	if err != nil {
 		return nil, err
 	}

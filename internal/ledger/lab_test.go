@@ -213,14 +213,14 @@ func (j job) apply(ctx context.Context, l *Ledger) error {
 	if err != nil {
 		return err
 	}
-	if err := recorder.FlushJournal(ctx); err != nil {
-		return err
-	}
-	j.done("journalled")
 	a.Finished = time.Now()
 	a.Outcome = "applied"
 	a.MayHaveUnsavedWork = false
-	return recorder.Close(ctx, a)
+	if err := recorder.Close(ctx, a); err != nil {
+		return err
+	}
+	j.done("journalled")
+	return nil
 }
 
 // guardedWrite returns the ID of its attempt.

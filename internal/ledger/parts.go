@@ -20,6 +20,8 @@ type partWriter[T any] struct {
 
 	mu      sync.Mutex
 	pending []T
+	// added counts all the items that it was ever given.
+	added int
 
 	next int
 	// unsent is a part whose write failed. It may have been stored, so it is sent again as it was.
@@ -33,6 +35,14 @@ func (w *partWriter[T]) add(item T) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pending = append(w.pending, item)
+	w.added++
+}
+
+// backlog returns the items that are in no part yet, and how many were added in all.
+func (w *partWriter[T]) backlog() (pending []T, added int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pending, w.added
 }
 
 // isIdle reports whether there is nothing to flush.
@@ -86,6 +96,7 @@ func (w *partWriter[T]) write(ctx context.Context, l *Ledger, part int, items []
 const fewParts = 32
 
 // archiveWith archives the parts together with their owner's record and any others, if all that is small.
+// What is still in memory becomes the last part, which is then never loose.
 func archiveWith[T, Owner any](
 	ctx context.Context, l *Ledger, w *partWriter[T], format record.Format[Owner], name string, owner Owner, others ...looseRecord,
 ) (archived bool, err error) {
@@ -94,6 +105,9 @@ func archiveWith[T, Owner any](
 	}
 	batch := batchOf(slices.Concat(w.written, others))
 	batch[name], err = format.Encode(owner)
+	if pending, _ := w.backlog(); pending != nil && err == nil {
+		batch[partName(w.prefix, w.next)], err = w.format.Encode(pending)
+	}
 	if err != nil {
 		return false, err
 	}

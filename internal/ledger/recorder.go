@@ -42,8 +42,9 @@ type Recorder struct {
 	journal partWriter[Entry]
 	names   nameWriter
 
-	// intended is true once part 0 of the journal may be stored.
+	// intended is true once part 0 of the journal may be stored, and planned counts its entries once it is.
 	intended bool
+	planned  int
 
 	// Owned by the loops until they end.
 	version store.Version
@@ -77,7 +78,14 @@ func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Reco
 // crash that loses the rest of the journal leaves a list of what to look for.
 func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 	r.intended = true
-	return r.journal.write(ctx, r.ledger, 0, planned)
+	if err := r.journal.write(ctx, r.ledger, 0, planned); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.planned = len(planned)
+	r.attempt.JournalEntries = r.planned // which goes with the record's next write
+	return nil
 }
 
 // Attempt returns the record as it now stands.
@@ -112,34 +120,47 @@ func (r *Recorder) Append(e Entry) {
 // KeepExact keeps what an entry has masked, and returns the number for [Entry.Exact].
 func (r *Recorder) KeepExact(name Name) int { return r.names.add(name) }
 
-// Stop ends the background writes. Follow it with [Recorder.FlushJournal] and [Recorder.Save] or
-// [Recorder.Close], or else with [Recorder.Discard].
+// Stop ends the background writes. Follow it with [Recorder.Save], [Recorder.Close] or [Recorder.Discard].
 func (r *Recorder) Stop() {
 	close(r.stop)
 	r.loops.Wait()
 	r.ledger.heartbeat.stop(r.Attempt().ID)
 }
 
-// Save leaves the record open, as a.
+// Save writes the rest of the journal, and leaves the record open, as a.
 func (r *Recorder) Save(ctx context.Context, a Attempt) error {
-	_, err := r.ledger.SaveAttempt(ctx, a, r.version)
+	if err := r.flushJournal(ctx, r.ledger); err != nil {
+		return err
+	}
+	_, err := r.ledger.SaveAttempt(ctx, r.withWholeJournal(a), r.version)
 	return err
 }
 
-// Close is [Ledger.CloseAttempt]. An apply with a short journal goes straight to the archive.
+func (r *Recorder) withWholeJournal(a Attempt) Attempt {
+	_, appended := r.journal.backlog()
+	a.JournalEntries = r.planned + appended
+	return a
+}
+
+// Close is [Recorder.Save] and [Ledger.CloseAttempt]. An apply with a short journal goes straight to the archive.
 func (r *Recorder) Close(ctx context.Context, a Attempt) error {
 	if a.Operation != statelock.OperationApply {
 		return r.ledger.deleteOpen(ctx, a.ID, r.version)
 	}
+	a = r.withWholeJournal(a)
 	audited, err := r.ledger.applyRecords(a)
 	if err != nil {
 		return err
 	}
+	_ = r.names.flush(ctx, r.ledger, a.ID) // a runner may be denied secrets/
 	archived, err := archiveWith(ctx, r.ledger, &r.journal, attemptFormat, path.Join(finishedArea, a.ID), a, audited...)
 	if err != nil {
 		return err
 	}
 	if !archived {
+		if err := r.journal.flush(ctx, r.ledger); err != nil {
+			return err
+		}
 		return r.ledger.closeAttempt(ctx, a, r.version)
 	}
 	var deleting sync.WaitGroup
@@ -163,11 +184,6 @@ func (r *Recorder) Discard(ctx context.Context) error {
 	return forEach(ctx, names, func(ctx context.Context, _ int, name string) error {
 		return journalFormat.Delete(ctx, r.ledger.store, r.ledger.keyOf(name))
 	})
-}
-
-// FlushJournal writes the entries that are still only in memory.
-func (r *Recorder) FlushJournal(ctx context.Context) error {
-	return r.flushJournal(ctx, r.ledger)
 }
 
 // flushJournal writes the journal even if the names cannot be written, since a runner may be denied secrets/.

@@ -16,7 +16,7 @@ import (
 // Never edit the samples to make this pass.
 func TestAMaskedJournalOpensWhole(t *testing.T) {
 	recordtest.OpensWhole(t, journalFormat, "testdata/masked/journal.json")
-	recordtest.OpensWhole(t, namesFormat, "testdata/masked/names.json")
+	recordtest.OpensWhole(t, NamesFormat, "testdata/masked/names.json")
 }
 
 func keysHolding(t *testing.T, s *memory, text string) []string {
@@ -38,7 +38,9 @@ func TestExactNamesAreOnlyUnderSecretsAndExpireWithTheIncident(t *testing.T) {
 	exact := []Name{{Address: `a.b["hunter1"]`, ID: "id-1"}, {Address: `a.b["hunter2"]`, ID: "hunter"}}
 	for _, name := range exact {
 		recorder.Append(Entry{Step: Completed, Address: `a.b["(redacted)"]`, ID: "(redacted)", Masked: true, Exact: recorder.KeepExact(name)})
-		must(t, recorder.FlushJournal(ctx))
+		if name == exact[0] { // the other goes with the record
+			must(t, recorder.flushJournal(ctx, l))
+		}
 	}
 	hold := HoldFor(a, StateNotSaved, "could not save its state")
 	must(t, l.PlaceHold(ctx, hold))

@@ -105,7 +105,7 @@ func (l *Ledger) DeleteSnapshots(ctx context.Context, attemptID string) error {
 func (l *Ledger) deleteSnapshots(ctx context.Context, x *index, names []string) error {
 	return forEach(ctx, names, func(ctx context.Context, _ int, name string) error {
 		if path.Base(name) == namesLeaf {
-			return namesFormat.DeleteFrom(ctx, l.store, l.keyOf(name), x.Snapshots[name])
+			return NamesFormat.DeleteFrom(ctx, l.store, l.keyOf(name), x.Snapshots[name])
 		}
 		return snapshotFormat.DeleteFrom(ctx, l.store, l.keyOf(name), x.Snapshots[name])
 	})

@@ -1,10 +1,10 @@
 package chaos
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // A sabotage breaks a promise on purpose, to show that the checker notices. It acts from outside tfsafe.
@@ -33,7 +33,8 @@ const (
 	uncheckedUnlock sabotage = "an unchecked unlock"
 	strayHold       sabotage = "a stray hold"
 	lostStore       sabotage = "a lost store"
-	lostJournals    sabotage = "lost journals"
+	// lostJournals also takes away the count in each run's record that would show the loss.
+	lostJournals sabotage = "lost journals"
 	// strayObject is one that no record knows of.
 	strayObject sabotage = "a stray object"
 	// skipSteps has the operator verify without mending anything.
@@ -90,7 +91,8 @@ func (w *world) tamper() {
 		for _, path := range archives {
 			data, err := os.ReadFile(path)
 			must(w.t, err)
-			must(w.t, os.WriteFile(path, bytes.ReplaceAll(data, []byte(`"journals/`), []byte(`"logs/lost-`)), 0o600))
+			forged := strings.NewReplacer(`"journals/`, `"logs/lost-`, `"journal_entries"`, `"lost"`).Replace(string(data))
+			must(w.t, os.WriteFile(path, []byte(forged), 0o600))
 		}
 	}
 }

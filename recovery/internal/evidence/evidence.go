@@ -51,6 +51,9 @@ type Apply struct {
 	Journal []ledger.Entry `json:"journal"`
 }
 
+// isWhole is false if some of the journal has been deleted, as by a bucket's lifecycle rule.
+func (r Apply) isWhole() bool { return len(r.Journal) >= r.Run.JournalEntries }
+
 // A Key names one object. The ID is empty if none is on record.
 type Key struct {
 	Address string `json:"address"`
@@ -65,11 +68,11 @@ func (k Key) In(file tfstate.File) bool {
 // MergeHoldPrefix starts the ID of a hold that stands for no writer.
 const MergeHoldPrefix = "merged-"
 
-// LacksAWriter is true if there was a writer of whose work there is no journal or
+// LacksAWriter is true if there was a writer of whose work there is no whole journal or
 // log. A version that it wrote is no substitute, since it may not be its last.
 func (e *Evidence) LacksAWriter() bool {
 	pointsToOne := func(h ledger.Hold) bool {
-		journalled := slices.ContainsFunc(e.Runs, func(r Apply) bool { return r.Run.ID == h.RunID })
+		journalled := slices.ContainsFunc(e.Runs, func(r Apply) bool { return r.Run.ID == h.RunID && r.isWhole() })
 		return !strings.HasPrefix(h.ID, MergeHoldPrefix) && !isStateLost(h) && (h.Cause == ledger.LockLost || !journalled)
 	}
 	wasOverwritten := func(f *Fork) bool { return f.Lost.Kind != ErroredState && !slices.ContainsFunc(e.Holds, isStateLost) }

@@ -26,11 +26,7 @@ import (
 //
 // A list is kept with this machine's evidence. It is also stored under secrets/ as a journal's names are, so
 // that it moves and expires with them.
-var (
-	namesFormat = record.Format[[]ledger.Name]{Kind: "journal-names", Version: 1}
-
-	numberedMask = regexp.MustCompile(`\(redacted ([A-Z2-7]{8})-(\d{1,9})\)`)
-)
+var numberedMask = regexp.MustCompile(`\(redacted ([A-Z2-7]{8})-(\d{1,9})\)`)
 
 const plainMask = "(redacted)"
 
@@ -106,7 +102,7 @@ func (s *Site) keepNames(ctx context.Context, list string, names []ledger.Name) 
 	if err != nil {
 		return err
 	}
-	data, err := namesFormat.Encode(names)
+	data, err := ledger.NamesFormat.Encode(names)
 	if err != nil {
 		return err
 	}
@@ -115,7 +111,7 @@ func (s *Site) keepNames(ctx context.Context, list string, names []ledger.Name) 
 		return err
 	}
 	s.Ledger.MarkUntidy()
-	_, err = namesFormat.Overwrite(ctx, s.Ledger.Store(), s.namesKey(list), names, store.Absent)
+	_, err = ledger.NamesFormat.Overwrite(ctx, s.Ledger.Store(), s.namesKey(list), names, store.Absent)
 	return err
 }
 
@@ -128,12 +124,12 @@ func (s *Site) readNames(ctx context.Context, list string) ([]ledger.Name, error
 	data, err := os.ReadFile(file)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		names, _, err := namesFormat.Get(ctx, s.Ledger.Store(), s.namesKey(list))
+		names, _, err := ledger.NamesFormat.Get(ctx, s.Ledger.Store(), s.namesKey(list))
 		return names, err
 	case err != nil:
 		return nil, err
 	}
-	return namesFormat.Decode(file, data)
+	return ledger.NamesFormat.Decode(file, data)
 }
 
 // MapText replaces each string in a value, and copies what the value refers to before it changes that.

@@ -60,7 +60,7 @@ func (e *Evidence) Writers() []Writer {
 	writers := make([]Writer, 0, len(e.Runs)+len(e.Logs))
 	for _, r := range e.Runs {
 		w := Writer{Name: RunName(r.Run.ID), RunID: r.Run.ID, Who: r.Run.Who, Outcome: safeapply.Outcome(r.Run.Outcome)}
-		w.replay(r.Journal, w.Outcome != "" && w.Outcome != safeapply.OutcomeUnknown)
+		w.replay(r.Journal, w.Outcome != "" && w.Outcome != safeapply.OutcomeUnknown && r.isWhole())
 		writers = append(writers, w)
 	}
 	for _, log := range e.Logs {
