@@ -17,6 +17,7 @@ import (
 )
 
 func TestAdoptLeavesOutWhatMakesThePlanWorse(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	// An import cannot restore triggers_replace, so the plan wants a new object. Nor can it
 	// restore an output, and the plan does not say whose import broke what uses that.
@@ -96,6 +97,7 @@ resource "lab_object" "plain" { name = "plain" }`)
 }
 
 func TestAdoptResumesWithAnImportIDOfItsOwn(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, object("a"), object("b"))
 	s.crash(created("a", "a1"), created("b", "b1"))

@@ -137,6 +137,7 @@ func TestAutoLeavesTheRestOfAPlanButNeverDestroysWhatItMade(t *testing.T) {
 }
 
 func TestAutoPushesAnUnsavedState(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := siteWithWorkForEachStep(t)
 	writes := len(s.backend.Versions())

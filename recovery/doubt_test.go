@@ -10,6 +10,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
 	"github.com/tfsafe/tfsafe/internal/proc"
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -46,6 +47,7 @@ func TestOrdinaryHistoryIsNoFork(t *testing.T) {
 }
 
 func TestRollbackIsDismissed(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t, object("a"), object("b"))
 	versions := s.keepVersions()
@@ -86,6 +88,7 @@ func TestOverlappingFirstAppliesAreNotVerified(t *testing.T) {
 }
 
 func TestUnreadVersionsAreADoubt(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t)
 	versions := s.keepVersions()
@@ -101,6 +104,7 @@ func TestUnreadVersionsAreADoubt(t *testing.T) {
 }
 
 func TestUnlockOfABareWriterIsRemembered(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t, object("db"))
 	unlock := func(id string, operation statelock.Operation) {

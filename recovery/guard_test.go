@@ -63,6 +63,7 @@ func (s unauditableStore) Put(ctx context.Context, key string, value []byte, exp
 }
 
 func TestNothingChangesWithoutEvidenceAndAudit(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := siteWithWorkForEachStep(t)
 	writes := len(s.backend.Versions())
@@ -83,6 +84,7 @@ func TestNothingChangesWithoutEvidenceAndAudit(t *testing.T) {
 }
 
 func TestDryRunsChangeNothing(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := siteWithWorkForEachStep(t)
 	r := s.reconciler(recovery.Options{By: "on-call", DryRun: true})
@@ -106,6 +108,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 }
 
 func TestSecretsStayInTheEvidence(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := siteWithWorkForEachStep(t)
 	var output testlab.Buffer

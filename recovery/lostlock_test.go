@@ -40,6 +40,7 @@ var collidingConfig = []string{object("base"), object("network"), object("db", a
 
 // The intruder writes last, so state loses all that the evicted apply made.
 func TestEvictedApplyIsOverwritten(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, collidingConfig...)
 	laptop := s.checkOut(collidingConfig...)

@@ -122,6 +122,7 @@ func (s *site) startApply(guarded bool, env map[string]string, targets ...string
 }
 
 func TestEvictedApplyIsMergedWithoutABucket(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, collidingConfig...)
 	laptop := s.checkOut(collidingConfig...)
@@ -141,6 +142,7 @@ func TestEvictedApplyIsMergedWithoutABucket(t *testing.T) {
 
 // The backend keeps no versions, and no run saw the base. The evicted run's journal stands in for it.
 func TestMergeFromWhatARunSaved(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, collidingConfig...)
 	s.Release("db")
@@ -192,6 +194,7 @@ func TestBareErroredStateIsMerged(t *testing.T) {
 }
 
 func TestLostUpdateAndDestroyAreMerged(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, object("tuned", "input = 1"), object("old"))
 	versions := s.keepVersions()
@@ -213,6 +216,7 @@ func TestLostUpdateAndDestroyAreMerged(t *testing.T) {
 }
 
 func TestConflictNeedsANamedChoice(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, object("base"), object("db"), object("extra"))
 	versions := s.keepVersions()
@@ -252,6 +256,7 @@ func TestConflictNeedsANamedChoice(t *testing.T) {
 }
 
 func TestMergeWritesOnlyOverWhatItExamined(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t, object("base"), object("db"), object("hotfix"), object("late"))
 	versions := s.keepVersions()
@@ -294,6 +299,7 @@ func TestForgetSparesWhatWasWrittenWhileItWaited(t *testing.T) {
 }
 
 func TestPushOverItsOwnCheckpoint(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, object("base"))
 	applying(s.Stack)()

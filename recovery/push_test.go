@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/record"
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/recovery"
@@ -66,6 +67,7 @@ func TestFirstApplyIsPushedFromItsRescuedCopy(t *testing.T) {
 }
 
 func TestPushNeverErasesAnotherWrite(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t, object("network"))
 	s.Terraform("apply", "-auto-approve")

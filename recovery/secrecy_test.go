@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/recovery"
 )
 
@@ -20,6 +21,7 @@ func (a askedAbout) Check(_ context.Context, q recovery.Query) (recovery.Finding
 }
 
 func TestRecordsMaskSecretsAndStillTellObjectsApart(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	s := newSite(t)
 	s.crash()

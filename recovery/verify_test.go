@@ -94,6 +94,7 @@ func TestVerifyRemembersALogThatItIsNotGiven(t *testing.T) {
 
 // The verifier runs between the plan and the lift, so it can stand in for a rival.
 func TestVerifyLiftsNothingIfThingsChangeMeanwhile(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t, object("db"))
 	s.Terraform("apply", "-auto-approve")
@@ -126,6 +127,7 @@ func TestVerifyNeedsAllTheEvidence(t *testing.T) {
 }
 
 func TestVerifyPlansInASecondCheckout(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	// The backend's address is in no file, and a module is only found by an init.
 	config := `terraform {

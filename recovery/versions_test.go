@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/deployed"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
@@ -144,6 +145,7 @@ func TestVersionsThatTheBucketDoesNotKeep(t *testing.T) {
 }
 
 func TestLostStateIsRestored(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	for name, test := range map[string]struct {
 		left  []byte

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/recovery"
 )
 
@@ -35,6 +36,7 @@ func TestDependentsOfAnAbsentObjectNeverStarted(t *testing.T) {
 }
 
 func TestPatternForgetsOnlyWhatIsInDoubt(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t, object("kept"), object("old1"), object("old2"))
 	applying(s.Stack)()
@@ -65,6 +67,7 @@ func TestPatternForgetsOnlyWhatIsInDoubt(t *testing.T) {
 }
 
 func TestReviewedPlanMayDestroy(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	s := newSite(t, object("kept"), object("dropped"), object("spoiled"))
 	applying(s.Stack)()

@@ -26,6 +26,7 @@ func (s *site) neighbour() *site {
 }
 
 func TestTwoBackendsShareACheckoutAndRunSideBySide(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	staging := newSite(t)
 	prod := staging.neighbour()
 	provider, env := testlab.Mirrored(t, "local")

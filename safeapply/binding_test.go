@@ -38,6 +38,7 @@ func withVar(name, value string) safeapply.Options {
 }
 
 func TestAnEmptyPlanIsRefusedOnceItsUpstreamChanges(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	up, down, after := dependentStacks(t)
 	up.run(safeapply.Options{})
 	down.run(safeapply.Options{})

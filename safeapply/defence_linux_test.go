@@ -109,6 +109,7 @@ func TestTheDefenceHasOneSwitch(t *testing.T) {
 }
 
 func TestAnAttestationFromAnotherStoreIsRefusedAndThenNotUndone(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	s := newSite(t)
 	c, run := s.startDefended(safeapply.Options{Store: sharedStore{s.store, "s3://team/tfsafe"}})
 	elsewhere, err := store.NewDir(t.TempDir())

@@ -64,6 +64,7 @@ func TestWithoutAnInspectorALostLockShowsAtTheEnd(t *testing.T) {
 }
 
 func TestFailedInspectionsRaiseNoAlarm(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	s := newSite(t)
 	c := s.checkout(testlab.Gated("a"))
 	run := c.start(safeapply.Options{})

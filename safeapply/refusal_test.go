@@ -135,6 +135,7 @@ func TestTheVerifiedBytesAreTheOnesApplied(t *testing.T) {
 }
 
 func TestUsedGoesByIDNotDigest(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	c := newSite(t).checkout(resources("a"))
 	c.run(safeapply.Options{})
 	// A wrapper makes the twins certain; Terraform's own differ when the second turns.

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAPlanThatBreaksPolicyCanBeReviewedButNotApplied(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	const config = `
 variable "password" { sensitive = true }
 resource "terraform_data" "db" { input = var.password }

@@ -116,6 +116,7 @@ func TestARunIsListedAndItsStoredLogEqualsItsEvents(t *testing.T) {
 }
 
 func TestRunsAreFollowedAndCancelledThroughTheStoreAlone(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	s := newSite(t)
 	applier, queuer, planner := s.checkout(testlab.Gated("a")), s.checkout(""), s.checkout("")
 	applying := applier.start(safeapply.Options{})

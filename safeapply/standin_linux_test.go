@@ -23,6 +23,7 @@ import (
 func refuseAll(context.Context, *safeapply.Plan) error { return errors.New("no") }
 
 func TestAStandInCannotDefeatApprovalOrMissAStop(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	for name, body := range testlab.StandIns {
 		t.Run(name, func(t *testing.T) {

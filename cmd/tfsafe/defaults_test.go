@@ -64,6 +64,7 @@ func TestAMistypedWorkspaceIsNotBuilt(t *testing.T) {
 }
 
 func TestAPlanCarriesItsPolicy(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	const unused = `resource "terraform_data" "unused" { count = 0 }` + "\n"
 	p := &project{Stack: testlab.NewStack(t, unused+resources("database", "cache")), t: t, store: t.TempDir()}
@@ -78,6 +79,7 @@ func TestAPlanCarriesItsPolicy(t *testing.T) {
 }
 
 func TestAnErroredStateWithUnsavedWorkHoldsAppliesOnce(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	p := &project{Stack: testlab.NewStack(t, resources("a")), t: t, store: t.TempDir()}
 	p.Init().Terraform("apply", "-auto-approve")

@@ -8,6 +8,7 @@ import (
 )
 
 func TestDriftNamesWhatWasDeleted(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	t.Parallel()
 	provider, env := testlab.Mirrored(t, "local")
 	p := newProject(t, provider+`resource "local_file" "page" {

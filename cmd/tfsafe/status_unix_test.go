@@ -51,6 +51,7 @@ func TestTheSuggestedUnlockKeepsTheFlagsThatProvedDeath(t *testing.T) {
 }
 
 func TestTextInALockStaysText(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	t.Parallel()
 	const forged = "\x1b[2J\x1b]0;title\a\u009b31m\u202e\r\nDEAD: forged\nNext: forged"
 	p := newProject(t, "")

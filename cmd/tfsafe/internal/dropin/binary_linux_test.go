@@ -27,6 +27,7 @@ func TestOtherCommandsPassThrough(t *testing.T) {
 }
 
 func TestItNeverCallsItselfInALoop(t *testing.T) {
+	testlab.Once(t, "it runs many commands, and tests a decision of our own")
 	l := newLocalLab(t, oneResource)
 	self, err := os.Executable()
 	must(t, err)

@@ -116,6 +116,7 @@ func TestOnlyAPlanGoesWithoutTheLock(t *testing.T) {
 }
 
 func TestAPlanTravelsWithoutItsManifest(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	l := newLocalLab(t, oneResource)
 	l.with("TFSAFE_MAX_AGE=1ms").tf(0, "plan", "-out=old", "-var=v=old")
 	l.tf(0, "plan", "-out=replaced", "-var=v=replaced")
@@ -129,6 +130,7 @@ func TestAPlanTravelsWithoutItsManifest(t *testing.T) {
 }
 
 func TestAPlanIsAppliedToItsOwnBackend(t *testing.T) {
+	testlab.Slow(t, "it runs many commands")
 	l := newLocalLab(t, oneResource+`terraform {
   backend "local" {}
 }`)
