@@ -12,5 +12,6 @@ func TestFormat1KeepsItsOptionalFields(t *testing.T) {
 	recordtest.OpensWhole(t, attemptFormat, "testdata/format-1-optional/run-behind-a-stand-in.json")
 	recordtest.OpensWhole(t, auditFormat, "testdata/format-1-optional/audit.json")
 	recordtest.OpensWhole(t, attemptFormat, "testdata/format-1-optional/run-with-provenance.json")
+	recordtest.OpensWhole(t, attemptFormat, "testdata/format-1-optional/run-with-journal-count.json")
 	recordtest.OpensWhole(t, auditFormat, "testdata/format-1-optional/audit-of-an-apply.json")
 }
