@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -19,11 +20,13 @@ type pipeline struct {
 	head   string
 }
 
-// inNamespace is followed by a command. The shell is PID 1, so all that the command started dies with it, as on a lost machine.
-var inNamespace = []string{"--map-root-user", "--pid", "--fork", "--mount-proc", "sh", "-c", `"$@"; exit $?`, "sh"}
+// inNamespace is followed by a host name and a command. The shell is PID 1, so all that the command started dies with it, as on a lost machine.
+//
+// The kernel gives a dead namespace's number to a new one. Under one host name, that would now and then prove a job dead.
+var inNamespace = []string{"--map-root-user", "--uts", "--pid", "--fork", "--mount-proc", "sh", "-c", `hostname "$0" && "$@"; exit $?`}
 
 func newPipeline(t *testing.T, server backendlab.Server, state string) *pipeline {
-	if out, err := exec.Command("unshare", append(slices.Clone(inNamespace), "true")...).CombinedOutput(); err != nil {
+	if out, err := exec.Command("unshare", append(slices.Clone(inNamespace), "runner", "true")...).CombinedOutput(); err != nil {
 		testlab.Unavailable(t, "cannot make a PID namespace: "+string(out))
 	}
 	p := &pipeline{t: t, server: server, repo: repolab.New(t)}
@@ -37,8 +40,11 @@ func (p *pipeline) push(file, text string) {
 	p.head = p.repo.Commit("Change " + file)
 }
 
-// A machine has a fresh clone and a fresh home, and runs each command in a new PID namespace.
-type machine struct{ *project }
+// A machine has its own name, a fresh clone and a fresh home, and runs each command in a new PID namespace.
+type machine struct {
+	*project
+	name string
+}
 
 func (p *pipeline) machine() machine {
 	stack := testlab.NewStack(p.t, "")
@@ -46,12 +52,12 @@ func (p *pipeline) machine() machine {
 	stack.Env = slices.Concat(p.server.Env, []string{
 		"CI=true", "HOME=" + p.t.TempDir(), "TMPDIR=" + p.t.TempDir(), "XDG_STATE_HOME=", "XDG_CONFIG_HOME=", "XDG_CACHE_HOME=",
 	})
-	return machine{&project{Stack: stack, t: p.t}}
+	return machine{&project{Stack: stack, t: p.t}, "runner-" + rand.Text()[:8]}
 }
 
 func (m machine) tfsafe(args ...string) *invocation {
 	m.t.Helper()
-	return m.launch(m.prepare("unshare", slices.Concat(inNamespace, []string{"tfsafe"}, args)...))
+	return m.launch(m.prepare("unshare", slices.Concat(inNamespace, []string{m.name, "tfsafe"}, args)...))
 }
 
 func (m machine) run(args ...string) *invocation {
