@@ -54,18 +54,6 @@ func TestAnInspectorThatLooksElsewhereWarnsAndRaisesNoAlarm(t *testing.T) {
 	c.wantHolds()
 }
 
-// GitLab keeps a lock's ID and its own user's name, and echoes the rest from whoever asks.
-func TestALockOnGitLabIsTiedToItsRun(t *testing.T) {
-	s := newSite(t)
-	c := s.checkout(testlab.Gated("a"))
-	run := c.start(safeapply.Options{Inspector: inspectingThrough(func(lock *statelock.Lock) *statelock.Lock {
-		return &statelock.Lock{ID: lock.ID, Who: "deploy-bot", Created: time.Now()}
-	})})
-	c.awaitBoundRunInFlight("a")
-	c.Release("a")
-	run.ends(safeapply.Applied, nil)
-}
-
 func TestALockIsTiedEvenIfItsRunDiedBeforeReadingIt(t *testing.T) {
 	s := newSite(t)
 	c := s.checkout(twoSteps)

@@ -195,6 +195,32 @@ func TestALockIsTiedToItsRunAtOnceByOneRead(t *testing.T) {
 	})
 }
 
+// A gitLab keeps a lock's ID and its own user's name, and echoes the rest from whoever asks.
+type gitLab struct{ statelock.Inspector }
+
+func (g gitLab) Inspect(ctx context.Context) (*statelock.Lock, error) {
+	lock, err := g.Inspector.Inspect(ctx)
+	if lock != nil {
+		lock = &statelock.Lock{ID: lock.ID, Who: "deploy-bot", Created: time.Now()}
+	}
+	return lock, err
+}
+
+// Such a lock is tied only if it is read within two seconds, which no real clock promises.
+func TestALockOnGitLabIsTiedToItsRun(t *testing.T) {
+	inLab(t, "apply", func(t *testing.T, l *lab) {
+		l.session.State.Backend = statelock.HTTP
+		l.session.Inspector = gitLab{l.backend}
+		report, _, err := l.applyWhile(func(func(string)) {
+			time.Sleep(time.Minute)
+			if open := l.open(); len(open) != 1 || open[0].LockID != l.backend.Lock().ID {
+				t.Errorf("the records are %+v", open)
+			}
+		})
+		l.wantEnd(report, err, outcome.Applied)
+	})
+}
+
 func TestAThrottledApplyReadsLessAndSaysSo(t *testing.T) {
 	inLab(t, "apply", func(t *testing.T, l *lab) {
 		m := l.meter()
