@@ -46,9 +46,10 @@ func TestALockThatIsRemovedIsPutBack(t *testing.T) {
 	wantNoText(t, string(s.backend.Lock()), s.storeDir)
 	s.backend.SetLock(nil)
 	s.awaitLockSaying("RETAKEN")
+	// Until the run has checked the gap for writes, it would take Terraform's own for another writer's.
+	c.awaitOutput("WARNING: Someone removed this apply's lock")
 	c.Release("a")
 	run.ends(safeapply.Applied, nil)
-	wantText(t, c.log.String(), "WARNING: Someone removed this apply's lock")
 	c.wantAudit("lock_retaken", "hold_set", "hold_lift")
 	c.wantHolds()
 	s.wantState("a")

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/safeapply"
 	"github.com/tfsafe/tfsafe/statelock"
+	"github.com/tfsafe/tfsafe/store"
 )
 
 // elsewhere returns a runner that shares only the store: it has no checkout, binary or local log.
@@ -127,6 +129,8 @@ func TestRunsAreFollowedAndCancelledThroughTheStoreAlone(t *testing.T) {
 		_, err := r.Plan(ctx, nil)
 		return nil, err
 	})
+	// A run writes its record in the background, and Attach gives that only two seconds.
+	testlab.Eventually(t, "the runs to be listed", func() bool { return len(s.runs()) == 3 })
 	by := safeapply.CancelRequest{By: "ops", Reason: "wrong branch"}
 
 	for call, id := range map[*call]string{queued: queuer.awaitEvent(safeapply.EventQueued).RunID, waiting: planner.awaitEvent(safeapply.EventWaiting).RunID} {
@@ -163,16 +167,41 @@ func TestRunsAreFollowedAndCancelledThroughTheStoreAlone(t *testing.T) {
 	}
 }
 
+// A notingStore tells of each key that it has written.
+type notingStore struct {
+	store.Store
+	wrote func(key string)
+}
+
+func (s notingStore) Put(ctx context.Context, key string, value []byte, expected store.Version) (store.Version, error) {
+	version, err := s.Store.Put(ctx, key, value, expected)
+	if err == nil {
+		s.wrote(key)
+	}
+	return version, err
+}
+
 func TestARunIsFoundByAnEventThatCameBeforeItsRecord(t *testing.T) {
 	s := newSite(t)
 	c := s.checkout(resources("a"))
 	var looks atomic.Int32
-	lookedAgain := make(chan struct{})
+	lookedAgain, listed := make(chan struct{}), make(chan struct{})
+	noteListed := sync.OnceFunc(func() { close(listed) })
+	s.store.Store = notingStore{s.store.Store, func(key string) {
+		if strings.HasPrefix(key, "calls/") {
+			noteListed()
+		}
+	}}
 	s.store.Tap = func(ctx context.Context, method, key string) error {
 		switch {
 		case !strings.HasPrefix(key, "calls/") || strings.HasSuffix(key, "cancel"):
 		case method == "Get" && strings.Contains(key, "/apply/") && looks.Add(1) == 2:
 			close(lookedAgain)
+		case method == "Get" && looks.Load() > 2: // Attach looks only a few times, and a slow write could outlast them
+			select {
+			case <-listed:
+			case <-ctx.Done():
+			}
 		case method == "Put":
 			select {
 			case <-lookedAgain:

@@ -8,10 +8,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/testlab"
@@ -206,9 +210,30 @@ func TestAProvidersRefusalIsNoIncident(t *testing.T) {
 	c.wantHolds()
 }
 
+// fillPipe makes a blocked provider wait in its write, and not in its open. hasOpened can then see that it has got there.
+func (c *checkout) fillPipe() (hasOpened func(proc.Member) bool) {
+	pipe, err := os.OpenFile(c.Path("pipe"), os.O_RDWR, 0)
+	must(c.t, err)
+	c.t.Cleanup(func() { _ = pipe.Close() })
+	size, err := unix.FcntlInt(pipe.Fd(), unix.F_GETPIPE_SZ, 0)
+	must(c.t, err)
+	_, err = pipe.Write(make([]byte, size))
+	must(c.t, err)
+	ours, err := pipe.Stat()
+	must(c.t, err)
+	return func(m proc.Member) bool {
+		paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", m.PID))
+		return slices.ContainsFunc(paths, func(path string) bool {
+			theirs, err := os.Stat(path)
+			return err == nil && os.SameFile(ours, theirs)
+		})
+	}
+}
+
 func TestALeftoverPluginIsListedAndEndedBeforeTheUnlock(t *testing.T) {
 	s := newSite(t)
 	c, opts := s.blockedCheckout()
+	hasOpened := c.fillPipe()
 	run := c.start(opts)
 	terraform, plugin := c.awaitBlockedProvider()
 	t.Cleanup(func() { _ = plugin.Signal(syscall.SIGKILL) })
@@ -218,6 +243,8 @@ func TestALeftoverPluginIsListedAndEndedBeforeTheUnlock(t *testing.T) {
 	testlab.Eventually(t, "progress", func() bool {
 		return regexp.MustCompile(`creating local_file.pipe for \S+; 0 of 1 done`).MatchString(c.status().String())
 	})
+	// A provider logs on its way to the pipe, and with Terraform gone it would die of SIGPIPE.
+	testlab.Eventually(t, "the provider to block", func() bool { return hasOpened(plugin) })
 	must(t, terraform.Signal(syscall.SIGKILL))
 	run.ends(safeapply.OutcomeUnknown, safeapply.ErrOutcomeUnknown)
 

@@ -297,6 +297,7 @@ func TestKillingOnlyTerraformIsAnUnknownOutcome(t *testing.T) {
 	if result := run.ends(safeapply.OutcomeUnknown, safeapply.ErrOutcomeUnknown); !slices.Equal(result.Incomplete, []string{"terraform_data.slow"}) {
 		t.Errorf("incomplete = %q", result.Incomplete)
 	}
+	awaitEmptyGroup(t, bound) // the run gives a killed provisioner only two seconds to go
 	// This process lives on, as a service would.
 	if status := c.status(); status.Verdict != liveness.Dead {
 		t.Errorf("status = %+v", status)
