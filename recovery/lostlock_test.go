@@ -1,6 +1,7 @@
 package recovery_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,7 +12,22 @@ import (
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/recovery"
 	"github.com/tfsafe/tfsafe/safeapply"
+	"github.com/tfsafe/tfsafe/statelock"
 )
+
+// On http, reading a free lock takes it for a moment, and a bare Terraform that asks just then is
+// refused. So an apply that is to be evicted reads the lock in the server, and cannot retake it.
+func (s *site) onlooker(ctx context.Context, backend *statelock.Backend) (statelock.Inspector, error) {
+	overHTTP, err := statelock.Open(ctx, backend)
+	if err != nil {
+		return nil, err
+	}
+	inServer, err := s.backend.DefendingInspector(ctx, backend)
+	return struct {
+		statelock.Inspector
+		statelock.StateReader
+	}{inServer, overHTTP.(statelock.StateReader)}, err
+}
 
 // evict starts a tfsafe apply, and has a bare terraform in laptop force-unlock
 // it while db is in flight. finish lets the apply end.
@@ -20,6 +36,7 @@ func (s *site) evict(laptop *testlab.Stack, env map[string]string) (finish func(
 	done := make(chan error, 1)
 	opts := s.options()
 	opts.Env = env
+	opts.Inspector = s.onlooker
 	runner := must(safeapply.New(s.Dir, &opts))(s.t)
 	go func() {
 		_, err := runner.Run(s.t.Context(), &safeapply.PlanOptions{Targets: []string{"terraform_data.db"}})

@@ -112,6 +112,7 @@ func (s *site) startApply(guarded bool, env map[string]string, targets ...string
 	}
 	opts, done := s.options(), make(chan error, 1)
 	opts.Env = env
+	opts.Inspector = s.onlooker
 	runner := must(safeapply.New(s.Dir, &opts))(s.t)
 	go func() { done <- errorOf(runner.Run(s.t.Context(), &safeapply.PlanOptions{Targets: targets})) }()
 	s.AwaitStarted("db")
