@@ -49,6 +49,10 @@ func checkArrivalOrder(t *testing.T, address string) {
 			return err == nil && len(entries) == n+1
 		})
 	}
+	// A job that is slow to read the queue would find it shorter once the first has left.
+	for _, job := range jobs[1:] {
+		testlab.Eventually(t, "the job to say that it is queued", func() bool { return job.Exited() || strings.Contains(job.Output(), "Queued with") })
+	}
 	first.Release("first")
 
 	for n, job := range jobs {
