@@ -3,6 +3,7 @@ package recovery_test
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -47,8 +48,14 @@ func TestLockThatAnImportLeftIsCleared(t *testing.T) {
 	s := newSite(t, object("a"))
 	s.crash(created("a", "a1"))
 	var refused atomic.Bool
+	records := s.ledger()
 	s.backend.Intercept(func(method string, body []byte) int {
 		if method == "UNLOCK" && bytes.Contains(body, []byte("state-push")) && refused.CompareAndSwap(false, true) {
+			// A lock is tied to an edit only if its process was seen, and a push can end between two looks.
+			testlab.Eventually(t, "the push to be seen", func() bool {
+				open, _ := records.OpenAttempts(t.Context())
+				return slices.ContainsFunc(open, func(run ledger.Attempt) bool { return run.Command == "state push" })
+			})
 			return http.StatusForbidden
 		}
 		return 0
