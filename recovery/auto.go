@@ -54,6 +54,9 @@ const (
 	rivalTimeout  = 2 * time.Minute
 )
 
+// longestInspection is how long it can take to lock and unlock an http backend.
+const longestInspection = 30 * time.Second
+
 // errDryRun ends a dry run at its first change, since what follows depends on that.
 var errDryRun = errors.New("a dry run goes no further")
 
@@ -177,6 +180,8 @@ func (a *auto) unlock(ctx context.Context, in *incident) error {
 		return errWriterHasLock
 	case found.Verdict == liveness.Alive:
 		return ErrNotProvenDead.advising(StepStatus, "the lock belongs to %s, which is alive. Let it finish", holder.Describe(found.Lock))
+	case found.Verdict != liveness.Dead && isPassing(ctx, judge, found.Lock):
+		return errWriterHasLock
 	case found.Verdict != liveness.Dead:
 		return ErrNotProvenDead.advising(StepUnlock, "the lock belongs to %s, which may be alive. "+
 			"Give a probe that knows its machine or, if it has ended, remove its lock and attest how you know", holder.Describe(found.Lock))
@@ -188,6 +193,16 @@ func (a *auto) unlock(ctx context.Context, in *incident) error {
 		}
 	}
 	return a.took(in, StepUnlock, "remove the lock of "+holder.Describe(found.Lock)+", which is dead")
+}
+
+// isPassing reports whether a lock that nothing accounts for is about to go, or has. A holder that ends
+// while it is judged takes its record with it, and another job that reads an http lock has it for a moment.
+func isPassing(ctx context.Context, judge holder.Judge, lock *statelock.Lock) bool {
+	if lock.Operation == statelock.OperationInspect && time.Since(lock.Created).Abs() < longestInspection {
+		return true
+	}
+	now, err := judge.Inspect(ctx)
+	return err == nil && (now == nil || now.ID != lock.ID)
 }
 
 // isEdit is true of a write that takes seconds, such as another job's step of recovery.

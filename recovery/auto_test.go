@@ -1,9 +1,11 @@
 package recovery_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,6 +91,32 @@ resource "random_password" "unused" { length = 8 }`)
 	made := testlab.Objects(t, opts.Runner.Env)["db"]
 	expect(t, "the state", s.managed(), map[string]string{made[0]: "lab_object.db"})
 	expect(t, "the holds", len(must(s.runner().Status(t.Context()))(t).Holds), 0)
+}
+
+func TestAutoNeedsNobodyForALockThatIsPassing(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		operation statelock.Operation
+		// reads is how many find it. An inspector reads another inspection's lock six times before it reports it.
+		reads int32
+	}{
+		"its holder ends while it is judged": {statelock.OperationApply, 1},
+		"another job is reading it":          {statelock.OperationInspect, 15},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			s.backend.SetLock(must(json.Marshal(map[string]any{"ID": "theirs", "Operation": c.operation, "Who": "ci@runner-7", "Created": time.Now()}))(t))
+			var reads atomic.Int32
+			s.backend.Intercept(func(method string, _ []byte) int {
+				if method == "LOCK" && reads.Add(1) == c.reads+1 {
+					s.backend.SetLock(nil)
+				}
+				return 0
+			})
+			expect(t, "the steps", must(s.reconciler(recovery.Options{}).Auto(t.Context(), nil))(t).Steps, []recovery.AutoStep{})
+		})
+	}
 }
 
 func TestAutoListsOnlyWhatNeedsAPerson(t *testing.T) {
