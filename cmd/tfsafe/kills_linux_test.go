@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -132,6 +133,8 @@ func (v victim) expectWholeLog(id string, heard, reference []string) {
 	}
 }
 
+var saidWhenSlow = regexp.MustCompile(`The store is failing|^(Acquiring|Releasing) state lock`)
+
 // shapeOf leaves out what differs between any two runs: times, IDs, and lines that only slowness causes.
 func (v victim) shapeOf(lines []string) (shape []string) {
 	for i, line := range lines {
@@ -145,7 +148,7 @@ func (v victim) shapeOf(lines []string) (shape []string) {
 		if e.Type == "warning" {
 			v.t.Logf("event %d warns: %s", e.Seq, e.Message)
 		}
-		if e.Type != "resource_progress" && !strings.Contains(e.Message, "The store is failing") {
+		if e.Type != "resource_progress" && !saidWhenSlow.MatchString(e.Message) {
 			shape = append(shape, strings.Join([]string{e.Type, e.Address, e.Action, e.Phase}, " "))
 		}
 	}
