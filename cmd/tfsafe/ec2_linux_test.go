@@ -21,6 +21,7 @@ func TestALockFromATerminatedInstanceNeedsNoAttestation(t *testing.T) {
 	defer p.Release("db")
 
 	p.Env = []string{"AWS_ENDPOINT_URL_EC2=" + moto}
+	p.awaitVerdict("unknown") // Terraform dies a moment after the command
 	p.tfsafe("status", "--probe-ec2").exits(0).says("UNKNOWN", machine.ID+" is running")
 	machine.Terminate()
 	p.tfsafe("unlock", id, "--by", "on-call", "--probe-ec2").exits(0).says("Removed lock " + id)

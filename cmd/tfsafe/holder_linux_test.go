@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"syscall"
 	"testing"
 
@@ -11,6 +12,11 @@ import (
 func (p *project) awaitOwnLock() statusDocument {
 	p.t.Helper()
 	return p.awaitStatus("the run to know its lock", func(s statusDocument) bool { return s.Run != nil })
+}
+
+// showsWorkOn reports whether the store has both the run's lock and the start of this resource, which are written apart.
+func (s statusDocument) showsWorkOn(address string) bool {
+	return s.Run != nil && slices.Contains(s.Progress.Working, struct{ Address string }{address})
 }
 
 func (p *project) awaitVerdict(verdict string) statusDocument {

@@ -73,6 +73,7 @@ type statusDocument struct {
 	Locked   bool
 	Lock     struct{ ID, Who string }
 	Run      *struct{ ID string }
+	Progress struct{ Working []struct{ Address string } }
 	Verdict  string
 	Evidence []struct{ Probe, Verdict, Summary string }
 	Hold     *struct{ Cause string }

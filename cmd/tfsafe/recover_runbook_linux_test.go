@@ -188,6 +188,7 @@ resource "time_sleep" "settle" {
 		d.tfsafe("recover", "report", "--dry-run", "--json").exits(0).decode(&report)
 		return slices.ContainsFunc(report.Objects, func(o recovery.Object) bool { return o.Type == "time_sleep" && o.Condition == recovery.Unfinished })
 	})
+	d.awaitOwnLock()
 	d.tfsafe("recover", "auto", "--by", "on-call").exits(6).says("is alive")
 	if err := job.Cmd.Process.Signal(syscall.SIGKILL); err != nil {
 		d.t.Fatal(err)
@@ -226,7 +227,7 @@ func drillLostRunner(d *drill) {
 }`)
 	job := d.tfsafe("run", "--auto-approve", "--summary")
 	d.AwaitStarted("db")
-	d.set("LOCK_ID", d.awaitStatus("the run to record its lock", func(s statusDocument) bool { return s.Run != nil }).Lock.ID)
+	d.set("LOCK_ID", d.awaitStatus("the run to record its work", func(s statusDocument) bool { return s.showsWorkOn("terraform_data.db") }).Lock.ID)
 	d.set("DB_ID", "found-in-the-console")
 	if err := job.Cmd.Process.Signal(syscall.SIGKILL); err != nil {
 		d.t.Fatal(err)

@@ -102,7 +102,7 @@ func TestJobsThatShareOnlyABackendBlock(t *testing.T) {
 			p := newPipeline(t, kind.Start(t), "app")
 			p.stopForAHold()
 			p.queue()
-			p.recoverFromACrash()
+			p.recoverFromACrash(kind.Name == "pg")
 		})
 	}
 }
@@ -147,7 +147,7 @@ func (m machine) awaitStarted(run *invocation, name string) {
 	}
 }
 
-func (p *pipeline) recoverFromACrash() {
+func (p *pipeline) recoverFromACrash(freesLock bool) {
 	p.push("db.tf", testlab.Gated("db"))
 	lost := p.machine()
 	job := lost.run().says("1 recorded") // its lock timeout comes from the apply of another machine
@@ -157,7 +157,11 @@ func (p *pipeline) recoverFromACrash() {
 	// PostgreSQL frees a lost machine's lock, and the others keep it.
 	next := p.machine()
 	onCall := p.machine()
-	status := onCall.status()
+	var status deployedStatus
+	testlab.Eventually(p.t, "the server to notice the loss", func() bool {
+		status = onCall.status()
+		return !freesLock || !status.Locked
+	})
 	if status.Locked {
 		next.run("--lock-timeout", "0").exits(3)
 		onCall.tfsafe("unlock", status.Lock.ID, "--by", "on-call", "--attest", "the runner was deleted").exits(0).says("Removed lock")

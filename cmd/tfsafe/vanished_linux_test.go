@@ -25,6 +25,7 @@ var vanishings = flag.Int("vanishings", 0, "have TestRunnersThatVanish kill this
 
 // vanishingStack takes about five seconds, of which real objects take one and a half.
 const vanishingStack = `
+variable "settle" { default = "3500ms" }
 resource "random_password" "db" { length = 24 }
 resource "lab_object" "network" {
   name        = "network"
@@ -43,7 +44,7 @@ resource "lab_object" "db" {
   depends_on  = [lab_object.subnet]
 }
 resource "time_sleep" "settle" {
-  create_duration = "3500ms"
+  create_duration = var.settle
   depends_on      = [lab_object.db]
 }
 resource "random_id" "release" {
@@ -95,6 +96,8 @@ func TestRunnersThatVanish(t *testing.T) {
 type moment struct {
 	printed string
 	after   time.Duration
+	// inSleep keeps the job in its sleep, and the kill waits until the store shows that.
+	inSleep bool
 	// nextFlags are for the job that follows.
 	nextFlags []string
 }
@@ -103,7 +106,7 @@ type moment struct {
 // Terraform saves a resource before it starts on those that depend on it.
 func momentOf(seed int) moment {
 	if *vanishings == 0 {
-		return moment{printed: "time_sleep.settle: Creating", after: time.Second}
+		return moment{printed: "time_sleep.settle: Creating", after: time.Second, inSleep: true}
 	}
 	after := time.Duration(rand.New(rand.NewPCG(uint64(seed), 0)).Int64N(int64(5 * time.Second)))
 	return moment{printed: `"type":"resource_started"`, after: after, nextFlags: []string{"--lock-timeout", "30s"}}
@@ -116,8 +119,15 @@ func (v vanishing) play(at moment) string {
 	lost := v.machine()
 	lost.setEnv(v.env)
 	lost.setEnv(instance.Env())
+	if at.inSleep {
+		lost.Env = append(lost.Env, "TF_VAR_settle=1h")
+	}
 	job := lost.run("--json", "--summary").says(at.printed)
 	time.Sleep(at.after)
+	if at.inSleep {
+		onCall := v.machine()
+		testlab.Eventually(t, "the run to record its work", func() bool { return onCall.status().showsWorkOn("time_sleep.settle") })
+	}
 	killed := time.Now()
 	job.Kill()
 	instance.Terminate()
