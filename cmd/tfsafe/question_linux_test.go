@@ -30,7 +30,11 @@ func TestCtrlCStopsARunThatIsAskingAQuestion(t *testing.T) {
 	run := p.atTerminal("run", "--auto-approve", "--summary")
 	p.AwaitStarted("a")
 	awaitForeground(t, run)
-	run.press(ctrlC).exits(130)
+	// Ctrl-C also kills the provisioner, and Terraform could end on that failure before it heeds the signal.
+	_, resume := p.pauseStateWrites()
+	run.press(ctrlC).says("Interrupt received")
+	resume()
+	run.exits(130)
 	if status := p.status(); status.Locked || status.Hold != nil {
 		t.Errorf("status = %+v", status)
 	}

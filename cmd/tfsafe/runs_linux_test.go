@@ -69,7 +69,14 @@ func TestSignalsToASupervisingCommandAreOneGracefulStop(t *testing.T) {
 	p := newProject(t, halfDone)
 	run := p.tfsafe("run", "--auto-approve", "--summary", "--supervise")
 	p.AwaitStarted("db")
-	run.signal(syscall.SIGINT, syscall.SIGTERM).exits(130).says("Interrupt received", "stopped cleanly").omits("Two interrupts")
+	// A run that ends first leaves nothing to acknowledge, so this one is held at its state write.
+	_, resume := p.pauseStateWrites()
+	run.signal(syscall.SIGINT, syscall.SIGTERM)
+	testlab.Eventually(t, "the acknowledgement", func() bool {
+		return run.Exited() || strings.Contains(p.tfsafe("audit").exits(0).output(), "acknowledged")
+	})
+	resume()
+	run.exits(130).says("Interrupt received", "stopped cleanly").omits("Two interrupts")
 	p.expectCleanStop()
 	p.tfsafe("audit").exits(0).says("cancel by", "acknowledged")
 }
