@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/ledger/queue"
+	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/testlab"
 	"github.com/tfsafe/tfsafe/internal/testlab/httpbackend"
 	"github.com/tfsafe/tfsafe/liveness"
@@ -229,13 +231,34 @@ func TestAMigrationThatLeavesALockSaysSoAndIsTiedToIt(t *testing.T) {
 			if atSource {
 				stuck = l.backend
 			}
+			state, err := l.runner(stateOf(stuck)).State(t.Context())
+			must(t, err)
+			// Terraform's process is found by polling, so it is kept at its unlock until the record names it.
+			isRecorded := func() bool {
+				open, err := ledger.New(l.records(), state).OpenAttempts(t.Context())
+				return err == nil && len(open) == 1 && proc.ID(open[0].Terraform).Exists()
+			}
+			var unlocking atomic.Bool
+			recorded, resume := context.WithCancel(t.Context())
+			defer resume()
 			stuck.Intercept(func(method string, body []byte) int {
 				if method == "UNLOCK" && bytes.Contains(body, []byte("migration")) {
+					unlocking.Store(true)
+					<-recorded.Done()
 					return http.StatusForbidden
 				}
 				return 0
 			})
-			wantText(t, l.tf(1, "init", "-force-copy").stderr, "was not released")
+			var stderr testlab.Buffer
+			cmd := l.command(l.dropIn, "init", "-force-copy")
+			cmd.Stderr = &stderr
+			p := testlab.Start(t, cmd)
+			testlab.Eventually(t, "its process to be recorded", func() bool { return p.Exited() || unlocking.Load() && isRecorded() })
+			resume()
+			if code := p.Wait(t); code != 1 {
+				t.Fatalf("it exited %d:\n%s%s", code, p.Output(), &stderr)
+			}
+			wantText(t, stderr.String(), "was not released")
 			// Another test's init may look like its holder for a moment.
 			testlab.Eventually(t, "the proof that its holder has ended", func() bool {
 				status, err := l.runner(stateOf(stuck)).Status(t.Context())
@@ -259,6 +282,8 @@ func TestAMigrationThatIsUnlockedAtItsQuestionPlacesAHold(t *testing.T) {
 		open, err := ledger.New(l.records(), state).OpenAttempts(t.Context())
 		return err == nil && len(open) == 1 && open[0].LockID != "" && strings.Contains(p.Output(), "Enter a value")
 	})
+	destination.SetLock(nil)
+	destination.SetState(bytes.ReplaceAll(destination.State(), []byte("only-in"), []byte("written-to")))
 	var inspections atomic.Int32
 	destination.Intercept(func(method string, _ []byte) int {
 		if method == "LOCK" {
@@ -266,8 +291,6 @@ func TestAMigrationThatIsUnlockedAtItsQuestionPlacesAHold(t *testing.T) {
 		}
 		return 0
 	})
-	destination.SetLock(nil)
-	destination.SetState(bytes.ReplaceAll(destination.State(), []byte("only-in"), []byte("written-to")))
 	testlab.Eventually(t, "it to find the lock gone", func() bool { return inspections.Load() > 1 })
 	_, err = answer.Write([]byte("yes\n"))
 	must(t, err)

@@ -1,9 +1,11 @@
 package dropin
 
 import (
+	"errors"
 	"io"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/creack/pty"
@@ -91,11 +93,18 @@ func (l *lab) onPipe(program string, step comparedStep) ending {
 
 func (l *lab) onTerminal(program string, step comparedStep) ending {
 	cmd := l.command(program, strings.Fields(step.line)...)
-	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 100})
+	terminal, tty, err := pty.Open()
 	must(l.t, err)
 	defer terminal.Close()
+	must(l.t, pty.Setsize(terminal, &pty.Winsize{Rows: 40, Cols: 100}))
+	// An echo lands wherever the output has got to, so the input is typed and its echo read before the start.
 	_, err = terminal.WriteString(step.input)
 	must(l.t, err)
+	_, err = io.CopyN(io.Discard, terminal, int64(len(strings.ReplaceAll(step.input, "\n", "\r\n"))))
+	must(l.t, err)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	must(l.t, errors.Join(cmd.Start(), tty.Close()))
 	screen, _ := io.ReadAll(terminal) // it ends with an error when the command does
 	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != step.code {
 		l.t.Fatalf("%s: %v\n%s", cmd, err, screen)
