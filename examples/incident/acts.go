@@ -37,7 +37,8 @@ func forceHotfix(ctx context.Context, s *stage) error {
 	}
 	var log bytes.Buffer
 	s.laptop.SetStdout(&log)
-	if err := s.laptop.Apply(ctx, tfexec.Target(hotfix)); err != nil {
+	// On http, a tfsafe run that reads the lock has it for a moment.
+	if err := s.laptop.Apply(ctx, tfexec.Target(hotfix), tfexec.LockTimeout("1m")); err != nil {
 		return err
 	}
 	s.say("They force-unlock, and apply a hotfix. It succeeds.")
