@@ -30,8 +30,16 @@ func (r *Runner) recoverFrom(ctx context.Context, out *reporter, stopped error) 
 	opts.BackendConfig, opts.BackendConfigFiles = settings.Values, settings.Files
 	opts.VarValues = asVarValues(r.values)
 	opts.Origin = &r.origin
-	// Its plans are not this run's.
-	opts.Output, opts.OnEvent, opts.Logger = nil, nil, nil
+	// Its plans are not this run's, but its waits and its troubles are.
+	opts.Output, opts.Logger = nil, nil
+	opts.OnEvent = func(e Event) {
+		switch e.Type {
+		case EventWarning:
+			out.sendOpening(e) // this run may have given the same
+		case EventQueued, EventWaiting, EventLockLost, EventHoldPlaced:
+			out.send(e)
+		}
+	}
 	opts.ShowDiff, opts.StoreLog = false, false
 	opts.Policy = Policy{}
 
