@@ -70,6 +70,30 @@ func TestAGuardedWriteRespectsHoldsKeepsACopyAndIsAudited(t *testing.T) {
 	}
 }
 
+func TestAGuardedWriteThatWaitsForItsOwnLockSaysSo(t *testing.T) {
+	testlab.Slow(t, "the warning comes after 15 seconds")
+	s := newSite(t)
+	c := s.checkout(resources("a"))
+	c.run(safeapply.Options{})
+	s.backend.Intercept(func(method string, body []byte) int {
+		if isTerraformLocking(method, body) && s.backend.Lock() == nil {
+			s.backend.SetLock(body)
+			return http.StatusBadGateway // the lock is taken, and the reply is lost
+		}
+		return 0
+	})
+	write := background(t, func(ctx context.Context) (*safeapply.Result, error) {
+		_, err := c.plain().Guard(ctx, safeapply.GuardRequest{What: "state mv", By: "on-call"}, moveAToB)
+		return nil, err
+	})
+	c.awaitOutput("it is waiting for itself")
+	must(t, syscall.Kill(c.awaitBoundRun().Terraform.PID, syscall.SIGKILL))
+	write.ends("", safeapply.ErrOutcomeUnknown)
+	if got := fmt.Sprint(namesIn(t, s.backend.State())); got != "[a]" {
+		t.Errorf("the state has %s", got)
+	}
+}
+
 func TestAGuardedWriteAndAnApplyTakeTurns(t *testing.T) {
 	testlab.Once(t, "it is about the queue")
 	s := newSite(t)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/internal/holder"
 	"github.com/tfsafe/tfsafe/internal/ledger"
+	"github.com/tfsafe/tfsafe/internal/lockers"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -14,6 +15,7 @@ import (
 // lock. Most edits are over before the first read, and Terraform's unlock error tells of a loss.
 func (a *attempt) watchEditLock(ctx context.Context, reader *lockReader, lose func(*statelock.Lock)) (report lockReport) {
 	misses := 0
+	var idle idleWatch
 	for reader.pause(ctx, lockInterval) {
 		rec := a.record.Attempt()
 		if rec.Command == "" {
@@ -28,6 +30,9 @@ func (a *attempt) watchEditLock(ctx context.Context, reader *lockReader, lose fu
 		case read.err != nil:
 		case read.lock != nil && a.tieEditLock(ctx, read.lock, false) != holder.No:
 			misses = 0
+			if idle.becomesSuspect(rec, read.lock) {
+				a.warnOfOwnLock(read.lock)
+			}
 		case hasEnded:
 			// It left no lock, so one that fits from here on is someone else's.
 			a.record.Update(func(latest *ledger.Attempt) {
@@ -50,6 +55,27 @@ func (a *attempt) watchEditLock(ctx context.Context, reader *lockReader, lose fu
 		}
 	}
 	return report
+}
+
+// An idleWatch notices an edit that sits by a lock. Once it has the lock, an edit
+// soon ends, unless it starts a provider or asks a question.
+type idleWatch struct {
+	lockID  string
+	since   time.Time
+	settled bool
+}
+
+// becomesSuspect is told of each read of the lock, and returns true at most once for each lock.
+func (w *idleWatch) becomesSuspect(rec ledger.Attempt, lock *statelock.Lock) bool {
+	if lock.ID != w.lockID {
+		*w = idleWatch{lockID: lock.ID, since: time.Now(), settled: lockers.MayAsk(rec.Command)}
+	}
+	if w.settled || hasPlugin(proc.ID(rec.Terraform)) {
+		w.settled = true
+		return false
+	}
+	w.settled = time.Since(w.since) > doubtAfter
+	return w.settled
 }
 
 // tieEditLock says whether a lock is the edit's, and records it if so. admitted is

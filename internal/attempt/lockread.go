@@ -78,7 +78,7 @@ func (r *lockReader) readWhileHeld(ctx context.Context) lockRead {
 func (r *lockReader) worksAfter(ctx context.Context, read lockRead, delay time.Duration) bool {
 	started := r.lockWindow().Starts
 	terraform := proc.ID(r.record.Attempt().Terraform)
-	hasPlugin := terraform.PID != 0 && slices.ContainsFunc(terraform.WatchChildren()(), proc.Member.IsPlugin)
+	hadPlugin := hasPlugin(terraform)
 	if !background.Sleep(ctx, delay) {
 		return false
 	}
@@ -89,7 +89,11 @@ func (r *lockReader) worksAfter(ctx context.Context, read lockRead, delay time.D
 	r.mu.Unlock()
 	// A wrapper may hold lines back, so a resource that seems in progress counts only while the process is there.
 	isThere := terraform.Exists() || terraform.PID == 0 && r.Terraform.IsDirect()
-	return window.Until.After(read.ended) || !window.Closing && isThere && (inFlight || hasPlugin)
+	return window.Until.After(read.ended) || !window.Closing && isThere && (inFlight || hadPlugin)
+}
+
+func hasPlugin(terraform proc.ID) bool {
+	return terraform.PID != 0 && slices.ContainsFunc(terraform.WatchChildren()(), proc.Member.IsPlugin)
 }
 
 // inspect takes the loss of either half of a lock for the loss of all of it, since a

@@ -143,11 +143,19 @@ func (a *attempt) awaitLocking(ctx context.Context, reader *lockReader, withdraw
 			withdraw(withdrawal{winner: wait.ForLock(lock)})
 		case !warned && time.Since(a.spawned) > doubtAfter:
 			warned = true
-			a.Listener.Warn("Terraform has not begun work, and the lock of %s may be its own. If the backend's reply was lost, "+
-				"it is waiting for itself: if this lasts, cancel the run and check the state's status.", holder.Describe(lock))
+			a.warnOfOwnLock(lock)
 		}
 	}
 	return time.Time{}, false
+}
+
+func (a *attempt) warnOfOwnLock(lock *statelock.Lock) {
+	stop := "cancel the run"
+	if a.isEdit {
+		stop = "kill Terraform, which may ignore a cancellation while it waits,"
+	}
+	a.Listener.Warn("Terraform shows no sign of work, and the lock of %s may be its own. If the backend's reply was lost, "+
+		"it is waiting for itself: if this lasts, %s and check the state's status.", holder.Describe(lock), stop)
 }
 
 // isForeign is true only if lock cannot be ours. That Terraform says it is waiting is not enough: it

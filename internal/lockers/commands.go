@@ -62,6 +62,9 @@ func CouldTake(command string, operation statelock.Operation) bool {
 	return !slices.Contains(stateless, command)
 }
 
+// MayAsk reports whether the command may keep its lock while it waits for a person's answer.
+func MayAsk(command string) bool { return command == "init" || command == "state replace-provider" }
+
 // Locks reports whether the command is known to lock for any operation.
 func Locks(command string) bool {
 	for operation := range takers {
