@@ -42,9 +42,8 @@ type Recorder struct {
 	journal partWriter[Entry]
 	names   nameWriter
 
-	// intended is true once part 0 of the journal may be stored, and planned counts its entries once it is.
+	// intended is true once part 0 of the journal may be stored.
 	intended bool
-	planned  int
 
 	// Owned by the loops until they end.
 	version store.Version
@@ -83,8 +82,7 @@ func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.planned = len(planned)
-	r.attempt.JournalEntries = r.planned // which goes with the record's next write
+	r.attempt.JournalEntries = len(planned) // which goes with the record's next write
 	return nil
 }
 
@@ -138,7 +136,7 @@ func (r *Recorder) Save(ctx context.Context, a Attempt) error {
 
 func (r *Recorder) withWholeJournal(a Attempt) Attempt {
 	_, appended := r.journal.backlog()
-	a.JournalEntries = r.planned + appended
+	a.JournalEntries = r.Attempt().JournalEntries + appended // the open record counts only what was planned
 	return a
 }
 
