@@ -201,8 +201,7 @@ func isPassing(ctx context.Context, judge holder.Judge, lock *statelock.Lock) bo
 	if lock.Operation == statelock.OperationInspect && time.Since(lock.Created).Abs() < longestInspection {
 		return true
 	}
-	now, err := judge.Inspect(ctx)
-	return err == nil && (now == nil || now.ID != lock.ID)
+	return errors.Is(judge.Confirm(ctx, lock), holder.ErrLockMoved)
 }
 
 // isEdit is true of a write that takes seconds, such as another job's step of recovery.

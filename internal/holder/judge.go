@@ -123,14 +123,19 @@ func (j Judge) Holder(ctx context.Context, lock *statelock.Lock) (*Finding, erro
 		return f, nil
 	}
 	// A holder that unlocked and exited since we read its lock looks dead too.
-	now, err := j.Inspect(ctx)
-	if err != nil {
+	if err := j.Confirm(ctx, lock); err != nil {
 		return nil, err
 	}
-	if now == nil || now.ID != lock.ID {
-		return nil, ErrLockMoved
-	}
 	return f, nil
+}
+
+// Confirm reads the lock again, and returns [ErrLockMoved] if it has gone or is another. There must be an inspector.
+func (j Judge) Confirm(ctx context.Context, lock *statelock.Lock) error {
+	now, err := j.Inspect(ctx)
+	if err == nil && (now == nil || now.ID != lock.ID) {
+		return ErrLockMoved
+	}
+	return err
 }
 
 // suspects returns the open attempt whose record has the lock's ID, even under the
