@@ -75,13 +75,7 @@ func TestAGuardedWriteThatWaitsForItsOwnLockSaysSo(t *testing.T) {
 	s := newSite(t)
 	c := s.checkout(resources("a"))
 	c.run(safeapply.Options{})
-	s.backend.Intercept(func(method string, body []byte) int {
-		if isTerraformLocking(method, body) && s.backend.Lock() == nil {
-			s.backend.SetLock(body)
-			return http.StatusBadGateway // the lock is taken, and the reply is lost
-		}
-		return 0
-	})
+	s.loseLockReplies()
 	write := background(t, func(ctx context.Context) (*safeapply.Result, error) {
 		_, err := c.plain().Guard(ctx, safeapply.GuardRequest{What: "state mv", By: "on-call"}, moveAToB)
 		return nil, err

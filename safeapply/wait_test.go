@@ -123,16 +123,21 @@ func TestALostRaceIsRetriedAndItsWaitIsNotApplyTime(t *testing.T) {
 	s.wantState("a")
 }
 
-func TestTerraformWaitingForItsOwnLockIsNotASilentHang(t *testing.T) {
-	s := newSite(t)
-	c := s.checkout(resources("a"))
+// loseLockReplies gives Terraform a free lock, and answers as if that had failed.
+func (s *site) loseLockReplies() {
 	s.backend.Intercept(func(method string, body []byte) int {
 		if isTerraformLocking(method, body) && s.backend.Lock() == nil {
 			s.backend.SetLock(body)
-			return http.StatusBadGateway // the lock is taken, and the reply is lost
+			return http.StatusBadGateway
 		}
 		return 0
 	})
+}
+
+func TestTerraformWaitingForItsOwnLockIsNotASilentHang(t *testing.T) {
+	s := newSite(t)
+	c := s.checkout(resources("a"))
+	s.loseLockReplies()
 	run := c.start(safeapply.Options{})
 	c.awaitOutput("it is waiting for itself")
 	run.cancel()
