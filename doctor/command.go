@@ -1,11 +1,11 @@
 package doctor
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/shell"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const (
@@ -43,7 +43,7 @@ func (e *exam) checkCommand(file string, command shell.Command) {
 
 func (e *exam) checkLockFlag(file string, c call) {
 	for _, word := range c.arguments {
-		match := lockFlag.FindStringSubmatch(word.Text)
+		match := lockFlag().FindStringSubmatch(word.Text)
 		switch at := (place{file, word.Line}); {
 		case match == nil || !isFalse(match[1]):
 		case c.subcommand.Text != "plan":
@@ -65,18 +65,18 @@ func (e *exam) checkUnlock(at place, what string, command shell.Command) {
 }
 
 var (
-	lockFlag = regexp.MustCompile(`^--?lock=["']?(\w+)["']?$`)
+	lockFlag = lazy.MustCompile(`^--?lock=["']?(\w+)["']?$`)
 	// A name, an image or a variable that stands for Terraform.
-	terraformName = regexp.MustCompile(`(?i)(^|[/@-])(terraform|tofu|opentofu|terragrunt)(\.exe|:[\w.-]+)?$|^@?\$.*(tf|terraform|tofu)`)
-	tfsafeName    = regexp.MustCompile(`(^|/)tfsafe(\.exe)?$`)
+	terraformName = lazy.MustCompile(`(?i)(^|[/@-])(terraform|tofu|opentofu|terragrunt)(\.exe|:[\w.-]+)?$|^@?\$.*(tf|terraform|tofu)`)
+	tfsafeName    = lazy.MustCompile(`(^|/)tfsafe(\.exe)?$`)
 	subcommands   = []string{"apply", "destroy", "force-unlock", "import", "init", "plan", "refresh", "state", "taint", "untaint", "workspace"}
-	valueFlag     = regexp.MustCompile(`^--?(var|var-file|target|replace|exclude|lock-timeout|parallelism|state|state-out|backup|` +
+	valueFlag     = lazy.MustCompile(`^--?(var|var-file|target|replace|exclude|lock-timeout|parallelism|state|state-out|backup|` +
 		`(terragrunt-)?(working-dir|log-level|config|source|(queue-)?(in|ex)clude-dir|parallelism|iam-role|tf-?path))$`)
-	flagsVariable = regexp.MustCompile(`(?i)^\$.*(args|flags|opt|var)`)
-	assignment    = regexp.MustCompile(`(?s)^((?:\$env:)?[\w$]*)[:?+]?=(.*)`)
-	computedWord  = regexp.MustCompile(`^[$%]`)
-	forPlans      = regexp.MustCompile(`(?i)(^|[^a-z])plan([^a-z]|$)`)
-	forApplies    = regexp.MustCompile(`(?i)TF_CLI_ARGS(_apply|_destroy)?$`)
+	flagsVariable = lazy.MustCompile(`(?i)^\$.*(args|flags|opt|var)`)
+	assignment    = lazy.MustCompile(`(?s)^((?:\$env:)?[\w$]*)[:?+]?=(.*)`)
+	computedWord  = lazy.MustCompile(`^[$%]`)
+	forPlans      = lazy.MustCompile(`(?i)(^|[^a-z])plan([^a-z]|$)`)
+	forApplies    = lazy.MustCompile(`(?i)TF_CLI_ARGS(_apply|_destroy)?$`)
 )
 
 // A call is a command that looks like one of Terraform's, under any name.
@@ -92,10 +92,10 @@ type call struct {
 // parseCall returns the zero call for any other command.
 func parseCall(command shell.Command) call {
 	words := command.Words
-	if command.Quotes() || slices.ContainsFunc(words, func(w shell.Word) bool { return tfsafeName.MatchString(w.Text) }) {
+	if command.Quotes() || slices.ContainsFunc(words, func(w shell.Word) bool { return tfsafeName().MatchString(w.Text) }) {
 		return call{}
 	}
-	program := slices.IndexFunc(words, func(w shell.Word) bool { return terraformName.MatchString(w.Text) })
+	program := slices.IndexFunc(words, func(w shell.Word) bool { return terraformName().MatchString(w.Text) })
 	for i := program + 1; i < len(words); i++ {
 		if slices.Contains(subcommands, words[i].Text) {
 			everyUnit := program >= 0 && slices.ContainsFunc(words, func(w shell.Word) bool { return w.Text == "run-all" || w.Text == "--all" })
@@ -108,7 +108,7 @@ func parseCall(command shell.Command) call {
 	// As in: terraform "$action" -lock=false
 	c := call{terraform: true, arguments: words[program+1:]}
 	i := slices.IndexFunc(c.arguments, func(w shell.Word) bool { return !strings.HasPrefix(w.Text, "-") })
-	if i >= 0 && computedWord.MatchString(c.arguments[i].Text) {
+	if i >= 0 && computedWord().MatchString(c.arguments[i].Text) {
 		c.subcommand = c.arguments[i]
 		c.arguments = slices.Delete(slices.Clone(c.arguments), i, i+1)
 	}
@@ -122,7 +122,7 @@ func (c call) forceUnlocks() bool {
 // applies is also true if the subcommand is a variable, since only an apply takes -auto-approve.
 func (c call) applies() bool {
 	named := c.subcommand.Text == "apply" || c.subcommand.Text == "destroy"
-	return named && c.terraform || (named || computedWord.MatchString(c.subcommand.Text)) && c.has("auto-approve")
+	return named && c.terraform || (named || computedWord().MatchString(c.subcommand.Text)) && c.has("auto-approve")
 }
 
 func (c call) approves() bool {
@@ -138,8 +138,8 @@ func (c call) has(flag string) bool {
 
 func (c call) hasPlanFile() bool {
 	for i, word := range c.arguments {
-		isValue := i > 0 && valueFlag.MatchString(c.arguments[i-1].Text)
-		if !isValue && !strings.HasPrefix(word.Text, "-") && !flagsVariable.MatchString(word.Text) {
+		isValue := i > 0 && valueFlag().MatchString(c.arguments[i-1].Text)
+		if !isValue && !strings.HasPrefix(word.Text, "-") && !flagsVariable().MatchString(word.Text) {
 			return true
 		}
 	}
@@ -154,7 +154,7 @@ type assigned struct {
 }
 
 func (a assigned) approvesApplies() bool {
-	return forApplies.MatchString(a.variable) && a.has("auto-approve")
+	return forApplies().MatchString(a.variable) && a.has("auto-approve")
 }
 
 // assignments reads FLAGS="-a -b", FLAGS=(-a -b), FLAGS := -a -b and echo TF_CLI_ARGS=-a >>"$GITHUB_ENV".
@@ -163,7 +163,7 @@ func assignments(command shell.Command) (all []assigned) {
 		return nil
 	}
 	for i, word := range command.Words {
-		match := assignment.FindStringSubmatch(word.Text)
+		match := assignment().FindStringSubmatch(word.Text)
 		if match == nil {
 			continue
 		}
@@ -178,7 +178,7 @@ func assignments(command shell.Command) (all []assigned) {
 		for _, value := range values {
 			a.arguments = append(a.arguments, flagsIn(value)...)
 		}
-		namedForPlans := forPlans.MatchString(a.variable) && !strings.Contains(strings.ToLower(a.variable), "apply")
+		namedForPlans := forPlans().MatchString(a.variable) && !strings.Contains(strings.ToLower(a.variable), "apply")
 		if namedForPlans || slices.ContainsFunc(a.arguments, func(w shell.Word) bool { return w.Text == "plan" }) {
 			a.subcommand.Text = "plan"
 		}
@@ -193,7 +193,7 @@ func assignments(command shell.Command) (all []assigned) {
 // flagsIn splits a value that holds flags or a call to Terraform. Prose holds neither.
 func flagsIn(value shell.Word) (flags []shell.Word) {
 	fields := strings.Fields(value.Text)
-	if len(fields) == 0 || !strings.ContainsAny(fields[0][:1], "-$") && !terraformName.MatchString(fields[0]) {
+	if len(fields) == 0 || !strings.ContainsAny(fields[0][:1], "-$") && !terraformName().MatchString(fields[0]) {
 		return nil
 	}
 	for _, field := range fields {

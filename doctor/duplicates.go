@@ -45,7 +45,7 @@ func (b *backend) writtenState() string {
 func (e *exam) checkSharedState(dir string, b *backend) {
 	state := b.writtenState()
 	// Examples often share a placeholder.
-	if state == "" || forOthers.MatchString(e.relative(dir)) {
+	if state == "" || forOthers().MatchString(e.relative(dir)) {
 		return
 	}
 	first, taken := e.states[state]

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
-	stateFile = regexp.MustCompile(`\.tfstate((\.\d+)?\.backup|\.bak|\.old)?$`)
-	fixture   = regexp.MustCompile(`(^|/)testdata/`)
+	stateFile = lazy.MustCompile(`\.tfstate((\.\d+)?\.backup|\.bak|\.old)?$`)
+	fixture   = lazy.MustCompile(`(^|/)testdata/`)
 )
 
 func (e *exam) checkGit(ctx context.Context) {
@@ -26,7 +27,7 @@ func (e *exam) checkGit(ctx context.Context) {
 		return
 	}
 	for name := range strings.SplitSeq(string(out), "\x00") {
-		if stateFile.MatchString(name) && !fixture.MatchString(name) {
+		if stateFile().MatchString(name) && !fixture().MatchString(name) {
 			e.add(Error, StateInGit, place{file: filepath.Join(e.root, name)},
 				"git tracks this state file: every clone has its own copy, which no lock covers, and its secrets",
 				"move the state to a remote backend, `git rm --cached` the file, ignore *.tfstate*, and rotate the secrets in it")

@@ -1,11 +1,11 @@
 package doctor
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/shell"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // lockObject is a lock file's name, or a variable that is named for one.
@@ -13,7 +13,7 @@ const lockObject = `(\.tflock|\$[{(]?\w*tflock|\$[{(]?(\w*_)?lock_?(file|key|pat
 
 var (
 	// lockRemovals remove a state's lock without Terraform, as force-unlock would.
-	lockRemovals = regexp.MustCompile(`(?i)` + strings.Join([]string{
+	lockRemovals = lazy.MustCompile(`(?i)` + strings.Join([]string{
 		`\bdynamodb delete-item .*(LockID|table-name[ =]\S*lock)`,
 		`\bRemove-DDBItem .*lock`,
 		`\b(s3 rm|s3api delete-objects?|Remove-S3Object|(gsutil|gcloud)( \S+)* (rm|delete)) .*` + lockObject,
@@ -28,7 +28,7 @@ var (
 		`\bglab opentofu state unlock\b`,
 	}, "|"))
 	// The lock table also holds each state's checksum, and other blobs have leases.
-	notALock = regexp.MustCompile(`-md5\b|lease break .*\.vhdx?\b`)
+	notALock = lazy.MustCompile(`-md5\b|lease break .*\.vhdx?\b`)
 )
 
 func removesLock(command shell.Command) bool {
@@ -40,10 +40,10 @@ func removesLock(command shell.Command) bool {
 		words = append(words, strings.Fields(word.Text)...)
 	}
 	text := strings.Join(words, " ")
-	return lockRemovals.MatchString(text) && !notALock.MatchString(text)
+	return lockRemovals().MatchString(text) && !notALock().MatchString(text)
 }
 
 // isScript is true of a word that holds a whole command. If that is run, it is examined by itself.
 func isScript(w shell.Word) bool {
-	return lockRemovals.MatchString(strings.Join(strings.Fields(w.Text), " ")) && strings.ContainsAny(w.Text, " \n")
+	return lockRemovals().MatchString(strings.Join(strings.Fields(w.Text), " ")) && strings.ContainsAny(w.Text, " \n")
 }

@@ -6,13 +6,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/shell"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const (
@@ -21,9 +21,9 @@ const (
 )
 
 var (
-	yamlName  = regexp.MustCompile(`(?i)\.ya?ml$`)
-	shellName = regexp.MustCompile(`(?i)\.(sh|bash|zsh|ksh|mk|env|envrc)$|^((gnu)?makefile|justfile|dockerfile|\.env)(\.|$)`)
-	shebang   = regexp.MustCompile(`^#!.*\b(ba|z|k|da)?sh\b`)
+	yamlName  = lazy.MustCompile(`(?i)\.ya?ml$`)
+	shellName = lazy.MustCompile(`(?i)\.(sh|bash|zsh|ksh|mk|env|envrc)$|^((gnu)?makefile|justfile|dockerfile|\.env)(\.|$)`)
+	shebang   = lazy.MustCompile(`^#!.*\b(ba|z|k|da)?sh\b`)
 )
 
 // checkScripts reads the whole checkout, since any script in it may reach this state.
@@ -34,7 +34,7 @@ func (e *exam) checkScripts(ctx context.Context) {
 		switch name := filepath.Base(file); {
 		case ctx.Err() != nil:
 			return // which the caller reports
-		case yamlName.MatchString(name):
+		case yamlName().MatchString(name):
 			yamlFiles = append(yamlFiles, file)
 		case unfollowed[name] != "":
 			e.unseen("%s", unfollowed[name])
@@ -73,9 +73,9 @@ func (e *exam) readScript(file string) []shell.Command {
 		dialect = shell.Batch
 	case strings.Contains(name, "jenkinsfile"), filepath.Ext(name) == ".groovy":
 		dialect = shell.Groovy
-	case shellName.MatchString(name):
+	case shellName().MatchString(name):
 	case filepath.Ext(name) == "":
-		if start, _ := readText(file, 100); !shebang.MatchString(start) {
+		if start, _ := readText(file, 100); !shebang().MatchString(start) {
 			return nil
 		}
 	default:
@@ -92,7 +92,7 @@ func (e *exam) readWhole(file string) string {
 		e.cannotTell(LockFlag, place{file: file}, whatScripts, err.Error(), "")
 	case len(text) <= maxScriptSize:
 		return text
-	case aboutTerraform.MatchString(text):
+	case aboutTerraform().MatchString(text):
 		e.cannotTell(LockFlag, place{file: file}, whatScripts, fmt.Sprintf("this file is over %d MiB", maxScriptSize>>20), "read it yourself")
 	}
 	return ""

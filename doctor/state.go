@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/shirou/gopsutil/v4/disk"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
 	"github.com/tfsafe/tfsafe/statelock"
@@ -20,7 +20,7 @@ import (
 
 const readableState = "whether this binary can read the state"
 
-var unsupportedFormat = regexp.MustCompile(`state\s+file\s+uses\s+format\s+version\s+(\d+)`)
+var unsupportedFormat = lazy.MustCompile(`state\s+file\s+uses\s+format\s+version\s+(\d+)`)
 
 func (e *exam) checkStateFormat(ctx context.Context, b *backend) {
 	if b.kind == statelock.Local {
@@ -40,7 +40,7 @@ func (e *exam) checkStateFormat(ctx context.Context, b *backend) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if _, err := e.cli.StatePull(ctx); err != nil {
-		if match := unsupportedFormat.FindStringSubmatch(err.Error()); match != nil {
+		if match := unsupportedFormat().FindStringSubmatch(err.Error()); match != nil {
 			e.formatTooNew(b.at(), match[1])
 		} else {
 			e.cannotTell(StateFormat, b.at(), readableState, e.quote(err.Error()), "make `terraform state pull` work here")
@@ -82,7 +82,7 @@ func (e *exam) localState(b *backend) string {
 	return filepath.Join(e.cli.Dir(), file)
 }
 
-var networkFilesystem = regexp.MustCompile(
+var networkFilesystem = lazy.MustCompile(
 	`^(nfs4?|cifs|smb3|smbfs|afpfs|afs|9p|ceph|lustre|webdav|davfs|fuse\.(sshfs|s3fs|gcsfuse|glusterfs|rclone|blobfuse2?))$`)
 
 const migrateFix = "configure a remote backend that locks, then run `terraform init -migrate-state`"
@@ -97,7 +97,7 @@ func (e *exam) checkLocalBackend(ctx context.Context, b *backend) {
 	if e.onCI() {
 		e.add(Warning, LocalBackend, b.at(), "the local backend is in use on CI: no other runner sees this state or its lock", migrateFix)
 	}
-	if kind := filesystemOf(ctx, e.localState(b)); networkFilesystem.MatchString(kind) {
+	if kind := filesystemOf(ctx, e.localState(b)); networkFilesystem().MatchString(kind) {
 		e.add(Warning, LocalBackend, b.at(), "the local state is on a network filesystem ("+kind+"), where its lock may not reach other machines", migrateFix)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/terragrunt"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
@@ -164,7 +164,7 @@ func (e *exam) survey(ctx context.Context) *survey {
 	return s
 }
 
-var forOthers = regexp.MustCompile(`(?i)(^|/)(([\w.]+[_-])*_?modules?|examples?|tests?|fixtures?|templates?)(/|$)`)
+var forOthers = lazy.MustCompile(`(?i)(^|/)(([\w.]+[_-])*_?modules?|examples?|tests?|fixtures?|templates?)(/|$)`)
 
 // isRoot decides for a module that is no unit. name is its path in the checkout.
 func (s *survey) isRoot(dir, name string) bool {
@@ -174,6 +174,6 @@ func (s *survey) isRoot(dir, name string) bool {
 	case m.declaresBackend:
 		return true
 	default:
-		return m.manages && !s.called[dir] && !forOthers.MatchString(name)
+		return m.manages && !s.called[dir] && !forOthers().MatchString(name)
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/shell"
 	"github.com/tfsafe/tfsafe/doctor/internal/terragrunt"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 	"github.com/tfsafe/tfsafe/statelock"
 )
@@ -61,7 +61,7 @@ func (e *exam) unitBackend(dir string, u *unit) *backend {
 // checkTerragruntFile examines the arguments and hooks in any HCL file, since a unit may include any.
 func (e *exam) checkTerragruntFile(file string) {
 	text := e.readWhole(file)
-	if !aboutTerraform.MatchString(text) {
+	if !aboutTerraform().MatchString(text) {
 		return
 	}
 	commands, err := terragrunt.Commands(file, text)
@@ -71,12 +71,12 @@ func (e *exam) checkTerragruntFile(file string) {
 	}
 }
 
-var declaresScript = regexp.MustCompile(`(?m)^\s*script\s.*\{`)
+var declaresScript = lazy.MustCompile(`(?m)^\s*script\s.*\{`)
 
 // checkTerramateFile examines a file's scripts, and notes by name those that apply.
 func (e *exam) checkTerramateFile(file string, applying map[string]bool) {
 	text := e.readWhole(file)
-	if !declaresScript.MatchString(text) { // other languages have .tm files too
+	if !declaresScript().MatchString(text) { // other languages have .tm files too
 		return
 	}
 	scripts, err := terragrunt.Scripts(file, text)

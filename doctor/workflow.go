@@ -3,13 +3,13 @@ package doctor
 import (
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/shell"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
@@ -25,7 +25,7 @@ type job struct {
 	hosted bool
 }
 
-var hostedRunner = regexp.MustCompile(`^(ubuntu|macos|windows)-`)
+var hostedRunner = lazy.MustCompile(`^(ubuntu|macos|windows)-`)
 
 func (f yamlFile) jobs(top *yaml.Node) (jobs []job) {
 	switch file := filepath.ToSlash(f.path); {
@@ -48,7 +48,7 @@ func gitHubJob(workflow, name, body *yaml.Node) job {
 		// The caller of a reusable workflow may hold the group.
 		serialized:   on.Value == "workflow_call" || len(on.Content) == 2 && on.Content[0].Value == "workflow_call",
 		serializeFix: "add concurrency with one group for each state, and cancel-in-progress: false",
-		hosted:       hostedRunner.MatchString(lookup(body, "runs-on").Value),
+		hosted:       hostedRunner().MatchString(lookup(body, "runs-on").Value),
 	}
 	for _, scope := range []*yaml.Node{workflow, body} {
 		concurrency := lookup(scope, "concurrency")
@@ -74,8 +74,8 @@ func gitLabJob(name, body *yaml.Node) job {
 }
 
 var (
-	applyAction  = regexp.MustCompile(`/(terraform|tofu)-(apply|destroy)@`)
-	storeSetting = regexp.MustCompile(`^[^#]*(TFSAFE_STORE|--store)`)
+	applyAction  = lazy.MustCompile(`/(terraform|tofu)-(apply|destroy)@`)
+	storeSetting = lazy.MustCompile(`^[^#]*(TFSAFE_STORE|--store)`)
 )
 
 func (e *exam) checkJob(f yamlFile, j job, applyingScripts map[string]bool) {
@@ -86,14 +86,14 @@ func (e *exam) checkJob(f yamlFile, j job, applyingScripts map[string]bool) {
 	bare := slices.ContainsFunc(commands, func(c shell.Command) bool {
 		return parseCall(c).applies() || runsApplyingScript(c, applyingScripts)
 	}) || slices.ContainsFunc(lookup(j.body, "steps").Content, func(step *yaml.Node) bool {
-		return applyAction.MatchString(lookup(step, "uses").Value)
+		return applyAction().MatchString(lookup(step, "uses").Value)
 	})
 
 	e.sawApply = e.sawApply || bare
 
 	at := place{f.path, j.name.Line}
 	if why := e.whyStoreIsNeeded(); why != "" && throughTfsafe && j.hosted {
-		if !slices.ContainsFunc(f.lines, storeSetting.MatchString) && !slices.ContainsFunc(e.files, namesStore) {
+		if !slices.ContainsFunc(f.lines, storeSetting().MatchString) && !slices.ContainsFunc(e.files, namesStore) {
 			e.add(Warning, DefaultStore, at, why, storeFix)
 		}
 	}
@@ -120,6 +120,6 @@ func namesStore(file string) bool {
 }
 
 func appliesWithTfsafe(c shell.Command) bool {
-	i := slices.IndexFunc(c.Words, func(w shell.Word) bool { return tfsafeName.MatchString(w.Text) })
+	i := slices.IndexFunc(c.Words, func(w shell.Word) bool { return tfsafeName().MatchString(w.Text) })
 	return i >= 0 && slices.ContainsFunc(c.Words[i:], func(w shell.Word) bool { return w.Text == "run" || w.Text == "apply" })
 }

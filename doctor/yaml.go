@@ -4,29 +4,29 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tfsafe/tfsafe/doctor/internal/shell"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
 	// Where CI systems and task runners keep commands. GitLab's templates start with a dot.
-	commandKey = regexp.MustCompile(`(?i)^(run|sh|bash|shell|pwsh|powershell|entrypoint|cmds?|commands?|args|\..*|(.*[_.]|inline)?script)$`)
+	commandKey = lazy.MustCompile(`(?i)^(run|sh|bash|shell|pwsh|powershell|entrypoint|cmds?|commands?|args|\..*|(.*[_.]|inline)?script)$`)
 	// Where a list may be the words of one command.
-	argvKey = regexp.MustCompile(`^(entrypoint|cmd|command|args)$`)
+	argvKey = lazy.MustCompile(`^(entrypoint|cmd|command|args)$`)
 
 	// Where variables and an action's inputs keep flags.
-	flagsKey       = regexp.MustCompile(`(?i)^TF_|arg|flag|opt|param|^value$`)
-	notInName      = regexp.MustCompile(`\W`)
-	startsWithFlag = regexp.MustCompile(`^\s*(--?\w|\$\{\{)`)
+	flagsKey       = lazy.MustCompile(`(?i)^TF_|arg|flag|opt|param|^value$`)
+	notInName      = lazy.MustCompile(`\W`)
+	startsWithFlag = lazy.MustCompile(`^\s*(--?\w|\$\{\{)`)
 
-	aboutTerraform = regexp.MustCompile(`(?i)\b(terraform|(open)?tofu|terragrunt)`)
+	aboutTerraform = lazy.MustCompile(`(?i)\b(terraform|(open)?tofu|terragrunt)`)
 	// A reusable workflow, an Azure template or a GitLab include that is kept elsewhere.
-	foreignPipeline = regexp.MustCompile(`(?im)^[\s-]*(uses:\s*\S+\.ya?ml@|template:\s*\S+(@|gitlab-ci)|component:\s*\S+@|remote:\s*\S+\.ya?ml).*`)
+	foreignPipeline = lazy.MustCompile(`(?im)^[\s-]*(uses:\s*\S+\.ya?ml@|template:\s*\S+(@|gitlab-ci)|component:\s*\S+@|remote:\s*\S+\.ya?ml).*`)
 )
 
 // A yamlFile is a workflow, or any other YAML that may hold commands.
@@ -38,14 +38,14 @@ type yamlFile struct {
 func (e *exam) checkYAML(file string, applyingScripts map[string]bool) {
 	text := e.readWhole(file)
 	f := yamlFile{path: file, lines: strings.Split(text, "\n")}
-	if aboutTerraform.MatchString(text) && slices.ContainsFunc(foreignPipeline.FindAllString(text, -1), aboutTerraform.MatchString) {
+	if aboutTerraform().MatchString(text) && slices.ContainsFunc(foreignPipeline().FindAllString(text, -1), aboutTerraform().MatchString) {
 		e.unseen("Some pipelines run Terraform through templates in other repositories, which were not read.")
 	}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); err != nil {
 			// The error may quote the file. Templates for other tools are often invalid.
-			if !errors.Is(err, io.EOF) && aboutTerraform.MatchString(text) {
+			if !errors.Is(err, io.EOF) && aboutTerraform().MatchString(text) {
 				e.cannotTell(LockFlag, place{file: file}, whatScripts, "this file is not valid YAML", "correct it, or read it yourself")
 			}
 			return
@@ -76,7 +76,7 @@ func (f yamlFile) commands(key string, node *yaml.Node) (commands []shell.Comman
 		}
 	case node.Kind == yaml.ScalarNode:
 		return f.scalarCommands(key, node)
-	case len(node.Content) > 0 && argvKey.MatchString(key):
+	case len(node.Content) > 0 && argvKey().MatchString(key):
 		var argv shell.Command
 		for _, item := range node.Content {
 			argv.Words = append(argv.Words, shell.Word{Text: item.Value, Line: item.Line})
@@ -94,11 +94,11 @@ func (f yamlFile) commands(key string, node *yaml.Node) (commands []shell.Comman
 func (f yamlFile) scalarCommands(key string, node *yaml.Node) []shell.Command {
 	script := node.Value
 	switch {
-	case flagsKey.MatchString(key) && startsWithFlag.MatchString(script):
-		script = notInName.ReplaceAllString(key, "_") + "=(" + script + ")"
+	case flagsKey().MatchString(key) && startsWithFlag().MatchString(script):
+		script = notInName().ReplaceAllString(key, "_") + "=(" + script + ")"
 	case strings.HasPrefix(script, "TF_CLI_ARGS") && strings.HasPrefix(key, "env"): // in a list of NAME=value
 		script = strings.Replace(script, "=", "=(", 1) + ")"
-	case !commandKey.MatchString(key):
+	case !commandKey().MatchString(key):
 		return nil
 	}
 	commands := shell.POSIX.Commands(script, node.Line+1)
@@ -112,13 +112,13 @@ func (f yamlFile) scalarCommands(key string, node *yaml.Node) []shell.Command {
 	return commands
 }
 
-var terraformTask = regexp.MustCompile(`(?i)(terraform|tofu)(task|cli)?(v\d+)?@`)
+var terraformTask = lazy.MustCompile(`(?i)(terraform|tofu)(task|cli)?(v\d+)?@`)
 
 // taskCommand returns what a Terraform task of Azure Pipelines runs.
 func (f yamlFile) taskCommand(step *yaml.Node) (command shell.Command, ok bool) {
 	inputs := child(step, "inputs")
 	subcommand := child(inputs, "command")
-	if !terraformTask.MatchString(child(step, "task").Value) || subcommand.Value == "" || subcommand.Value == "CLI" {
+	if !terraformTask().MatchString(child(step, "task").Value) || subcommand.Value == "" || subcommand.Value == "CLI" {
 		return command, false
 	}
 	text := strings.Replace(subcommand.Value, "forceunlock", "force-unlock", 1)

@@ -2,8 +2,9 @@ package statelock
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // A Failure is the reason that a lock could not be taken.
@@ -62,14 +63,14 @@ var (
 		`leasenotpresent`, `leaseidmismatch`, httpStatus(`404|409|412|423`))
 
 	// Buckets, keys and workspaces can be called anything, "forbidden" included.
-	quotedName = regexp.MustCompile(`(^|\s)("[^"]*"|'[^']*')`)
-	pgName     = regexp.MustCompile(`(already\s+locked|workspace\s+creation):\s.*`)
+	quotedName = lazy.MustCompile(`(^|\s)("[^"]*"|'[^']*')`)
+	pgName     = lazy.MustCompile(`(already\s+locked|workspace\s+creation):\s.*`)
 
 	// http and HCP name the holder's ID in the message, whatever the block says.
-	holderInMessage = regexp.MustCompile(`locked:\s*ID=\s*(\S.*)|\(lock ID: "([^"]+)"\)`)
+	holderInMessage = lazy.MustCompile(`locked:\s*ID=\s*(\S.*)|\(lock ID: "([^"]+)"\)`)
 )
 
-func anyOf(patterns ...string) *regexp.Regexp { return regexp.MustCompile(strings.Join(patterns, "|")) }
+func anyOf(patterns ...string) lazy.Regexp { return lazy.MustCompile(strings.Join(patterns, "|")) }
 
 func httpStatus(codes string) string {
 	return `(code|status|error|response)[:=]?(` + codes + `)([^0-9]|$)`
@@ -77,7 +78,7 @@ func httpStatus(codes string) string {
 
 // essence reduces a message to the form that the patterns above are written for.
 func essence(message string) string {
-	message = pgName.ReplaceAllString(quotedName.ReplaceAllString(message, `""`), "$1")
+	message = pgName().ReplaceAllString(quotedName().ReplaceAllString(message, `""`), "$1")
 	return strings.ToLower(unspaced(message))
 }
 
@@ -88,11 +89,11 @@ func essence(message string) string {
 // It knows only lock errors. For all that a job printed, use [Explain].
 func Diagnose(text string) Diagnosis {
 	lines := logLines(text)
-	if len(lines) > 0 && failedSave.FindString(lines[0]) == lines[0] {
+	if len(lines) > 0 && failedSave().FindString(lines[0]) == lines[0] {
 		return Diagnosis{Kind: Other} // one diagnostic, which is about a write whatever its detail quotes
 	}
 	d, _ := diagnoseLines(lines)
-	d.TornDigest = lastLine(lines, tornDigest) >= 0
+	d.TornDigest = lastLine(lines, tornDigest()) >= 0
 	return d
 }
 
@@ -125,16 +126,16 @@ func (e lockError) diagnosis() Diagnosis {
 	d := Diagnosis{Kind: Other, Found: true, Lock: e.block, Releasing: e.releasing, Message: e.message}
 	words := essence(e.message)
 	switch {
-	case permissionWords.MatchString(words):
+	case permissionWords().MatchString(words):
 		// First, because a readable lock is shown even when the write was denied.
 		d.Kind = Permission
 	case e.releasing:
-		d.Lost = !e.forced && lostWords.MatchString(words)
-	case contentionWords.MatchString(words), words == "" && (e.block != nil || e.labelled):
+		d.Lost = !e.forced && lostWords().MatchString(words)
+	case contentionWords().MatchString(words), words == "" && (e.block != nil || e.labelled):
 		d.Kind = Contention // consul gives no message at all
 	}
 
-	if e.block != nil && callerWords.MatchString(words) {
+	if e.block != nil && callerWords().MatchString(words) {
 		d.Lock = nil
 		d.DescribesCaller = true
 	}
@@ -151,12 +152,12 @@ func (e lockError) diagnosis() Diagnosis {
 
 // holderID returns the ID that the message gives, if any. A server's or a person's may have spaces.
 func (e lockError) holderID() string {
-	switch m := holderInMessage.FindStringSubmatch(e.message); {
+	switch m := holderInMessage().FindStringSubmatch(e.message); {
 	case m == nil:
 		return ""
 	case m[2] != "":
 		return m[2]
-	case e.complete && !uuid.MatchString(unspaced(m[1])):
+	case e.complete && !uuid().MatchString(unspaced(m[1])):
 		return m[1]
 	default:
 		return firstWord(m[1])

@@ -1,14 +1,14 @@
 package statelock
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
 // A logger's field, such as stream=stderr. Terraform's own, such as ID=, start with a capital.
-var loggerField = regexp.MustCompile(`^([a-z][\w.-]*)=(?:"[^"]*"|[^"]*)$`)
+var loggerField = lazy.MustCompile(`^([a-z][\w.-]*)=(?:"[^"]*"|[^"]*)$`)
 
 // trimLoggerFields takes off the fields that a logger has put after each line. A line
 // may end in the like by itself, so only keys that end two lines in a row count.
@@ -38,7 +38,7 @@ func cutLastField(line string) (rest, key string) {
 	if !strings.Contains(word, "=") {
 		return line, ""
 	}
-	field := loggerField.FindStringSubmatch(plain.Strip(word)) // some loggers colour the key
+	field := loggerField().FindStringSubmatch(plain.Strip(word)) // some loggers colour the key
 	if field == nil || field[1] == "msg" {
 		return line, ""
 	}

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const maxLog = 32 << 20
@@ -27,24 +28,24 @@ func Explain(log io.Reader) (Diagnosis, error) {
 	d, at := diagnoseLines(lines)
 	where := whereInError(d)
 	// Up to its last words, Terraform's error quotes the lock's record, which could pose as a tag.
-	if own, end := diagnoseTagged(lines); end >= max(at, lastLine(lines, closingWords), 0) {
+	if own, end := diagnoseTagged(lines); end >= max(at, lastLine(lines, closingWords()), 0) {
 		d = own
 		at = end
 	}
 	// Whatever happened afterwards, an incident still has to be dealt with.
-	if release := lastLine(lines[:max(at, 0)], releaseHeading); release >= 0 && !d.Lost {
-		if earlier := splitError(isolate(lines[release:], heading)).diagnosis(); earlier.Lost {
+	if release := lastLine(lines[:max(at, 0)], releaseHeading()); release >= 0 && !d.Lost {
+		if earlier := splitError(isolate(lines[release:], heading())).diagnosis(); earlier.Lost {
 			earlier.StateNotSaved = d.StateNotSaved
 			d = earlier
 		}
 	}
-	if save := lastLine(lines, failedSave); save >= 0 {
+	if save := lastLine(lines, failedSave()); save >= 0 {
 		d.Found = true
 		d.StateNotSaved = true
 		d.Message = cmp.Or(whyNotSaved(lines), d.Message)
 		at = max(at, save)
 	}
-	d.TornDigest = lastLine(lines, tornDigest) > at
+	d.TornDigest = lastLine(lines, tornDigest()) > at
 	if d.Found {
 		d.Where = cmp.Or(whereInBanner(lines[:at]), where)
 	}
@@ -52,18 +53,18 @@ func Explain(log io.Reader) (Diagnosis, error) {
 }
 
 var (
-	releaseHeading = regexp.MustCompile(`Error\s+releasing\s+the\s+state\s+lock`)
-	closingWords   = regexp.MustCompile(`(Terraform|OpenTofu)\s+acquires\s`)
-	tornDigest     = regexp.MustCompile(`(?i)state\s+data\s+in\s+S3\s+does\s+not\s+have`)
-	failedSave     = regexp.MustCompile(`Failed\s+to\s+(save\s+state|persist\s+state(\s+to\s+backend)?)\b`)
-	saveError      = regexp.MustCompile(`Error\s+saving\s+state:`)
+	releaseHeading = lazy.MustCompile(`Error\s+releasing\s+the\s+state\s+lock`)
+	closingWords   = lazy.MustCompile(`(Terraform|OpenTofu)\s+acquires\s`)
+	tornDigest     = lazy.MustCompile(`(?i)state\s+data\s+in\s+S3\s+does\s+not\s+have`)
+	failedSave     = lazy.MustCompile(`Failed\s+to\s+(save\s+state|persist\s+state(\s+to\s+backend)?)\b`)
+	saveError      = lazy.MustCompile(`Error\s+saving\s+state:`)
 )
 
 func whyNotSaved(lines []string) string {
-	i := lastLine(lines, saveError)
+	i := lastLine(lines, saveError())
 	if i < 0 {
 		return ""
 	}
-	parts := saveError.Split(isolate(lines[i:], saveError), 2)
+	parts := saveError().Split(isolate(lines[i:], saveError()), 2)
 	return splitError(parts[len(parts)-1]).message
 }

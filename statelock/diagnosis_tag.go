@@ -2,10 +2,10 @@ package statelock
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
@@ -24,11 +24,11 @@ const (
 )
 
 var (
-	messageStart = regexp.MustCompile(`tfsafe:(\s|$)`)
+	messageStart = lazy.MustCompile(`tfsafe:(\s|$)`)
 	// These two see a tag without its spaces, because logs wrap anywhere.
-	tagPattern = regexp.MustCompile(`^\[tfsafe:(` + strings.Join([]string{codeLocked, codeDenied, codeLost, codeNotSaved}, "|") +
+	tagPattern = lazy.MustCompile(`^\[tfsafe:(` + strings.Join([]string{codeLocked, codeDenied, codeLost, codeNotSaved}, "|") +
 		`)((?:[a-z_]+="[^"]*")*)\]$`)
-	tagField = regexp.MustCompile(`([a-z_]+)="([^"]*)"`)
+	tagField = lazy.MustCompile(`([a-z_]+)="([^"]*)"`)
 )
 
 // Tag returns an error's message, ended with a tag from which [Explain] reads d's kind of
@@ -72,13 +72,13 @@ func formatTagField(name, value string) string {
 // A lock's fields can hold anything. But a tag counts only at the end of a line, and
 // a line of ours that quotes a lock goes on after it.
 func diagnoseTagged(lines []string) (Diagnosis, int) {
-	for start := lastLine(lines, messageStart); start >= 0; start = lastLine(lines, messageStart) {
+	for start := lastLine(lines, messageStart()); start >= 0; start = lastLine(lines, messageStart()) {
 		message := lines[start:min(len(lines), start+maxErrorLines)]
 		for i, line := range slices.Backward(message) {
 			if !strings.Contains(line, "]") || !endsLikeTag(cleanLine(line)) {
 				continue
 			}
-			if d, ok := parseTagged(plain.Line(isolate(message[:i+1], messageStart))); ok {
+			if d, ok := parseTagged(plain.Line(isolate(message[:i+1], messageStart()))); ok {
 				return d, start + i
 			}
 		}
@@ -89,7 +89,7 @@ func diagnoseTagged(lines []string) (Diagnosis, int) {
 
 func parseTagged(text string) (Diagnosis, bool) {
 	open := max(strings.LastIndex(text, "["), 0)
-	tag := tagPattern.FindStringSubmatch(unspaced(text[open:]))
+	tag := tagPattern().FindStringSubmatch(unspaced(text[open:]))
 	if tag == nil {
 		return Diagnosis{}, false
 	}
@@ -114,7 +114,7 @@ func parseTagged(text string) (Diagnosis, bool) {
 
 func parseTagFields(text string) *Lock {
 	fields := map[string]string{}
-	for _, field := range tagField.FindAllStringSubmatch(text, -1) {
+	for _, field := range tagField().FindAllStringSubmatch(text, -1) {
 		value, _ := url.PathUnescape(field[2]) // a mangled value is left out
 		fields[field[1]] = plain.Line(value)
 	}

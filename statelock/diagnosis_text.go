@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
@@ -33,24 +34,24 @@ const (
 )
 
 var (
-	heading = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)(\s+the\s+state\s+lock|(\s+the(\s+state)?)?\s*$)|` +
+	heading = lazy.MustCompile(`(?i)(Error:\s*)?(Error\s+(acquiring|releasing)(\s+the\s+state\s+lock|(\s+the(\s+state)?)?\s*$)|` +
 		`Error\s+locking\s+state|failed\s+to\s+lock\s+.{0,20}state|Failed\s+to\s+unlock\s+state)`)
 	// Terraform also meets a lock while it loads a state, as init does. Most errors under these headings are about something else.
-	loadHeading = regexp.MustCompile(`(?i)(Error:\s*)?(Error\s+(loading|refreshing)|Failed\s+to\s+(load|read))\s+(the\s+)?state(\s+file)?`)
+	loadHeading = lazy.MustCompile(`(?i)(Error:\s*)?(Error\s+(loading|refreshing)|Failed\s+to\s+(load|read))\s+(the\s+)?state(\s+file)?`)
 	saysLocked  = anyOf(`alreadylocked`, `lockedaportionofthefile`) // the second is Windows, whose locks stop readers too
-	messageTag  = regexp.MustCompile(`(?i)Error\s+message:`)
-	blockTag    = regexp.MustCompile(`Lock\s+Info:`) // messages say "lock info:"
-	loneField   = regexp.MustCompile(`\b(Who:\s+\S*@|Operation:\s+OperationType)`)
-	fieldTag    = regexp.MustCompile(`(?:^|\s)(ID|Path|Operation|Who|Version|Created|Info):`)
-	fieldLine   = regexp.MustCompile(`(?m)^(ID|Path|Operation|Who|Version|Created):`)
-	errorEnd    = regexp.MustCompile(`(Terraform|OpenTofu)\s+acquires\s|╵|\n(Error|Warning): `)
+	messageTag  = lazy.MustCompile(`(?i)Error\s+message:`)
+	blockTag    = lazy.MustCompile(`Lock\s+Info:`) // messages say "lock info:"
+	loneField   = lazy.MustCompile(`\b(Who:\s+\S*@|Operation:\s+OperationType)`)
+	fieldTag    = lazy.MustCompile(`(?:^|\s)(ID|Path|Operation|Who|Version|Created|Info):`)
+	fieldLine   = lazy.MustCompile(`(?m)^(ID|Path|Operation|Who|Version|Created):`)
+	errorEnd    = lazy.MustCompile(`(Terraform|OpenTofu)\s+acquires\s|╵|\n(Error|Warning): `)
 	// Colour codes whose escape character was lost, or spelled out, in copying.
-	strayColour  = regexp.MustCompile(`(\^\[|␛|\x{fffd}|\\e|\\033|\\x1b|\\u001b)?\[[0-9]{1,2}(;[0-9]{1,3})*m`)
+	strayColour  = lazy.MustCompile(`(\^\[|␛|\x{fffd}|\\e|\\033|\\x1b|\\u001b)?\[[0-9]{1,2}(;[0-9]{1,3})*m`)
 	unescape     = strings.NewReplacer(`\n`, "\n", `\"`, `"`)
-	escapedBreak = regexp.MustCompile(`\\n(\\n| *│)`) // not just C:\network
-	digits       = regexp.MustCompile(`[0-9]+`)
-	uuid         = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	timestamp    = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)T?(\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)?`)
+	escapedBreak = lazy.MustCompile(`\\n(\\n| *│)`) // not just C:\network
+	digits       = lazy.MustCompile(`[0-9]+`)
+	uuid         = lazy.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	timestamp    = lazy.MustCompile(`^(\d{4}-\d\d-\d\d)T?(\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)?`)
 )
 
 // logLines splits a log into lines, and takes them out of a logger's JSON or fields.
@@ -71,7 +72,7 @@ func logLines(text string) (lines []string) {
 // tfsafe's. A backend's error can be JSON too, so one key is not enough.
 func loggedText(line string) string {
 	start := strings.Index(line, `{"`)
-	if start < 0 || strings.HasPrefix(line[start:], `{"@`) || messageTag.MatchString(line[:start]) {
+	if start < 0 || strings.HasPrefix(line[start:], `{"@`) || messageTag().MatchString(line[:start]) {
 		return ""
 	}
 	var record struct {
@@ -98,18 +99,18 @@ func loggedText(line string) string {
 
 func findLockError(lines []string) (lockError, bool) {
 	// Without a heading, settle for ever smaller parts of the error.
-	for _, anchor := range []*regexp.Regexp{heading, messageTag, loadHeading, blockTag, loneField} {
+	for _, anchor := range []*regexp.Regexp{heading(), messageTag(), loadHeading(), blockTag(), loneField()} {
 		i := lastLine(lines, anchor)
 		if i < 0 {
 			continue
 		}
-		for anchor == loneField && i > 0 && fieldTag.MatchString(cleanLine(lines[i-1])) {
+		for anchor == loneField() && i > 0 && fieldTag().MatchString(cleanLine(lines[i-1])) {
 			i--
 		}
-		e := splitError(isolate(lines[i:], heading, loadHeading, messageTag, blockTag))
+		e := splitError(isolate(lines[i:], heading(), loadHeading(), messageTag(), blockTag()))
 		// A provider's error can have "Error message:" and a failed condition too.
 		e.line = i
-		if anchor == heading || e.block != nil || saysLocked.MatchString(essence(e.message)) {
+		if anchor == heading() || e.block != nil || saysLocked().MatchString(essence(e.message)) {
 			return e, true
 		}
 	}
@@ -143,7 +144,7 @@ func cleanLine(line string) string {
 			line = unescape.Replace(line)
 		}
 	}
-	return strayColour.ReplaceAllString(plain.Strip(line[:min(len(line), maxLineLength)]), "")
+	return strayColour().ReplaceAllString(plain.Strip(line[:min(len(line), maxLineLength)]), "")
 }
 
 // isolate joins the lines of an error, which starts at one of these tags. What
@@ -152,8 +153,8 @@ func isolate(lines []string, tags ...*regexp.Regexp) string {
 	lines = lines[:min(len(lines), maxErrorLines)]
 	first := cleanLine(lines[0])
 	start := len(first)
-	for _, tag := range append(tags, fieldTag) {
-		if at := tag.FindStringIndex(first); at != nil && (tag != fieldTag || start == len(first)) {
+	for _, tag := range append(tags, fieldTag()) {
+		if at := tag.FindStringIndex(first); at != nil && (tag != fieldTag() || start == len(first)) {
 			start = min(start, at[0])
 		}
 	}
@@ -174,7 +175,7 @@ func isolate(lines []string, tags ...*regexp.Regexp) string {
 
 // unfold splits an error that a logger or a chat has put on one line.
 func unfold(line string) []string {
-	if escapedBreak.MatchString(line) {
+	if escapedBreak().MatchString(line) {
 		line = unescape.Replace(line)
 	}
 	lines := strings.FieldsFunc(line, func(r rune) bool { return r == '\n' || r == '│' })
@@ -189,7 +190,7 @@ func prefixShape(prefix string) *regexp.Regexp {
 	pattern := `^\s*`
 	words := strings.Fields(strings.ReplaceAll(strings.ToValidUTF8(prefix, ""), "##[error]", " ##[error] "))
 	for _, word := range words[:min(len(words), maxPrefix)] {
-		shape := digits.ReplaceAllString(regexp.QuoteMeta(word), `[0-9]+`)
+		shape := digits().ReplaceAllString(regexp.QuoteMeta(word), `[0-9]+`)
 		pattern += `(?:` + shape + `(?:\s+|$))?`
 	}
 	return regexp.MustCompile(pattern)
@@ -197,26 +198,26 @@ func prefixShape(prefix string) *regexp.Regexp {
 
 func splitError(body string) lockError {
 	var e lockError
-	if end := errorEnd.FindStringIndex(body); end != nil {
+	if end := errorEnd().FindStringIndex(body); end != nil {
 		body = body[:end[0]]
 		e.complete = true
 	}
-	if at := blockTag.FindStringIndex(body); at != nil {
-		e.block = parseBlock(blockTag.ReplaceAllString(body[at[0]:], ""))
+	if at := blockTag().FindStringIndex(body); at != nil {
+		e.block = parseBlock(blockTag().ReplaceAllString(body[at[0]:], ""))
 		body = body[:at[0]]
-	} else if at := fieldLine.FindStringIndex(body); at != nil && isBlock(body[at[0]:]) {
+	} else if at := fieldLine().FindStringIndex(body); at != nil && isBlock(body[at[0]:]) {
 		e.block = parseBlock(body[at[0]:])
 		body = body[:at[0]]
 	}
-	if at := heading.FindStringIndex(body); at != nil {
+	if at := heading().FindStringIndex(body); at != nil {
 		title := strings.ToLower(body[at[0]:at[1]])
 		e.releasing = strings.Contains(title, "releasing") || strings.Contains(title, "unlock")
 		e.forced = e.releasing && strings.Contains(body[at[0]:at[1]], "Failed")
 		body = body[at[1]:]
-	} else if at := loadHeading.FindStringIndex(body); at != nil {
+	} else if at := loadHeading().FindStringIndex(body); at != nil {
 		body = body[at[1]:]
 	}
-	if at := messageTag.FindStringIndex(body); at != nil {
+	if at := messageTag().FindStringIndex(body); at != nil {
 		body = body[at[1]:]
 		e.labelled = true
 	}
@@ -227,12 +228,12 @@ func splitError(body string) lockError {
 
 // isBlock tells fields that lost their "Lock Info:" from a line that happens to start with "ID:".
 func isBlock(text string) bool {
-	return loneField.MatchString(text) || len(fieldTag.FindAllString(text, 2)) == 2
+	return loneField().MatchString(text) || len(fieldTag().FindAllString(text, 2)) == 2
 }
 
 func parseBlock(block string) *Lock {
 	var lock Lock
-	tags := fieldTag.FindAllStringSubmatchIndex(block, -1)
+	tags := fieldTag().FindAllStringSubmatchIndex(block, -1)
 	// Backwards, so that the first of two blocks wins.
 	for i, tag := range slices.Backward(tags) {
 		end := len(block)
@@ -266,7 +267,7 @@ func (l *Lock) setField(name, text string, last bool) {
 	switch name {
 	case "ID":
 		l.ID = plain.Line(value)
-		if uuid.MatchString(whole) {
+		if uuid().MatchString(whole) {
 			l.ID = firstWord(text)
 		}
 	case "Operation":
@@ -290,14 +291,14 @@ func firstWord(text string) string {
 	if len(words) == 0 {
 		return ""
 	}
-	if id := uuid.FindString(strings.Join(words, "")); len(id) > len(words[0]) {
+	if id := uuid().FindString(strings.Join(words, "")); len(id) > len(words[0]) {
 		return id
 	}
 	return words[0]
 }
 
 func parseCreated(text string) time.Time {
-	m := timestamp.FindStringSubmatch(text)
+	m := timestamp().FindStringSubmatch(text)
 	if m == nil {
 		return time.Time{}
 	}

@@ -3,9 +3,9 @@ package statelock
 import (
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
@@ -25,8 +25,8 @@ type Whereabouts struct {
 }
 
 var (
-	gcsLock  = regexp.MustCompile(`gs://([^\s"]+)\.tflock`)
-	azureURL = regexp.MustCompile(`^https://(\w+)\.blob\.core\.windows\.net/(.+)`)
+	gcsLock  = lazy.MustCompile(`gs://([^\s"]+)\.tflock`)
+	azureURL = lazy.MustCompile(`^https://(\w+)\.blob\.core\.windows\.net/(.+)`)
 	dynamoDB = anyOf(`dynamodb`, `conditionalcheckfailed`)
 	s3Object = anyOf(`errors3:`)
 	blob     = anyOf(`stateblob`, `lease(already|id|not)`, `alreadyalease`)
@@ -39,19 +39,19 @@ func whereInError(d Diagnosis) *Whereabouts {
 		lock = *d.Lock
 	}
 	words := essence(d.Message)
-	if m := gcsLock.FindStringSubmatch(lock.Path + " " + d.Message); m != nil {
+	if m := gcsLock().FindStringSubmatch(lock.Path + " " + d.Message); m != nil {
 		return gcsWhereabouts(m[1])
 	}
-	if m := azureURL.FindStringSubmatch(lock.Path); m != nil {
+	if m := azureURL().FindStringSubmatch(lock.Path); m != nil {
 		return whereabouts(Azure, m[1]+"/"+m[2], "storage_account_name", "container_name", "key")
 	}
 	switch {
 	case strings.Contains(lock.Path, "://"):
-	case dynamoDB.MatchString(words):
+	case dynamoDB().MatchString(words):
 		return whereabouts(S3, lock.Path, "bucket", "key").lacking("dynamodb_table")
-	case s3Object.MatchString(words):
+	case s3Object().MatchString(words):
 		return whereabouts(S3, lock.Path, "bucket", "key").with("use_lockfile", "true")
-	case blob.MatchString(words):
+	case blob().MatchString(words):
 		return whereabouts(Azure, lock.Path, "container_name", "key").lacking("storage_account_name")
 	case strings.HasPrefix(lock.Info, "consul session"):
 		return whereabouts(Consul, lock.Path, "path").lacking("address")
@@ -60,15 +60,15 @@ func whereInError(d Diagnosis) *Whereabouts {
 }
 
 // banner is the line with which a run of tfsafe names its state, as [State.String] does.
-var banner = regexp.MustCompile(`tfsafe: Using .* on (\w+) state (.+?)(?: at (\S+))?(?: \(workspace (\S+)\))?, with records in (.+)\.\s*$`)
+var banner = lazy.MustCompile(`tfsafe: Using .* on (\w+) state (.+?)(?: at (\S+))?(?: \(workspace (\S+)\))?, with records in (.+)\.\s*$`)
 
 // whereInBanner undoes locate. A location does not say how to reach a server, so that stays missing.
 func whereInBanner(lines []string) (w *Whereabouts) {
-	i := lastLine(lines, banner)
+	i := lastLine(lines, banner())
 	if i < 0 {
 		return nil
 	}
-	m := banner.FindStringSubmatch(cleanLine(lines[i]))
+	m := banner().FindStringSubmatch(cleanLine(lines[i]))
 	kind := BackendType(m[1])
 	server := m[3]
 	workspace := m[4]

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
@@ -86,11 +86,11 @@ func (s schema) addText(merged map[string]json.RawMessage, name, text string) er
 }
 
 // quotable matches a misspelt name, which an error may repeat, and not a misplaced secret.
-var quotable = regexp.MustCompile(`^[a-z][a-z3_.-]{0,40}$`)
+var quotable = lazy.MustCompile(`^[a-z][a-z3_.-]{0,40}$`)
 
 func (s schema) add(merged map[string]json.RawMessage, name string, setting tfconfig.Setting) (err error) {
 	switch names := strings.Fields(s.required + " " + s.simple + " " + s.collections); {
-	case !slices.Contains(names, name) && quotable.MatchString(name):
+	case !slices.Contains(names, name) && quotable().MatchString(name):
 		return fmt.Errorf("there is no setting %s; the nearest is %s", name, tfconfig.Nearest(name, names))
 	case !slices.Contains(names, name):
 		return errors.New("something that is not a setting's name stands before an =")

@@ -10,25 +10,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
 var (
-	shortID = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+	shortID = lazy.MustCompile(`^[0-9a-f]{7,64}$`)
 	// Only text that matches fullID is handed to git from a record. Any other could be an option, a range or a branch.
-	fullID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	fullID = lazy.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
 // ParseID returns text in lower case and without surrounding space, and reports
 // whether that is a commit's ID or at least its first 7 digits.
 func ParseID(text string) (id string, ok bool) {
 	id = strings.ToLower(strings.TrimSpace(text))
-	return id, shortID.MatchString(id)
+	return id, shortID().MatchString(id)
 }
 
 // A clone is the top directory of a checkout.

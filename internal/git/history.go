@@ -64,12 +64,12 @@ func ReadHistory(ctx context.Context, dir string, ours, theirs Source) *History 
 }
 
 func (h *History) comparable() bool {
-	return fullID.MatchString(h.ours.Commit) && fullID.MatchString(h.theirs.Commit) && !h.ours.Terragrunt && !h.theirs.Terragrunt
+	return fullID().MatchString(h.ours.Commit) && fullID().MatchString(h.theirs.Commit) && !h.ours.Terragrunt && !h.theirs.Terragrunt
 }
 
 func (h *History) list(ctx context.Context) {
 	tips := slices.Concat([]string{h.ours.Commit, h.theirs.Commit}, h.ours.Parents, h.theirs.Parents)
-	tips = slices.DeleteFunc(tips, func(id string) bool { return !fullID.MatchString(id) })
+	tips = slices.DeleteFunc(tips, func(id string) bool { return !fullID().MatchString(id) })
 	args := []string{"rev-list", "--ignore-missing", "--timestamp", "--parents", "--max-count=" + maxHistory}
 	out, err := h.clone.run(ctx, nil, slices.Concat(args, tips, []string{"--"})...)
 	if err != nil {

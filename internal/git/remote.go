@@ -3,15 +3,16 @@ package git
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
-	remoteURL = regexp.MustCompile(`(?i)^url\s*=\s*"?([^"]+)`)
+	remoteURL = lazy.MustCompile(`(?i)^url\s*=\s*"?([^"]+)`)
 	// server matches "scheme://user:password@host:port", and "user@host:" as scp writes it.
-	server = regexp.MustCompile(`^([a-z0-9+.-]+::)?([a-z0-9+.-]+://(.*@)?[^/]*|[^/]*:)`)
+	server = lazy.MustCompile(`^([a-z0-9+.-]+::)?([a-z0-9+.-]+://(.*@)?[^/]*|[^/]*:)`)
 )
 
 // remotesIn returns a digest for each remote in a repository's config file. A fork's
@@ -24,7 +25,7 @@ func remotesIn(config string) []string {
 		if strings.HasPrefix(line, "[") {
 			inRemote = strings.HasPrefix(line, "[remote ")
 		}
-		match := remoteURL.FindStringSubmatch(line)
+		match := remoteURL().FindStringSubmatch(line)
 		if !inRemote || match == nil {
 			continue
 		}
@@ -40,7 +41,7 @@ func remotesIn(config string) []string {
 // repositoryName returns "owner/name". The rest of a URL may hold a credential, and
 // differs between ssh and https, between aliases of a host, and between mirrors.
 func repositoryName(url string) string {
-	path := server.ReplaceAllString(strings.ToLower(strings.ReplaceAll(url, `\`, "/")), "")
+	path := server().ReplaceAllString(strings.ToLower(strings.ReplaceAll(url, `\`, "/")), "")
 	path, _, _ = strings.Cut(path, "?")
 	segments := slices.DeleteFunc(strings.Split(path, "/"), func(segment string) bool {
 		// Azure DevOps has _git in its https URLs, and not in those for ssh.

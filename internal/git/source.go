@@ -5,10 +5,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // A Source is where a root module came from. It is stored in manifests and records, so
@@ -54,7 +55,7 @@ func Describe(ctx context.Context, dir, commit string) Source {
 		s.Commit, s.Uncommitted = c.status(ctx, inside)
 	}
 	s.Terragrunt = c.isTerragrunts()
-	if shortID.MatchString(s.Commit) && !s.Terragrunt {
+	if shortID().MatchString(s.Commit) && !s.Terragrunt {
 		c.readCommit(ctx, &s)
 	}
 	return s
@@ -76,7 +77,7 @@ func (c clone) status(ctx context.Context, dir string) (commit, uncommitted stri
 	return parseStatus(out, dir)
 }
 
-var configurationFile = regexp.MustCompile(`\.(tf|tofu)(\.json)?$`)
+var configurationFile = lazy.MustCompile(`\.(tf|tofu)(\.json)?$`)
 
 // parseStatus counts a tracked file anywhere, since it may be in a module. A job
 // leaves untracked files about, so only configuration counts, and dir as a whole.
@@ -85,11 +86,11 @@ func parseStatus(status, dir string) (commit, uncommitted string) {
 		kind, rest, _ := strings.Cut(entry, " ")
 		switch kind {
 		case "#":
-			if id, ok := strings.CutPrefix(rest, "branch.oid "); ok && fullID.MatchString(id) {
+			if id, ok := strings.CutPrefix(rest, "branch.oid "); ok && fullID().MatchString(id) {
 				commit = id
 			}
 		case "?":
-			if configurationFile.MatchString(rest) || strings.HasPrefix(dir+"/", rest) && strings.HasSuffix(rest, "/") {
+			if configurationFile().MatchString(rest) || strings.HasPrefix(dir+"/", rest) && strings.HasSuffix(rest, "/") {
 				uncommitted = rest
 			}
 		case "1", "u":

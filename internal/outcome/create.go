@@ -1,10 +1,9 @@
 package outcome
 
 import (
-	"regexp"
 	"strings"
 
-	"github.com/tfsafe/tfsafe/internal/tfstate"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // A createError is what a failed create's error shows about its object. Of several, the greatest counts.
@@ -52,8 +51,8 @@ const statusPrefix = `(?:\b(?:status ?(?:code)?|code|error|HTTP|got)"?[:= ]+|URL
 
 var (
 	// These hold the user's own words, which are no evidence. A name is one word in brackets or quotes.
-	urls  = tfstate.Compile(`"?https?://[^\s"\]]*[^\s"\]:]"?`)
-	names = tfstate.Compile(` \(\d*[A-Za-z][\w./:-]*\)|(\w )"[\w./:@-]+"`)
+	urls  = lazy.MustCompile(`"?https?://[^\s"\]]*[^\s"\]:]"?`)
+	names = lazy.MustCompile(` \(\d*[A-Za-z][\w./:-]*\)|(\w )"[\w./:@-]+"`)
 	// upsert is the create itself, though it sounds like a later step.
 	upsert = anyOf(`creating(/| or )updating`)
 
@@ -99,6 +98,6 @@ var (
 	)
 )
 
-func anyOf(patterns ...string) func() *regexp.Regexp {
-	return tfstate.Compile("(?i)" + strings.Join(patterns, "|"))
+func anyOf(patterns ...string) lazy.Regexp {
+	return lazy.MustCompile("(?i)" + strings.Join(patterns, "|"))
 }

@@ -2,9 +2,10 @@ package redact
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // IsSecretName reports whether a parameter or a setting is named like a credential.
@@ -18,7 +19,7 @@ func IsSecretName(name string) bool {
 	return name == "sig" || name == "auth"
 }
 
-var pageNumber = regexp.MustCompile(`^\d{1,12}$`)
+var pageNumber = lazy.MustCompile(`^\d{1,12}$`)
 
 // Link returns an http or https URL with only what finds its page, or else "". Anything in a
 // query may be a token, so only numbers such as buildId=7 are kept.
@@ -29,7 +30,7 @@ func Link(text string) string {
 	}
 	query := u.Query()
 	for name, values := range query {
-		if IsSecretName(name) || len(values) > 1 || !pageNumber.MatchString(values[0]) {
+		if IsSecretName(name) || len(values) > 1 || !pageNumber().MatchString(values[0]) {
 			query.Del(name)
 		}
 	}
@@ -43,19 +44,19 @@ func Link(text string) string {
 
 var (
 	// nameWord is a part of a name that a person chose: prod, Network, myApp, 2024, v4, k8s, euwest1a.
-	nameWord  = regexp.MustCompile(`^(\w{0,4}|\d{1,12}|[A-Z]{1,12}|[A-Z]?[a-z]{1,24}([A-Z][a-z]{2,})*(\d{1,4}[a-z]?)?)$`)
-	separator = regexp.MustCompile(`%2F|[-_.:~@+]`)
-	tokenName = regexp.MustCompile(`(?i)^(\w*token|secret|password|auth|(api_?)?key)$`)
+	nameWord  = lazy.MustCompile(`^(\w{0,4}|\d{1,12}|[A-Z]{1,12}|[A-Z]?[a-z]{1,24}([A-Z][a-z]{2,})*(\d{1,4}[a-z]?)?)$`)
+	separator = lazy.MustCompile(`%2F|[-_.:~@+]`)
+	tokenName = lazy.MustCompile(`(?i)^(\w*token|secret|password|auth|(api_?)?key)$`)
 )
 
 // tokensIn returns the positions of the segments of a URL, split at each slash, that may be
 // tokens: those that do not read as names, and those after a name such as "token".
 func tokensIn(segments []string) (positions []int) {
 	const pathStart = 3 // after "https:", "" and the host
-	isRandom := func(word string) bool { return !nameWord.MatchString(word) }
+	isRandom := func(word string) bool { return !nameWord().MatchString(word) }
 	for i := pathStart; i < len(segments); i++ {
-		words := separator.Split(segments[i], -1)
-		named := tokenName.MatchString(segments[i-1]) && i > pathStart || slices.ContainsFunc(words[:len(words)-1], tokenName.MatchString)
+		words := separator().Split(segments[i], -1)
+		named := tokenName().MatchString(segments[i-1]) && i > pathStart || slices.ContainsFunc(words[:len(words)-1], tokenName().MatchString)
 		if segments[i] != "" && (named || slices.ContainsFunc(words, isRandom)) {
 			positions = append(positions, i)
 		}

@@ -2,39 +2,40 @@ package redact
 
 import (
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
-	secretParameter = regexp.MustCompile(`(?i)(?:password|token|secret|sig|signature|api_?key|accountkey)=([^&\s]+)`)
-	quotedSecret    = regexp.MustCompile(`(?i)(?:password|passphrase|token|secret)\s*=\s*(?:'((?:[^'\\]|\\.)*)|"((?:[^"\\]|\\.)*))`)
-	backslashEscape = regexp.MustCompile(`\\(.)`)
-	secretField     = regexp.MustCompile(`(?i)(secret|token|password|passphrase|^auth|(private|access|api|secret)_?key(_?id)?)$`)
+	secretParameter = lazy.MustCompile(`(?i)(?:password|token|secret|sig|signature|api_?key|accountkey)=([^&\s]+)`)
+	quotedSecret    = lazy.MustCompile(`(?i)(?:password|passphrase|token|secret)\s*=\s*(?:'((?:[^'\\]|\\.)*)|"((?:[^"\\]|\\.)*))`)
+	backslashEscape = lazy.MustCompile(`\\(.)`)
+	secretField     = lazy.MustCompile(`(?i)(secret|token|password|passphrase|^auth|(private|access|api|secret)_?key(_?id)?)$`)
 )
 
 // Embedded finds the credentials in a URL, a connection string, a JSON
 // document or a private key.
 func Embedded(text string) (secrets []string) {
 	if strings.Contains(text, "=") {
-		for _, match := range secretParameter.FindAllStringSubmatch(text, -1) {
+		for _, match := range secretParameter().FindAllStringSubmatch(text, -1) {
 			unescaped, _ := url.QueryUnescape(match[1])
 			first, _, _ := strings.Cut(match[1], ";")
 			secrets = append(secrets, match[1], unescaped, strings.Trim(first, `'"`))
 		}
-		for _, match := range quotedSecret.FindAllStringSubmatch(text, -1) {
-			secrets = append(secrets, match[1]+match[2], backslashEscape.ReplaceAllString(match[1]+match[2], "$1"))
+		for _, match := range quotedSecret().FindAllStringSubmatch(text, -1) {
+			secrets = append(secrets, match[1]+match[2], backslashEscape().ReplaceAllString(match[1]+match[2], "$1"))
 		}
 	}
 	var document ctyjson.SimpleJSONValue
 	if strings.HasPrefix(strings.TrimSpace(text), "{") && document.UnmarshalJSON([]byte(text)) == nil {
 		WalkLeaves("", document.Value, func(name, text string) {
 			secrets = append(secrets, Embedded(text)...)
-			if secretField.MatchString(name) {
+			if secretField().MatchString(name) {
 				secrets = append(secrets, text)
 			}
 		})
@@ -47,8 +48,8 @@ func Embedded(text string) (secrets []string) {
 }
 
 var (
-	urlPassword = regexp.MustCompile(`://([^\s:/]*):(\S+?)@(?:[^\s@/?]*(?:[\s/?]|$))`)
-	portAndPath = regexp.MustCompile(`^\d+[/?#]`)
+	urlPassword = lazy.MustCompile(`://([^\s:/]*):(\S+?)@(?:[^\s@/?]*(?:[\s/?]|$))`)
+	portAndPath = lazy.MustCompile(`^\d+[/?#]`)
 )
 
 // urlSecrets does not rely on a parser, because a URL is most often printed when
@@ -57,8 +58,8 @@ func urlSecrets(text string) (secrets []string) {
 	if !strings.Contains(text, "://") {
 		return nil
 	}
-	for _, match := range urlPassword.FindAllStringSubmatch(text, -1) {
-		if !portAndPath.MatchString(match[2]) {
+	for _, match := range urlPassword().FindAllStringSubmatch(text, -1) {
+		if !portAndPath().MatchString(match[2]) {
 			secrets = append(secrets, passwordSecrets(match[1], match[2])...)
 		}
 	}
@@ -84,21 +85,21 @@ func passwordSecrets(user, password string) []string {
 }
 
 var (
-	passwordKeyword = regexp.MustCompile(`(?is)password\s*=\s*(.*?)(?:\s+\w+\s*=|$)`)
+	passwordKeyword = lazy.MustCompile(`(?is)password\s*=\s*(.*?)(?:\s+\w+\s*=|$)`)
 	// The scheme may be mistyped or missing, and the password may hold anything.
-	connectionURL = regexp.MustCompile(`(?s)^\s*(?:\w+:?/+)?([^\s:/=]*):(.+)@`)
+	connectionURL = lazy.MustCompile(`(?s)^\s*(?:\w+:?/+)?([^\s:/=]*):(.+)@`)
 	// An @ after this is in a parameter.
-	hostAndQuery = regexp.MustCompile(`(?s)((?:@[\w.:-]*|:\d+)(?:/[\w.-]*)?)\?\w+=[^@]*@[\w.-]*(?:&.*)?$`)
+	hostAndQuery = lazy.MustCompile(`(?s)((?:@[\w.:-]*|:\d+)(?:/[\w.-]*)?)\?\w+=[^@]*@[\w.-]*(?:&.*)?$`)
 )
 
 // InConnection finds what [Embedded] cannot in text that is known to
 // be meant as a PostgreSQL connection string.
 func InConnection(text string) (secrets []string) {
-	if match := connectionURL.FindStringSubmatch(hostAndQuery.ReplaceAllString(text, "$1")); match != nil {
+	if match := connectionURL().FindStringSubmatch(hostAndQuery().ReplaceAllString(text, "$1")); match != nil {
 		secrets = passwordSecrets(match[1], match[2])
 	}
-	for _, match := range passwordKeyword.FindAllStringSubmatch(text, -1) {
-		secrets = append(secrets, match[1], backslashEscape.ReplaceAllString(match[1], "$1"))
+	for _, match := range passwordKeyword().FindAllStringSubmatch(text, -1) {
+		secrets = append(secrets, match[1], backslashEscape().ReplaceAllString(match[1], "$1"))
 		// After a space or a quote that was not escaped, the rest is taken for a keyword.
 		for _, word := range strings.Fields(match[1]) {
 			secrets = append(secrets, Between(`after "`, word, `"`))
@@ -130,15 +131,15 @@ func WalkLeaves(name string, value cty.Value, visit func(name, text string)) {
 	}
 }
 
-var assignedName = regexp.MustCompile(`^"?[\w.-]+"?\s*[=:]\s*`)
+var assignedName = lazy.MustCompile(`^"?[\w.-]+"?\s*[=:]\s*`)
 
 // QuotedLines returns a file's values as Terraform shows them under an error:
 // after the line's number, and its name if it has one.
 func QuotedLines(source string) (secrets []string) {
 	for i, line := range strings.Split(source, "\n") {
 		line = strings.TrimSpace(line)
-		if !genericLine.MatchString(line) {
-			name := assignedName.FindString(line)
+		if !genericLine().MatchString(line) {
+			name := assignedName().FindString(line)
 			if strings.Trim(line[len(name):], "=") == "" { // base64, with its padding
 				name = ""
 			}

@@ -4,13 +4,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
@@ -82,7 +82,7 @@ func wordPatterns(word string) (patterns []pattern) {
 
 // genericLine matches the lines of a document that say nothing: punctuation, a
 // PEM boundary, or a name that opens a block.
-var genericLine = regexp.MustCompile(`^([^\pL\pN]*|-----(BEGIN|END) [A-Z0-9 ]+-----|"?[A-Za-z_-]+"?\s*(:|[:=]?\s*[{\[]))$`)
+var genericLine = lazy.MustCompile(`^([^\pL\pN]*|-----(BEGIN|END) [A-Z0-9 ]+-----|"?[A-Za-z_-]+"?\s*(:|[:=]?\s*[{\[]))$`)
 
 func spellings(secret string) []string {
 	var all []string
@@ -99,7 +99,7 @@ func spellings(secret string) []string {
 	if lines := strings.FieldsFunc(secret, func(r rune) bool { return r == '\n' || r == '\r' }); len(lines) > 1 {
 		for _, line := range lines {
 			line = strings.TrimSpace(line)
-			if !genericLine.MatchString(line) {
+			if !genericLine().MatchString(line) {
 				all = append(all, quotings(line)...)
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-exec/tfexec"
 
 	"github.com/tfsafe/tfsafe/internal/background"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/lockers"
 	"github.com/tfsafe/tfsafe/internal/proc"
 	"github.com/tfsafe/tfsafe/internal/scratch"
@@ -137,13 +137,13 @@ func (e *Editor) stderrs() (texts []string) {
 }
 
 // exitStatus finds package os/exec's words for an exit, in an error that a caller passed on as text.
-var exitStatus = regexp.MustCompile(`\bsignal: [a-z ]+|\bexit status \d+`)
+var exitStatus = lazy.MustCompile(`\bsignal: [a-z ]+|\bexit status \d+`)
 
 // abruptEnd says how Terraform ended, unless that was by its own choice. It exits
 // 1 for every failure that it can report, and dies of an interrupt only while it starts.
 func abruptEnd(err error, printed []string) string {
 	firstLine, _, _ := strings.Cut(fmt.Sprint(err), "\n")
-	how := exitStatus.FindString(firstLine)
+	how := exitStatus().FindString(firstLine)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		how = exit.Error()
 	}

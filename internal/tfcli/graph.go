@@ -3,17 +3,18 @@ package tfcli
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
-	graphEdge = regexp.MustCompile(`(?m)^\s*"\[root\] (.+)" -> "\[root\] (.+)"\s*$`)
+	graphEdge = lazy.MustCompile(`(?m)^\s*"\[root\] (.+)" -> "\[root\] (.+)"\s*$`)
 	// A valueNode passes a dependency on, and does no work of its own.
-	valueNode    = regexp.MustCompile(`^(module\.[^. ]+\.)*(var|local|output|module)\.[^. ]+( \(.*\))?$`)
-	resourceNode = regexp.MustCompile(`^((?:module\.[^. ]+\.)*[^. ]+\.[^. ]+) \(expand\)$`)
+	valueNode    = lazy.MustCompile(`^(module\.[^. ]+\.)*(var|local|output|module)\.[^. ]+( \(.*\))?$`)
+	resourceNode = lazy.MustCompile(`^((?:module\.[^. ]+\.)*[^. ]+\.[^. ]+) \(expand\)$`)
 )
 
 // Dependencies returns, for each managed resource in the configuration, those
@@ -34,7 +35,7 @@ func (c *CLI) Dependencies(ctx context.Context) (map[string][]string, error) {
 		return err
 	})
 	edges := map[string][]string{}
-	for _, match := range graphEdge.FindAllStringSubmatch(graph, -1) {
+	for _, match := range graphEdge().FindAllStringSubmatch(graph, -1) {
 		edges[match[1]] = append(edges[match[1]], match[2])
 	}
 	needs := map[string][]string{}
@@ -47,7 +48,7 @@ func (c *CLI) Dependencies(ctx context.Context) (map[string][]string, error) {
 }
 
 func resourceAt(node string) string {
-	if match := resourceNode.FindStringSubmatch(node); match != nil && !valueNode.MatchString(node) {
+	if match := resourceNode().FindStringSubmatch(node); match != nil && !valueNode().MatchString(node) {
 		return match[1]
 	}
 	return ""
@@ -59,7 +60,7 @@ func resourcesUnder(node string, edges map[string][]string) (resources []string)
 		next := queue[0]
 		switch {
 		case seen[next]:
-		case valueNode.MatchString(next):
+		case valueNode().MatchString(next):
 			queue = append(queue, edges[next]...)
 		case resourceAt(next) != "":
 			resources = append(resources, resourceAt(next))

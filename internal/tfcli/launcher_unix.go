@@ -8,12 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 
 	"github.com/hashicorp/terraform-exec/tfexec"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 )
 
@@ -57,14 +57,14 @@ func findBash() (path string, found bool) {
 	return path, err == nil && filepath.IsAbs(path)
 }
 
-var shellName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var shellName = lazy.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // launcherKeeps reports whether the shell would pass these variables on. Bash
 // rewrites its own options, and dash drops a name such as TF_VAR_my-name.
 func launcherKeeps(env map[string]string) bool {
 	_, hasBash := findBash()
 	for name := range env {
-		if name == "SHELLOPTS" || name == "BASHOPTS" || !hasBash && !shellName.MatchString(name) {
+		if name == "SHELLOPTS" || name == "BASHOPTS" || !hasBash && !shellName().MatchString(name) {
 			return false
 		}
 	}

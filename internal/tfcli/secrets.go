@@ -3,23 +3,23 @@ package tfcli
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/redact"
 	"github.com/tfsafe/tfsafe/internal/tfconfig"
 )
 
 var (
-	secretVariable = regexp.MustCompile(`(?i)(SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_HTTP_AUTH|` +
+	secretVariable = lazy.MustCompile(`(?i)(SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_HTTP_AUTH|` +
 		`(ACCESS|API|PRIVATE|SECRET|ENCRYPTION|CUSTOMER)_KEY(_PEM)?)$|^TF_TOKEN_`)
 	// These hold either credentials or the name of a file that does.
-	credentialsVariable = regexp.MustCompile(`(?i)(^|_)(CREDENTIALS|KEYFILE_JSON)$`)
-	httpAddress         = regexp.MustCompile(`(?i)^(TF_HTTP_)?((un)?lock_)?address$`)
-	fileName            = regexp.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
+	credentialsVariable = lazy.MustCompile(`(?i)(^|_)(CREDENTIALS|KEYFILE_JSON)$`)
+	httpAddress         = lazy.MustCompile(`(?i)^(TF_HTTP_)?((un)?lock_)?address$`)
+	fileName            = lazy.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
 )
 
 var secretSettings = []string{
@@ -87,16 +87,16 @@ func (c *CLI) namedSecrets(name, value string) []string {
 		return nil
 	}
 	secrets := redact.Embedded(value)
-	isCredentials := credentialsVariable.MatchString(name)
+	isCredentials := credentialsVariable().MatchString(name)
 	switch {
-	case isCredentials && fileName.MatchString(value):
+	case isCredentials && fileName().MatchString(value):
 		return append(secrets, redact.Embedded(c.readFile(value))...)
-	case isCredentials, secretVariable.MatchString(name), slices.Contains(secretSettings, name):
+	case isCredentials, secretVariable().MatchString(name), slices.Contains(secretSettings, name):
 		if _, password, ok := strings.Cut(value, ":"); ok && strings.HasSuffix(strings.ToLower(name), "http_auth") {
 			secrets = append(secrets, password)
 		}
 		return append(secrets, value)
-	case httpAddress.MatchString(name):
+	case httpAddress().MatchString(name):
 		return append(secrets, redact.InPath(value)...)
 	case name == "conn_str", name == "PG_CONN_STR":
 		return append(secrets, redact.InConnection(value)...)

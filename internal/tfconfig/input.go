@@ -4,9 +4,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"sync"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // An input is a file of variables or backend settings that a user names. Bare
@@ -14,7 +15,7 @@ import (
 // commands, and each reader after the first would take it for an empty file.
 
 // descriptorPath matches the names under which a process opens what it has inherited.
-var descriptorPath = regexp.MustCompile(`^/(dev/stdin|(dev|proc/self|proc/thread-self)/fd/\d+)$`)
+var descriptorPath = lazy.MustCompile(`^/(dev/stdin|(dev|proc/self|proc/thread-self)/fd/\d+)$`)
 
 // IsReadOnce reports whether another reader, or another process, might not find the same contents at path.
 func IsReadOnce(path string) bool {
@@ -26,7 +27,7 @@ func IsReadOnce(path string) bool {
 func isDescriptor(path string) bool {
 	const maxLinks = 40
 	for range maxLinks {
-		if descriptorPath.MatchString(filepath.Clean(path)) {
+		if descriptorPath().MatchString(filepath.Clean(path)) {
 			return true
 		}
 		target, err := os.Readlink(path)

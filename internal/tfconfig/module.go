@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,8 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclparse"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // A Module is what the root module declares.
@@ -37,7 +38,7 @@ type Variable struct {
 	Description string
 }
 
-var configFile = regexp.MustCompile(`^[^.#].*\.(tf|tofu)(\.json)?$`)
+var configFile = lazy.MustCompile(`^[^.#].*\.(tf|tofu)(\.json)?$`)
 
 // Files lists the configuration files in dir, override files last.
 func Files(dir string) ([]string, error) {
@@ -49,7 +50,7 @@ func Files(dir string) ([]string, error) {
 	for _, entry := range entries {
 		name := entry.Name()
 		switch {
-		case entry.IsDir() || !configFile.MatchString(name):
+		case entry.IsDir() || !configFile().MatchString(name):
 		case strings.HasPrefix(name, "override.") || strings.Contains(name, "_override."):
 			overrides = append(overrides, filepath.Join(dir, name))
 		default:

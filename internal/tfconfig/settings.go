@@ -2,13 +2,14 @@ package tfconfig
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // A Setting is one constant in a file of them. Its value may be a secret.
@@ -25,7 +26,7 @@ func (s Setting) JSON() (json.RawMessage, error) {
 	return ctyjson.SimpleJSONValue{Value: s.Value}.MarshalJSON()
 }
 
-var loneReturn = regexp.MustCompile(`\r[^\r\n]`)
+var loneReturn = lazy.MustCompile(`\r[^\r\n]`)
 
 // ReadSettings reads a file of constants, such as -backend-config takes. A block
 // without labels counts as an object. A fault in the text is a [*SyntaxError].
@@ -47,7 +48,7 @@ func ReadSettings(path string) (map[string]Setting, error) {
 
 func parseSettings(path string, text []byte) (*hcl.File, hcl.Diagnostics) {
 	// HCL ends no line there, so a comment would swallow the settings after it.
-	if at := loneReturn.FindIndex(text); at != nil {
+	if at := loneReturn().FindIndex(text); at != nil {
 		return nil, faultAt(lineAt(text, at[0]), "A line ends in CR alone; save the file with LF or CRLF")
 	}
 	if diags := checkLimits(path, text); diags.HasErrors() {

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // HCL's parser recurses without a bound, and a number is spelled out in full when it
@@ -27,7 +28,7 @@ const (
 	tooLongValue = "A number is over the limit of 100 digits, or of 3 in its exponent"
 )
 
-var hugeNumber = regexp.MustCompile(`.{101}|[eE][+-]?\d{4}`)
+var hugeNumber = lazy.MustCompile(`.{101}|[eE][+-]?\d{4}`)
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenOBrack:          hclsyntax.TokenCBrack,
@@ -77,7 +78,7 @@ func checkLimits(name string, text []byte) hcl.Diagnostics {
 			return faultAt(line, tooDeep)
 		case operators > maxOperators:
 			return faultAt(line, tooInvolved)
-		case token.Type == hclsyntax.TokenNumberLit && hugeNumber.Match(token.Bytes):
+		case token.Type == hclsyntax.TokenNumberLit && hugeNumber().Match(token.Bytes):
 			return faultAt(line, tooLongValue)
 		}
 	}
@@ -98,7 +99,7 @@ func checkJSONLimits(text []byte) hcl.Diagnostics {
 			return nil
 		case err != nil:
 			return fault("Invalid JSON")
-		case hugeNumber.MatchString(string(number)):
+		case hugeNumber().MatchString(string(number)):
 			return fault(tooLongValue)
 		case token == json.Delim('['), token == json.Delim('{'):
 			depth++

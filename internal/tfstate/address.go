@@ -3,10 +3,11 @@ package tfstate
 import (
 	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const (
@@ -18,16 +19,10 @@ const (
 	AddressSyntax = modules + name + `\.` + name + key
 )
 
-// Compile puts off compiling an expression until it is used. Unicode classes take
-// milliseconds to compile, which every command would otherwise spend as it starts.
-func Compile(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
-}
-
 // An Address names a resource or one of its instances, as Terraform prints it.
 type Address string
 
-var whole = Compile(`^` + modules + `(` + name + `)\.` + name + key + `$`)
+var whole = lazy.MustCompile(`^` + modules + `(` + name + `)\.` + name + key + `$`)
 
 // Type returns the resource type in an address, or "" if it is not that of a
 // managed resource's instance.
@@ -70,7 +65,7 @@ func (a Address) MapKeys(replace func(key string) string) string {
 	})
 }
 
-var inModule = Compile(`^` + modules)
+var inModule = lazy.MustCompile(`^` + modules)
 
 // Module returns the part of an address that names its module instance, with
 // the dot that follows. It is empty in the root module.

@@ -15,7 +15,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +22,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/cloudtrail"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/liveness"
 	"github.com/tfsafe/tfsafe/liveness/internal/holder"
@@ -36,9 +36,9 @@ const (
 
 var (
 	// A region becomes part of a host name, and may come from a run record.
-	regionName = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)+-\d+$`)
+	regionName = lazy.MustCompile(`^[a-z]{2,4}(-[a-z]+)+-\d+$`)
 	// partition matches the regions that have domains and credentials of their own.
-	partition = regexp.MustCompile(`^(cn|eusc|[a-z]+-gov|[a-z]+-iso[a-z]*)-`)
+	partition = lazy.MustCompile(`^(cn|eusc|[a-z]+-gov|[a-z]+-iso[a-z]*)-`)
 )
 
 // Options adjust [New].
@@ -80,7 +80,7 @@ func New(client *cloudtrail.Client, opts *Options) (*Probe, error) {
 		regions = []string{client.Options().Region}
 	}
 	for _, region := range regions {
-		if !regionName.MatchString(region) {
+		if !regionName().MatchString(region) {
 			return nil, fmt.Errorf("%q is not an AWS region; name one to search, such as us-east-1", region)
 		}
 	}
@@ -124,8 +124,8 @@ func (p *Probe) Probe(ctx context.Context, h liveness.Holder) (liveness.Evidence
 // credentials outside their partition.
 func (p *Probe) regionsFor(h liveness.Holder) []string {
 	cloud := holder.Origin(h).Cloud
-	if cloud == nil || slices.Contains(p.regions, cloud.Region) || !regionName.MatchString(cloud.Region) ||
-		partition.FindString(cloud.Region) != partition.FindString(p.regions[0]) {
+	if cloud == nil || slices.Contains(p.regions, cloud.Region) || !regionName().MatchString(cloud.Region) ||
+		partition().FindString(cloud.Region) != partition().FindString(p.regions[0]) {
 		return p.regions
 	}
 	return slices.Concat(p.regions, []string{cloud.Region})

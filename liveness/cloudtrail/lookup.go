@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"regexp"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudtrail/types"
 	"golang.org/x/time/rate"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/liveness"
 )
 
@@ -97,12 +97,12 @@ func callOf(event types.Event) liveness.Call {
 // runTag matches a [liveness.UserAgent]. AWS providers from before April 2024
 // turn its slash, and the spaces around it, into hyphens; then only the shape of
 // a run's ID shows where it ends. S3 logs the user agent in brackets.
-var runTag = regexp.MustCompile(`\b` + strings.TrimSuffix(liveness.UserAgent(""), "/") + `(?:/([^\s\]]+)|-(\d{8}-\d{6}-\d{6}-[0-9a-f]{12}))`)
+var runTag = lazy.MustCompile(`\b` + strings.TrimSuffix(liveness.UserAgent(""), "/") + `(?:/([^\s\]]+)|-(\d{8}-\d{6}-\d{6}-[0-9a-f]{12}))`)
 
 // runID returns the last run tag in a user agent: a run started by another
 // run's provisioner inherits its tag.
 func runID(userAgent string) (id string) {
-	for _, tag := range runTag.FindAllStringSubmatch(userAgent, -1) {
+	for _, tag := range runTag().FindAllStringSubmatch(userAgent, -1) {
 		id = tag[1] + tag[2]
 	}
 	return id

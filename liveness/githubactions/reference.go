@@ -2,15 +2,16 @@ package githubactions
 
 import (
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
 	// go-github puts these names into paths unescaped, so they are held to GitHub's own rules.
-	repositoryName = regexp.MustCompile(`^([\w-]+)/([\w.-]+)$`)
-	pagePath       = regexp.MustCompile(`^/([^/]+/[^/]+)/actions/runs/(\d{1,18})(?:/attempts/(\d{1,9}))?(?:/job/(\d{1,18}))?/?$`)
+	repositoryName = lazy.MustCompile(`^([\w-]+)/([\w.-]+)$`)
+	pagePath       = lazy.MustCompile(`^/([^/]+/[^/]+)/actions/runs/(\d{1,18})(?:/attempts/(\d{1,9}))?(?:/job/(\d{1,18}))?/?$`)
 )
 
 type repository struct{ owner, name string }
@@ -18,7 +19,7 @@ type repository struct{ owner, name string }
 func (r repository) String() string { return r.owner + "/" + r.name }
 
 func parseRepository(text string) (repository, bool) {
-	m := repositoryName.FindStringSubmatch(text)
+	m := repositoryName().FindStringSubmatch(text)
 	if m == nil || strings.Trim(m[2], ".") == "" {
 		return repository{}, false
 	}
@@ -39,7 +40,7 @@ func parseURL(text string) *reference {
 	if err != nil || u.Host == "" {
 		return nil
 	}
-	m := pagePath.FindStringSubmatch(u.Path)
+	m := pagePath().FindStringSubmatch(u.Path)
 	if m == nil {
 		return nil
 	}

@@ -148,7 +148,7 @@ func (p *Probe) signedOff(ctx context.Context, project string, j job) (bool, err
 func (p *Probe) searchByHost(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
 	host := holder.Host(h)
 	projects := p.projects
-	if m := containerHost.FindStringSubmatch(host); m != nil {
+	if m := containerHost().FindStringSubmatch(host); m != nil {
 		projects = []string{m[1]}
 	}
 	if host == "" || len(projects) == 0 {

@@ -5,7 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"regexp"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 
 // A runner prints "Running on HOST..." or "Running on HOST via MANAGER..."
 // before a job's script. The API names the host nowhere else.
-var runningOn = regexp.MustCompile(`Running on (\S+?)(?: via |\.\.\.)`)
+var runningOn = lazy.MustCompile(`Running on (\S+?)(?: via |\.\.\.)`)
 
 // hostInLog returns the host that a job runs on, or "" if its log does not say.
 func (a *api) hostInLog(ctx context.Context, project string, id int64) (string, error) {
@@ -25,7 +26,7 @@ func (a *api) hostInLog(ctx context.Context, project string, id int64) (string, 
 	}
 	defer resp.Body.Close()
 	head, err := io.ReadAll(io.LimitReader(resp.Body, logHead))
-	if m := runningOn.FindSubmatch(head); m != nil {
+	if m := runningOn().FindSubmatch(head); m != nil {
 		return string(m[1]), nil
 	}
 	return "", err

@@ -3,17 +3,18 @@ package gitlabci
 import (
 	"io/fs"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
-	projectName = regexp.MustCompile(`^\w[\w./-]*$`)
-	pagePath    = regexp.MustCompile(`^/(.+)/-/jobs/(\d{1,18})/?$`)
+	projectName = lazy.MustCompile(`^\w[\w./-]*$`)
+	pagePath    = lazy.MustCompile(`^/(.+)/-/jobs/(\d{1,18})/?$`)
 	// containerHost is how the Docker and Kubernetes executors name a job's host.
 	// Jobs on different machines can share such a name.
-	containerHost = regexp.MustCompile(`^runner-[\w-]*-project-(\d+)-concurrent-\d+`)
+	containerHost = lazy.MustCompile(`^runner-[\w-]*-project-(\d+)-concurrent-\d+`)
 )
 
 // A reference names a job.
@@ -26,7 +27,7 @@ type reference struct {
 	recorded bool
 }
 
-func isProject(text string) bool { return projectName.MatchString(text) && fs.ValidPath(text) }
+func isProject(text string) bool { return projectName().MatchString(text) && fs.ValidPath(text) }
 
 // parseURL returns nil for anything but the page of a job. GitLab may be
 // installed under a path, which server gives.
@@ -39,7 +40,7 @@ func parseURL(text string, server *url.URL) *reference {
 	if rest, ok := strings.CutPrefix(path, server.Path+"/"); ok {
 		path = "/" + rest
 	}
-	m := pagePath.FindStringSubmatch(path)
+	m := pagePath().FindStringSubmatch(path)
 	if m == nil || !isProject(m[1]) {
 		return nil
 	}

@@ -49,7 +49,7 @@ func New(client *http.Client, server string, opts *Options) (*Probe, error) {
 	}
 	namespaces := slices.Clone(cmp.Or(opts, &Options{}).Namespaces)
 	for _, namespace := range namespaces {
-		if !objectName.MatchString(namespace) {
+		if !objectName().MatchString(namespace) {
 			return nil, fmt.Errorf("%q is not the name of a Kubernetes namespace", namespace)
 		}
 	}
@@ -102,7 +102,7 @@ func (p *Probe) judgeRecorded(ctx context.Context, h liveness.Holder, recorded *
 
 func (p *Probe) searchByHost(ctx context.Context, h liveness.Holder) (liveness.Evidence, error) {
 	host := holder.Host(h)
-	if len(p.namespaces) == 0 || !objectName.MatchString(host) {
+	if len(p.namespaces) == 0 || !objectName().MatchString(host) {
 		return found(liveness.Unknown, "no run record names a pod; a lock whose host is a pod's name needs a namespace to search"), nil
 	}
 	var errs []error

@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"time"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const maxReply = 8 << 20
 
 // objectName is what Kubernetes allows in a name, and is safe in a URL's path.
-var objectName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
+var objectName = lazy.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
 
 // witnessedEnds are the reasons that a runtime gives when it saw a container
 // exit. Others can be made up for one that has merely been lost, as the kubelet's
@@ -69,7 +70,7 @@ func (c container) endAfter(t time.Time) *termination {
 
 // get returns a pod, or nil if there is none.
 func (p *Probe) get(ctx context.Context, namespace, name string) (*pod, error) {
-	if !objectName.MatchString(namespace) || !objectName.MatchString(name) {
+	if !objectName().MatchString(namespace) || !objectName().MatchString(name) {
 		return nil, fmt.Errorf("%q is not the name of a pod; check TFSAFE_POD_NAMESPACE and TFSAFE_POD_NAME where the run started", namespace+"/"+name)
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.server+"/api/v1/namespaces/"+namespace+"/pods/"+name, nil)

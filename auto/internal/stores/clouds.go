@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/tfsafe/tfsafe/auto/internal/access"
 	"github.com/tfsafe/tfsafe/internal/backend/address"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/azurestore"
 	"github.com/tfsafe/tfsafe/store/gcsstore"
@@ -28,12 +28,12 @@ import (
 // store's name repeat the rest. It also refuses parameters but those named.
 func parseURL(spec string, parameters ...string) (*url.URL, bool) {
 	u, err := url.Parse(spec)
-	if err != nil || strings.Contains(u.Host, ":") || strings.ContainsAny(spec, "@#") || spilledParameter.MatchString(u.Host+u.Path) {
+	if err != nil || strings.Contains(u.Host, ":") || strings.ContainsAny(spec, "@#") || spilledParameter().MatchString(u.Host+u.Path) {
 		return nil, false
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	for name, values := range query {
-		if !slices.Contains(parameters, name) || len(values) > 1 || spilledParameter.MatchString(values[0]) {
+		if !slices.Contains(parameters, name) || len(values) > 1 || spilledParameter().MatchString(values[0]) {
 			return nil, false
 		}
 	}
@@ -89,11 +89,11 @@ func openGCS(ctx context.Context, spec string, env access.Environment) (store.St
 }
 
 // An account's name becomes part of the host name that credentials are sent to, so it is checked.
-var azureAccount = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
+var azureAccount = lazy.MustCompile(`^[a-z0-9]{3,24}$`)
 
 func openAzure(ctx context.Context, spec string, env access.Environment) (store.Store, error) {
 	u, ok := parseURL(spec)
-	if !ok || !azureAccount.MatchString(u.Host) || strings.Trim(u.Path, "/") == "" {
+	if !ok || !azureAccount().MatchString(u.Host) || strings.Trim(u.Path, "/") == "" {
 		return nil, errors.New("an Azure store is azblob://account/container/prefix, where account is the storage account's bare name; " +
 			"credentials come from the ARM_* variables")
 	}

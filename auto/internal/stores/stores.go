@@ -8,13 +8,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tfsafe/tfsafe/auto/internal/access"
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/store"
 	"github.com/tfsafe/tfsafe/store/pgstore"
 )
@@ -23,13 +23,13 @@ const choices = "use a directory, s3://bucket/prefix, gs://bucket/prefix, azblob
 
 var (
 	// One letter before a colon is a Windows drive.
-	scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+:`)
+	scheme = lazy.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+:`)
 	// libpq's other syntax, which would pass for the name of a directory.
-	keywordDSN = regexp.MustCompile(`(^|\s)(host|dbname|password)\s*=`)
+	keywordDSN = lazy.MustCompile(`(^|\s)(host|dbname|password)\s*=`)
 	// An unescaped password can spill into the host or database, which errors quote.
-	spilledPassword = regexp.MustCompile(`://.*[/?#].*@`)
+	spilledPassword = lazy.MustCompile(`://.*[/?#].*@`)
 	// So can a parameter that follows the wrong separator.
-	spilledParameter = regexp.MustCompile(`[?&;]\w+=`)
+	spilledParameter = lazy.MustCompile(`[?&;]\w+=`)
 )
 
 // Open returns the store for spec, and a function that releases its connections.
@@ -48,7 +48,7 @@ func Open(ctx context.Context, spec string, getenv func(string) string) (s store
 		s, err = openAzure(ctx, spec, getenv)
 	case strings.HasPrefix(spec, "postgres://"), strings.HasPrefix(spec, "postgresql://"):
 		return openPostgres(ctx, spec, getenv)
-	case scheme.MatchString(spec), strings.Contains(spec, "://"), keywordDSN.MatchString(spec):
+	case scheme().MatchString(spec), strings.Contains(spec, "://"), keywordDSN().MatchString(spec):
 		err = errors.New("unsupported kind of store; " + choices)
 	default:
 		s, err = store.NewDir(spec)
@@ -61,7 +61,7 @@ func Open(ctx context.Context, spec string, getenv func(string) string) (s store
 
 func openPostgres(ctx context.Context, spec string, env access.Environment) (store.Store, func(), error) {
 	cfg, err := access.Postgres(env, spec)
-	if err != nil || spilledPassword.MatchString(spec) || mayQuoteSecret(cfg.ConnConfig) {
+	if err != nil || spilledPassword().MatchString(spec) || mayQuoteSecret(cfg.ConnConfig) {
 		return nil, nil, errors.New("the store's PostgreSQL URL is not valid; check its parameters and the files that they name, " +
 			"and percent-encode any @, /, ?, # or % in a value, or give the password in PGPASSWORD")
 	}
@@ -102,5 +102,5 @@ func prepare(ctx context.Context, pool *pgxpool.Pool, opts *pgstore.Options) (*p
 // field that connection errors repeat.
 func mayQuoteSecret(conn *pgx.ConnConfig) bool {
 	quoted := fmt.Sprint(conn.User, conn.Host, conn.Database, conn.RuntimeParams)
-	return strings.Contains(conn.User, ":") || strings.Contains(conn.Host, "@") || spilledParameter.MatchString(quoted)
+	return strings.Contains(conn.User, ":") || strings.Contains(conn.Host, "@") || spilledParameter().MatchString(quoted)
 }

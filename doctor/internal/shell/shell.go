@@ -6,9 +6,10 @@ package shell
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // A Word is one word of a command, without its quotes.
@@ -37,7 +38,7 @@ type Dialect struct {
 	// blanks separate words, besides spaces and tabs.
 	blanks string
 	// comments matches text that does nothing, besides what follows a #.
-	comments *regexp.Regexp
+	comments lazy.Regexp
 	// groovy has triple quotes, and needs no space between a step and its string.
 	groovy bool
 }
@@ -45,9 +46,9 @@ type Dialect struct {
 // The dialects.
 var (
 	POSIX      = Dialect{escape: '\\'}
-	PowerShell = Dialect{escape: '`', comments: regexp.MustCompile(`(?s)<#.*?#>`)}
-	Batch      = Dialect{escape: '^', comments: regexp.MustCompile(`(?im)^[ \t]*(@?(rem|echo)\b|::).*`)}
-	Groovy     = Dialect{escape: '\\', blanks: ",()", groovy: true, comments: regexp.MustCompile(`(?m)(^|[ \t])//.*|^[ \t]*/\*(?s:.*?)\*/`)}
+	PowerShell = Dialect{escape: '`', comments: lazy.MustCompile(`(?s)<#.*?#>`)}
+	Batch      = Dialect{escape: '^', comments: lazy.MustCompile(`(?im)^[ \t]*(@?(rem|echo)\b|::).*`)}
+	Groovy     = Dialect{escape: '\\', blanks: ",()", groovy: true, comments: lazy.MustCompile(`(?m)(^|[ \t])//.*|^[ \t]*/\*(?s:.*?)\*/`)}
 )
 
 // Commands returns the commands in text, which starts on the given line. They
@@ -55,7 +56,7 @@ var (
 func (d Dialect) Commands(text string, line int) []Command {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	if d.comments != nil {
-		text = d.comments.ReplaceAllStringFunc(text, func(comment string) string {
+		text = d.comments().ReplaceAllStringFunc(text, func(comment string) string {
 			return strings.Repeat("\n", strings.Count(comment, "\n"))
 		})
 	}
@@ -75,8 +76,8 @@ var (
 		"then": 0, "else": 0, "elif": 0, "do": 0, "while": 0, "until": 0, "!": 0, "{": 0, "}": 0,
 	}
 
-	heredoc     = regexp.MustCompile(`^<<-?[ \t]*\\?['"]?(\w+)['"]?`)
-	redirection = regexp.MustCompile(`^[\d&]?(<<<|>>|[<>]&?)[ \t]*`)
+	heredoc     = lazy.MustCompile(`^<<-?[ \t]*\\?['"]?(\w+)['"]?`)
+	redirection = lazy.MustCompile(`^[\d&]?(<<<|>>|[<>]&?)[ \t]*`)
 )
 
 type splitter struct {
@@ -105,13 +106,13 @@ func (s *splitter) run() {
 			s.take(2)
 		case c == '#':
 			s.take(s.until("\n"))
-		case heredoc.MatchString(s.rest):
-			match := heredoc.FindStringSubmatch(s.rest)
+		case heredoc().MatchString(s.rest):
+			match := heredoc().FindStringSubmatch(s.rest)
 			s.delimiter = match[1]
 			s.feedsShell = slices.ContainsFunc(s.words, isShell)
 			s.take(len(match[0]))
-		case redirection.MatchString(s.rest):
-			s.take(len(redirection.FindString(s.rest)))
+		case redirection().MatchString(s.rest):
+			s.take(len(redirection().FindString(s.rest)))
 			s.redirect = s.word().Text
 		case c == '(' && len(s.words) > 0 && strings.HasSuffix(s.words[len(s.words)-1].Text, "="):
 			s.inArray = true
@@ -253,7 +254,7 @@ func (s *splitter) endCommand() {
 	}
 	command := Command{Words: words, Conditional: s.conditions > 0, Redirect: redirect}
 	s.commands = append(s.commands, command)
-	if i := slices.IndexFunc(words, isShell); (i >= 0 || runner.MatchString(command.Name())) && !command.Quotes() {
+	if i := slices.IndexFunc(words, isShell); (i >= 0 || runner().MatchString(command.Name())) && !command.Quotes() {
 		for _, word := range words[i+1:] {
 			if strings.ContainsAny(word.Text, " \n") {
 				s.nested(word.Text, word.Line)
@@ -263,11 +264,11 @@ func (s *splitter) endCommand() {
 }
 
 // runner is what scripts call a function of their own that runs its argument.
-var runner = regexp.MustCompile(`(?i)^(run|exec|retry)\w*$`)
+var runner = lazy.MustCompile(`(?i)^(run|exec|retry)\w*$`)
 
 func isShell(w Word) bool { return slices.Contains(shells, path.Base(strings.TrimLeft(w.Text, "@"))) }
 
-var quoting = regexp.MustCompile(`(?i)^(echo|printf|println|write-\w+|[ef]?grep|rg|git|sed|awk|test|\[\[?|:|info|warning|error)$`)
+var quoting = lazy.MustCompile(`(?i)^(echo|printf|println|write-\w+|[ef]?grep|rg|git|sed|awk|test|\[\[?|:|info|warning|error)$`)
 
 // Quotes reports whether c only prints, searches or compares its words, and so runs none of them.
-func (c Command) Quotes() bool { return quoting.MatchString(c.Name()) }
+func (c Command) Quotes() bool { return quoting().MatchString(c.Name()) }

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 const defaultWorkspace = "default"
@@ -66,14 +67,14 @@ func AWSPartition(region string) string {
 
 // IsAmazon reports whether server is Amazon's own for a service, "s3" or "dynamodb".
 func IsAmazon(service, server string) bool {
-	return amazon[service].MatchString(server) && !strings.Contains(server, ".elb.") // a load balancer may be named s3
+	return amazon[service]().MatchString(server) && !strings.Contains(server, ".elb.") // a load balancer may be named s3
 }
 
 // Regional, FIPS, dual-stack and VPC endpoints all reach the same buckets and tables.
-var amazon = map[string]*regexp.Regexp{"s3": amazonHost("s3"), "dynamodb": amazonHost("dynamodb")}
+var amazon = map[string]lazy.Regexp{"s3": amazonHost("s3"), "dynamodb": amazonHost("dynamodb")}
 
-func amazonHost(service string) *regexp.Regexp {
-	return regexp.MustCompile(`^([^/]+\.)?` + service + `([.-][^/]+)?\.(amazonaws\.(com|com\.cn|eu)|api\.aws)$`)
+func amazonHost(service string) lazy.Regexp {
+	return lazy.MustCompile(`^([^/]+\.)?` + service + `([.-][^/]+)?\.(amazonaws\.(com|com\.cn|eu)|api\.aws)$`)
 }
 
 // GCSObject returns the name of the state or lock object, without its extension.

@@ -3,8 +3,9 @@ package address
 import (
 	"cmp"
 	"os"
-	"regexp"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 // An AWSBackend is a [Backend] that can also name files.
@@ -51,22 +52,22 @@ func readAWSFiles(b AWSBackend, names []string, otherwise string) awsSections {
 }
 
 var (
-	awsHeading = regexp.MustCompile(`^\s*\[([^\]]*)\]`)
-	awsSetting = regexp.MustCompile(`^(\s*)([\w-]+)\s*[=:]\s*"?([^\s"#;][^\s"]*)?`)
+	awsHeading = lazy.MustCompile(`^\s*\[([^\]]*)\]`)
+	awsSetting = lazy.MustCompile(`^(\s*)([\w-]+)\s*[=:]\s*"?([^\s"#;][^\s"]*)?`)
 )
 
 func (s awsSections) add(text string) {
 	section := map[string]string{}
 	parent := ""
 	for line := range strings.Lines(text) {
-		if heading := awsHeading.FindStringSubmatch(line); heading != nil {
+		if heading := awsHeading().FindStringSubmatch(line); heading != nil {
 			name := strings.Join(strings.Fields(heading[1]), " ")
 			if s[name] == nil {
 				s[name] = map[string]string{}
 			}
 			section = s[name]
 			parent = ""
-		} else if setting := awsSetting.FindStringSubmatch(line); setting != nil {
+		} else if setting := awsSetting().FindStringSubmatch(line); setting != nil {
 			name := strings.ToLower(setting[2])
 			value := setting[3]
 			switch {

@@ -5,17 +5,18 @@ import (
 	"errors"
 	"net"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"github.com/tfsafe/tfsafe/internal/lazy"
 )
 
 var (
 	errConnStr = errors.New("conn_str or PG_CONN_STR is not a PostgreSQL connection string; percent-encode any @, /, ?, # or % in a URL's password")
 
-	keywordPair = regexp.MustCompile(`(?s)^\s*(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^\s\\]|\\.)*))\s*`)
-	escapedChar = regexp.MustCompile(`(?s)\\(.)`)
+	keywordPair = lazy.MustCompile(`(?s)^\s*(\w+)\s*=\s*(?:'((?:[^'\\]|\\.)*)'|((?:[^\s\\]|\\.)*))\s*`)
+	escapedChar = lazy.MustCompile(`(?s)\\(.)`)
 	// An unescaped password spills into the host and the database.
-	spilledPassword = regexp.MustCompile(`://[^@]*[/?#][^=]*@`)
+	spilledPassword = lazy.MustCompile(`://[^@]*[/?#][^=]*@`)
 )
 
 // PostgresDatabase returns host:port/database, from either syntax of connection
@@ -44,11 +45,11 @@ func parseConnStr(text string) (map[string]string, error) {
 	}
 	conn := map[string]string{}
 	for text = strings.TrimSpace(text); text != ""; {
-		pair := keywordPair.FindStringSubmatch(text)
+		pair := keywordPair().FindStringSubmatch(text)
 		if pair == nil {
 			return nil, errConnStr
 		}
-		conn[pair[1]] = escapedChar.ReplaceAllString(pair[2]+pair[3], "$1")
+		conn[pair[1]] = escapedChar().ReplaceAllString(pair[2]+pair[3], "$1")
 		text = text[len(pair[0]):]
 	}
 	return conn, nil
@@ -56,7 +57,7 @@ func parseConnStr(text string) (map[string]string, error) {
 
 func parseConnURL(text string) (map[string]string, error) {
 	u, err := url.Parse(text)
-	if err != nil || spilledPassword.MatchString(text) {
+	if err != nil || spilledPassword().MatchString(text) {
 		return nil, errConnStr
 	}
 	conn := map[string]string{"host": u.Hostname(), "port": u.Port(), "user": u.User.Username(), "dbname": strings.TrimPrefix(u.Path, "/")}

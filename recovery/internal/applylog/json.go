@@ -66,7 +66,7 @@ func (p *parser) readJSON(line string) (isJSON bool, err error) {
 	case m.Changes != nil && m.Changes.Operation != "plan":
 		return true, p.summarize(m.Changes.Add + m.Changes.Change + m.Changes.Remove)
 	case m.Diagnostic != nil && m.Diagnostic.Severity == "error":
-		if alreadyExists.MatchString(m.Diagnostic.Summary) && m.Diagnostic.Address != "" {
+		if alreadyExists().MatchString(m.Diagnostic.Summary) && m.Diagnostic.Address != "" {
 			p.Collisions = append(p.Collisions, m.Diagnostic.Address)
 		}
 		p.end()

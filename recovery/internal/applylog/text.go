@@ -2,12 +2,12 @@ package applylog
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/tfsafe/tfsafe/internal/lazy"
 	"github.com/tfsafe/tfsafe/internal/ledger"
 	"github.com/tfsafe/tfsafe/internal/plain"
 	"github.com/tfsafe/tfsafe/internal/tfstate"
@@ -51,31 +51,31 @@ var phrases = []phrase{
 const stillGoing ledger.Step = "still going"
 
 var (
-	endsInAddress = tfstate.Compile(`(?:^|[^\pL\pN_."-])(` + tfstate.AddressSyntax + `)(?: \(deposed object \w+\))?$`)
-	idSuffix      = regexp.MustCompile(`^[^\[]*\[\w+=(.*)\]$`)
-	summary       = regexp.MustCompile(`(?:Apply|Destroy) complete! Resources:(.*)`)
-	summaryCount  = regexp.MustCompile(`(\d+) (?:added|changed|destroyed)`)
-	lastWords     = tfstate.Compile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` +
+	endsInAddress = lazy.MustCompile(`(?:^|[^\pL\pN_."-])(` + tfstate.AddressSyntax + `)(?: \(deposed object \w+\))?$`)
+	idSuffix      = lazy.MustCompile(`^[^\[]*\[\w+=(.*)\]$`)
+	summary       = lazy.MustCompile(`(?:Apply|Destroy) complete! Resources:(.*)`)
+	summaryCount  = lazy.MustCompile(`(\d+) (?:added|changed|destroyed)`)
+	lastWords     = lazy.MustCompile(`Error (?:acquiring|releasing) the state lock|Failed to persist state|No changes\. |(?:^|  )with ` +
 		tfstate.AddressSyntax + `,$`)
-	alreadyExists = regexp.MustCompile(`(?i)already ?(exists|owned)`)
-	errorAbout    = tfstate.Compile(`(?:^|  )with (` + tfstate.AddressSyntax + `),$`)
-	wholeIDLine   = regexp.MustCompile(`\S: [A-Z].*\[id=.*\]|│|Error`)
-	addressStart  = regexp.MustCompile(`^(?:# )?module\.\S*(?:\["[^\]]*)?$`)
-	echo          = regexp.MustCompile(`\((?:local|remote)-exec\):|::debug::|##\[debug\]|::set-output `)
-	timestamp     = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)`)
+	alreadyExists = lazy.MustCompile(`(?i)already ?(exists|owned)`)
+	errorAbout    = lazy.MustCompile(`(?:^|  )with (` + tfstate.AddressSyntax + `),$`)
+	wholeIDLine   = lazy.MustCompile(`\S: [A-Z].*\[id=.*\]|│|Error`)
+	addressStart  = lazy.MustCompile(`^(?:# )?module\.\S*(?:\["[^\]]*)?$`)
+	echo          = lazy.MustCompile(`\((?:local|remote)-exec\):|::debug::|##\[debug\]|::set-output `)
+	timestamp     = lazy.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)`)
 	// Colour codes whose escape character was lost, or spelled out, in copying.
-	strayColour = regexp.MustCompile(`(?:\^\[|␛|\x{fffd})?\[\d{1,2}(?:;\d{1,3})*m`)
+	strayColour = lazy.MustCompile(`(?:\^\[|␛|\x{fffd})?\[\d{1,2}(?:;\d{1,3})*m`)
 )
 
 // readText reads a line of plain output. at is its time, if something around it says.
 func (p *parser) readText(line string, at time.Time) error {
 	line = plain.Strip(line)
 	if strings.Contains(line, "[0m") {
-		line = strayColour.ReplaceAllString(line, "")
+		line = strayColour().ReplaceAllString(line, "")
 	}
 	line = strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " "))
 	continues := p.inAddress
-	p.inAddress = strings.Contains(line, "module.") && addressStart.MatchString(line)
+	p.inAddress = strings.Contains(line, "module.") && addressStart().MatchString(line)
 	for _, phrase := range phrases {
 		// The last one, since a key may hold anything.
 		if i := strings.LastIndex(line, phrase.text); i >= 0 {
@@ -89,10 +89,10 @@ func (p *parser) readText(line string, at time.Time) error {
 		}
 	}
 	p.readError(line)
-	match := summary.FindStringSubmatch(line)
+	match := summary().FindStringSubmatch(line)
 	switch {
 	case isEcho(line):
-	case strings.Contains(line, "[id=") && !wholeIDLine.MatchString(line):
+	case strings.Contains(line, "[id=") && !wholeIDLine().MatchString(line):
 		return errBroken
 	case match != nil:
 		return p.summarize(total(match[1]))
@@ -105,7 +105,7 @@ func (p *parser) readText(line string, at time.Time) error {
 // readError notes a collision. A heading that was wrapped may hide one, which only leaves a doubt.
 func (p *parser) readError(line string) {
 	if strings.Contains(line, "Error: ") {
-		p.collided = alreadyExists.MatchString(line) && !strings.Contains(line, "provisioner")
+		p.collided = alreadyExists().MatchString(line) && !strings.Contains(line, "provisioner")
 	} else if p.collided && errorAbout().MatchString(line) {
 		p.Collisions = append(p.Collisions, errorAbout().FindStringSubmatch(line)[1])
 		p.collided = false
@@ -114,7 +114,7 @@ func (p *parser) readError(line string) {
 
 // readEvent adds an entry. rest is what followed its phrase.
 func (p *parser) readEvent(e ledger.Entry, rest string) error {
-	match := idSuffix.FindStringSubmatch(rest)
+	match := idSuffix().FindStringSubmatch(rest)
 	switch {
 	case e.Step == stillGoing:
 		e.Step = ledger.Started
@@ -145,11 +145,11 @@ func (p *parser) hasStarted(start ledger.Entry) bool {
 // isEcho reports whether text introduces a provisioner's output, or a CI
 // system's second copy of Terraform's.
 func isEcho(text string) bool {
-	return (strings.Contains(text, "-exec)") || strings.Contains(text, "::") || strings.Contains(text, "##[")) && echo.MatchString(text)
+	return (strings.Contains(text, "-exec)") || strings.Contains(text, "::") || strings.Contains(text, "##[")) && echo().MatchString(text)
 }
 
 func total(counts string) (sum int) {
-	for _, match := range summaryCount.FindAllStringSubmatch(counts, -1) {
+	for _, match := range summaryCount().FindAllStringSubmatch(counts, -1) {
 		n, _ := strconv.Atoi(match[1])
 		sum += n
 	}
@@ -159,6 +159,6 @@ func total(counts string) (sum int) {
 // timeOf returns the time in a line's prefix. One without a date or a
 // zone cannot be compared with another writer's, and is left out.
 func timeOf(prefix string) time.Time {
-	at, _ := time.Parse(time.RFC3339Nano, strings.Replace(timestamp.FindString(prefix), " ", "T", 1))
+	at, _ := time.Parse(time.RFC3339Nano, strings.Replace(timestamp().FindString(prefix), " ", "T", 1))
 	return at.UTC()
 }
