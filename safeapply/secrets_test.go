@@ -90,6 +90,26 @@ output "project" { value = "my-project" }`)
 	}
 }
 
+func TestASecretThatAProvisionerPrintsInTwoGoesIsMasked(t *testing.T) {
+	c := newSite(t).checkout(`
+resource "terraform_data" "a" {
+  provisioner "local-exec" {
+    command = "printf %.12s $API_TOKEN; until [ -e go ]; do sleep 0.05; done; echo $API_TOKEN | cut -c13-"
+  }
+}`)
+	var printed []string
+	_, err := c.runner(safeapply.Options{Env: map[string]string{"API_TOKEN": "hunter-first-half-hunter"}, OnEvent: func(e safeapply.Event) {
+		if _, line, found := strings.Cut(e.Message, "(local-exec): "); found && !strings.HasPrefix(line, "Executing") {
+			printed = append(printed, line)
+			c.Write("go", "")
+		}
+	}}).Run(t.Context(), nil)
+	must(t, err)
+	if !slices.Equal(printed, []string{"(redacted)", "(redacted)"}) {
+		t.Errorf("it printed %q", printed)
+	}
+}
+
 func TestAMalformedConnectionStringIsNotQuotedBack(t *testing.T) {
 	c := newSite(t).localCheckout("terraform {\n  backend \"pg\" {}\n}")
 	for _, connection := range []string{

@@ -23,6 +23,8 @@ const mask = "(redacted)"
 type Redactor struct {
 	// shared, which may be nil, knows more secrets.
 	shared *Redactor
+	// unfinished has, for each source, what [Redactor.ForPiece] last saw of a possible secret.
+	unfinished sync.Map
 
 	mu    sync.RWMutex
 	known map[string]bool
@@ -109,20 +111,19 @@ func (r *Redactor) MayBeInJSON(document []byte) bool {
 	if strings.Contains(text, `\`) || !utf8.ValidString(text) {
 		return true
 	}
-	for part := range strings.SplitSeq(text, `"`) {
-		if decoded := strings.ReplaceAll(part, quote, `"`); r.Redact(decoded) != decoded {
-			return true
-		}
-	}
-	return false
+	// Each string gets lines of its own, and no secret can run across what is between them.
+	text = strings.ReplaceAll(strings.ReplaceAll(text, `"`, "\n\xff\n"), quote, `"`)
+	return r.Redact(text) != text
 }
 
 // redact gives secrets that overlap one mask, so that nothing of either is left.
 func (r *Redactor) redact(text string, mayBeWrapped bool) string {
 	var found []span
-	for each := r; each != nil; each = each.shared {
-		found = append(found, each.find(text, mayBeWrapped)...)
-	}
+	r.eachCandidate(text, func(p pattern, at int) {
+		if secret, ok := p.match(text, at, mayBeWrapped); ok {
+			found = append(found, secret)
+		}
+	})
 	if found == nil {
 		return text
 	}
@@ -141,21 +142,26 @@ func (r *Redactor) redact(text string, mayBeWrapped bool) string {
 
 type span struct{ start, end int }
 
-func (r *Redactor) find(text string, mayBeWrapped bool) (found []span) {
+// eachCandidate visits each pattern at each place in text that has its first two bytes.
+func (r *Redactor) eachCandidate(text string, visit func(p pattern, at int)) {
+	if r == nil {
+		return
+	}
+	r.shared.eachCandidate(text, visit)
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for at := 0; at+1 < len(text); at++ {
+	if len(r.patterns) == 0 {
+		return
+	}
+	for at := range len(text) - 1 {
 		pair := pairAt(text, at)
 		if r.starts[pair/64]&(1<<(pair%64)) == 0 {
 			continue
 		}
 		for _, p := range r.patterns[pair] {
-			if secret, ok := p.match(text, at, mayBeWrapped); ok {
-				found = append(found, secret)
-			}
+			visit(p, at)
 		}
 	}
-	return found
 }
 
 func (p pattern) match(text string, at int, mayBeWrapped bool) (span, bool) {

@@ -175,3 +175,29 @@ func BenchmarkNewRedactor(b *testing.B) {
 		New(secrets)
 	}
 }
+
+func TestASecretIsMaskedWhereverOutputIsCut(t *testing.T) {
+	const secret = "Zq8wK3mNp7Rt2XvB9cLd4Hs6"
+	const line = "key=" + secret + ";end"
+	for first := 1; first < len(line); first++ {
+		for second := first + 1; second <= len(line); second++ {
+			r := New([]string{secret})
+			var shown []string
+			for _, piece := range []string{line[:first], line[first:second], line[second:]} {
+				shown = append(shown, r.ForPiece("a", piece).Redact("a (local-exec): "+piece))
+				r.ForPiece("b", "another resource's line")
+			}
+			for at := range len(secret) - minSecretLength + 1 {
+				if strings.Contains(strings.Join(shown, "\n"), secret[at:at+minSecretLength]) {
+					t.Fatalf("cut at %d and %d, it shows as %q", first, second, shown)
+				}
+			}
+		}
+	}
+	r := New([]string{secret})
+	for _, piece := range []string{"ends as it begins: Zq8w", "and then goes on otherwise", secret[12:]} {
+		if got := r.ForPiece("a", piece).Redact(piece); got != piece {
+			t.Errorf("%q became %q", piece, got)
+		}
+	}
+}

@@ -1,4 +1,4 @@
-// Package tfmsg reads the lines of Terraform's -json output. It is pure.
+// Package tfmsg reads the lines of Terraform's -json output. It does no I/O.
 package tfmsg
 
 import (
@@ -139,6 +139,8 @@ type wireResource struct {
 	Action    json.RawMessage
 	ID        string `json:"id_value"`
 	Importing *struct{}
+	// Output is a provisioner's.
+	Output string
 }
 
 type wireMessage struct {
@@ -167,7 +169,7 @@ type wireOutput struct {
 	Value     json.RawMessage
 }
 
-// Parse reads one line of output. r may be nil.
+// Parse reads the next line of output. r may be nil.
 func Parse(line []byte, r *redact.Redactor) Message {
 	if r == nil {
 		r = redact.New(nil)
@@ -184,6 +186,9 @@ func Parse(line []byte, r *redact.Redactor) Message {
 		m.Type = TypeDamaged
 		m.Text = "(a message from Terraform was cut short or altered, and is withheld because it may hold state)"
 		return m
+	}
+	if w.Hook != nil && w.Hook.Output != "" {
+		r = r.ForPiece(w.Hook.Resource.Addr, w.Hook.Output)
 	}
 	m.Type = w.Type
 	m.Text = r.Clean(w.Text)
