@@ -126,7 +126,7 @@ func (l *Ledger) Journal(ctx context.Context, attemptID string) ([]Entry, error)
 	return journal, nil
 }
 
-// A JournalReader follows journals as they grow. Parts never change, so it reads each only once.
+// A JournalReader follows journals as they grow. A part is final once another follows it, and is then not read again.
 type JournalReader struct{ parts sync.Map }
 
 // Read returns an attempt's journal, in order, with its secrets masked.
@@ -158,7 +158,9 @@ func (r *JournalReader) Read(ctx context.Context, l *Ledger, attemptID string) (
 		if err != nil {
 			return nil, err
 		}
-		r.parts.Store(l.keyOf(name), parts[name])
+		if len(names) > 0 && name < names[len(names)-1] {
+			r.parts.Store(l.keyOf(name), parts[name])
+		}
 	}
 	var journal []Entry
 	for _, name := range slices.Sorted(maps.Keys(parts)) {

@@ -11,12 +11,15 @@ import (
 	"github.com/tfsafe/tfsafe/store"
 )
 
-// A partWriter stores a growing list, such as a journal or a log, as numbered parts that never change.
+// A partWriter stores a growing list, such as a journal or a log, as numbered parts. Only the last can change.
 // Anyone may add to it, but only one goroutine at a time may flush.
 type partWriter[T any] struct {
 	format record.Format[[]T]
 	// prefix is the name that the parts are under.
 	prefix string
+	// fillTo is how many items a part must have before another is begun. Until then it is written
+	// again with more, since each part costs requests to read, archive and delete.
+	fillTo int
 
 	mu      sync.Mutex
 	pending []T
@@ -26,6 +29,11 @@ type partWriter[T any] struct {
 	next int
 	// unsent is a part whose write failed. It may have been stored, so it is sent again as it was.
 	unsent []T
+	// filling is the last part, if it has room, and version is its version.
+	filling []T
+	version store.Version
+	// inDoubt is true once a write of unsent has failed.
+	inDoubt bool
 	// written has the parts, so that they can be archived unread, unless there were tooMany.
 	written []looseRecord
 	tooMany bool
@@ -68,28 +76,49 @@ func (w *partWriter[T]) send(ctx context.Context, l *Ledger) error {
 	if w.unsent == nil {
 		return nil
 	}
-	if err := w.write(ctx, l, w.next, w.unsent); err != nil {
+	part := w.next
+	if w.filling != nil {
+		part--
+	}
+	items := slices.Concat(w.filling, w.unsent)
+	version, err := w.write(ctx, l, part, items, w.version)
+	if err != nil {
+		w.inDoubt = true
 		return err
 	}
-	w.next++
+	w.next = part + 1
 	w.unsent = nil
+	w.filling = nil
+	w.version = store.Absent
+	// A write that failed may yet land, which is harmless only while the part stays the same.
+	if len(items) < w.fillTo && !w.inDoubt {
+		w.filling = items
+		w.version = version
+	}
+	w.inDoubt = false
 	return nil
 }
 
-// write may be repeated, with the same items.
-func (w *partWriter[T]) write(ctx context.Context, l *Ledger, part int, items []T) error {
-	loose, err := create(ctx, l, w.format, partName(w.prefix, part), items)
+// write may be repeated, with the same items. known is the part's version, if it was written before.
+func (w *partWriter[T]) write(ctx context.Context, l *Ledger, part int, items []T, known store.Version) (store.Version, error) {
+	name := partName(w.prefix, part)
+	data, err := w.format.Encode(items)
 	if err != nil {
-		return err
+		return store.Absent, err
+	}
+	version, err := w.format.Overwrite(ctx, l.store, l.keyOf(name), items, known)
+	if err != nil {
+		return store.Absent, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.written = append(w.written, loose)
+	w.written = slices.DeleteFunc(w.written, func(r looseRecord) bool { return r.name == name })
+	w.written = append(w.written, looseRecord{name, data, version})
 	w.tooMany = w.tooMany || len(w.written) > fewParts || l.isLarge(batchOf(w.written))
 	if w.tooMany {
 		w.written = nil
 	}
-	return nil
+	return version, nil
 }
 
 // fewParts is how many parts their owner deletes as it ends, while others may wait for it.

@@ -21,6 +21,8 @@ const (
 	journalInterval     = 100 * time.Millisecond
 	journalBurst        = 20
 	busyJournalInterval = time.Second
+	// journalPartEntries, about 8 kB, is as much as is worth sending again with each write.
+	journalPartEntries = 64
 	// updateDelay is how long [Recorder.UpdateSoon] waits for another change to share its write.
 	updateDelay = 50 * time.Millisecond
 	// retryInterval is the wait after a write that failed, so that one failure does not look like silence.
@@ -61,7 +63,7 @@ func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Reco
 	}
 	r := &Recorder{
 		ledger: l, background: background, attempt: a, version: version, stored: &a,
-		journal:   partWriter[Entry]{format: journalFormat, prefix: path.Join(journalArea, a.ID), next: 1},
+		journal:   partWriter[Entry]{format: journalFormat, prefix: path.Join(journalArea, a.ID), next: 1, fillTo: journalPartEntries},
 		names:     nameWriter{numbers: map[Name]int{}},
 		recordDue: make(chan struct{}, 1), journalDue: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
@@ -77,7 +79,7 @@ func (l *Ledger) Open(ctx context.Context, a Attempt, background *Ledger) (*Reco
 // crash that loses the rest of the journal leaves a list of what to look for.
 func (r *Recorder) Intend(ctx context.Context, planned []Entry) error {
 	r.intended = true
-	if err := r.journal.write(ctx, r.ledger, 0, planned); err != nil {
+	if _, err := r.journal.write(ctx, r.ledger, 0, planned, store.Absent); err != nil {
 		return err
 	}
 	r.mu.Lock()

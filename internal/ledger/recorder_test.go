@@ -72,6 +72,42 @@ func TestAJournalPartThatFailedIsSentAgain(t *testing.T) {
 	})
 }
 
+func TestASlowJournalFillsEachPartBeforeItBeginsTheNext(t *testing.T) {
+	recording(t, func(t *testing.T, r *Recorder, _ *testlab.TappedStore) {
+		var follower JournalReader
+		for i := range 2*journalPartEntries + 1 {
+			r.Append(Entry{ID: strconv.Itoa(i)})
+			time.Sleep(2 * busyJournalInterval)
+			wantJournal(t, r, i+1)
+			if seen, err := follower.Read(t.Context(), r.ledger, "run"); len(seen) != i+1 {
+				t.Fatalf("a follower has %d of %d entries; %v", len(seen), i+1, err)
+			}
+		}
+		if parts, err := r.ledger.listLoose(t.Context(), journalArea); len(parts) != 3 {
+			t.Errorf("its parts are %q; %v", parts, err)
+		}
+	})
+}
+
+func TestAJournalWriteThatLandsLateLosesNoEntry(t *testing.T) {
+	recording(t, func(t *testing.T, r *Recorder, counted *testlab.TappedStore) {
+		for i := range 3 {
+			counted.Down.Store(i == 0)
+			r.Append(Entry{ID: strconv.Itoa(i)})
+			time.Sleep(busyJournalInterval / 2)
+			counted.Down.Store(false)
+			time.Sleep(2 * busyJournalInterval)
+		}
+		archived, err := archiveWith(t.Context(), r.ledger, &r.journal, attemptFormat, "finished/run", r.Attempt())
+		if !archived {
+			t.Fatal(err)
+		}
+		r.ledger.dropArchived(t.Context(), r.journal.written)
+		must(t, r.ledger.WriteJournal(t.Context(), "run", 1, []Entry{{ID: "0"}})) // the write that failed
+		wantJournal(t, r, 3)
+	})
+}
+
 func TestAChangeThatIsUndoneIsWrittenOnlyIfItMayBeStored(t *testing.T) {
 	recording(t, func(t *testing.T, r *Recorder, counted *testlab.TappedStore) {
 		set, undo := func(run *Attempt) { run.LockedBy = time.Now().UTC() }, func(run *Attempt) { run.LockedBy = time.Time{} }
