@@ -26,6 +26,19 @@ func (l *Locks) Planned(ctx context.Context, id string, t Target) (Generation, e
 	return tb.Clock, err
 }
 
+// PlannedToApply is [Locks.Check] and then [Locks.Planned], for a plan that is to be applied
+// at once. It saves a request.
+func (l *Locks) PlannedToApply(ctx context.Context, id string, t Target) (Generation, error) {
+	tb, c, err := l.preview(ctx, id, t)
+	if err == nil {
+		err = l.checkRivals(ctx, &tb, c, t, l.reachOf(nil))
+	}
+	if err == nil && id != "" {
+		err = l.Declare(ctx, id, t)
+	}
+	return tb.Clock, err
+}
+
 // Applied records a successful apply, which may release locks. With an empty id,
 // it does nothing.
 func (l *Locks) Applied(ctx context.Context, id string, t Target) error {

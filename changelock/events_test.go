@@ -74,6 +74,18 @@ func TestRefusalNamesTheOwnerAndTakesNothing(t *testing.T) {
 	r.wantHeld("org/repo#1:db")
 }
 
+func TestAPlanThatIsToBeAppliedIsRefusedAsItsApplyWouldBe(t *testing.T) {
+	r := newRepo(t)
+	r.apply("1", "db")
+	_, err := r.PlannedToApply(t.Context(), "2", target("db"))
+	r.want(err, changelock.ErrHeld)
+
+	planned, err := r.PlannedToApply(t.Context(), "2", target("web"))
+	r.must(err)
+	r.must(r.acquire("2", "app", planned))
+	r.wantHeld("1:db", "2:app", "2:web")
+}
+
 func TestMergeMakesASecondOwner(t *testing.T) {
 	r := newRepo(t)
 	r.apply("1", "db")

@@ -203,7 +203,7 @@ func TestNoPlanLiftsTheHoldOnALostState(t *testing.T) {
 	s.Terraform("apply", "-auto-approve")
 	good := s.backend.State()
 	check(t, deployed.In(s.store, s.ledger().State().Key()).Update(t.Context(), func(deployed.Record) deployed.Record {
-		return deployed.Record{State: deployed.StateOf(must(tfstate.Parse(good))(t))}
+		return deployed.Record{State: deployed.StateOf(must(tfstate.ParseOutline(good))(t))}
 	}))
 	check(t, s.ledger().PlaceHold(t.Context(), ledger.Hold{ID: "lost", Cause: ledger.StateLost, Since: time.Now()}))
 	s.backend.SetState(nil)

@@ -159,7 +159,7 @@ func TestLostStateIsRestored(t *testing.T) {
 			s := newSite(t, object("network"), object("db", after("network")), object("later"))
 			versions := s.keepVersions()
 			applying(s.Stack, "db")()
-			was := deployed.StateOf(must(tfstate.Parse(s.backend.State()))(t))
+			was := deployed.StateOf(must(tfstate.ParseOutline(s.backend.State()))(t))
 			key := must(statelock.ReadBackend(s.Dir, nil))(t).State().Key()
 			check(t, deployed.In(s.store, key).Update(t.Context(), func(deployed.Record) deployed.Record { return deployed.Record{State: was} }))
 			s.backend.SetState(test.left)

@@ -45,11 +45,11 @@ func modeOf(tf *tfcli.CLI, opts *PlanOptions) manifest.Mode {
 // base returns the state that the plan was made from, or nil if it is encrypted.
 func (p *Plan) base() *deployed.State {
 	data := tfcli.PriorState(p.bytes())
-	file, err := tfstate.Parse(data)
+	state, err := tfstate.ParseOutline(data)
 	if data == nil || err != nil {
 		return nil
 	}
-	return new(deployed.StateOf(file))
+	return new(deployed.StateOf(state))
 }
 
 func (c *call) releaseOf(plan *Plan) attempt.Release {

@@ -17,6 +17,7 @@ import (
 // can start once the plan is saved, while Terraform is still listing changes and unlocking.
 type differ struct {
 	tf    *tfcli.CLI
+	dir   *planDir
 	style tfcli.DiffStyle
 	// print is nil if nobody wants the diff.
 	print func(diff string)
@@ -32,7 +33,7 @@ type differ struct {
 }
 
 func (rn *run) newDiffer() *differ {
-	d := &differ{tf: rn.session.Terraform, stop: func() {}}
+	d := &differ{tf: rn.session.Terraform, dir: &rn.plans, stop: func() {}}
 	dropIn := bridge.To(rn.runner).DropIn
 	out := rn.out
 	switch {
@@ -73,7 +74,7 @@ func (d *differ) start(ctx context.Context, plan []byte) {
 	d.done = make(chan struct{})
 	d.stop = background.Start(ctx, func(ctx context.Context) {
 		defer close(d.done)
-		d.text, d.err = withPlanFile(plan, func(file string) (string, error) { return d.tf.Diff(ctx, file, d.style) })
+		d.text, d.err = withPlanFile(d.dir, plan, func(file string) (string, error) { return d.tf.Diff(ctx, file, d.style) })
 	})
 }
 

@@ -49,6 +49,7 @@ func (r *Runner) planWithoutLock(ctx context.Context, change string, opts *PlanO
 	defer s.Close()
 	out.introduce(EventNotice, "Planning on %s without its lock.", s.State)
 	rn := &run{call: c, job: &attempt.Job{Session: s, Terraform: s.Terraform, Listener: listener{out, c}, RunID: out.runID, Change: change}}
+	defer rn.plans.close()
 	if err := rn.checkWorkspace(ctx, opts); err != nil {
 		return nil, err
 	}

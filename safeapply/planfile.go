@@ -1,9 +1,11 @@
 package safeapply
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/tfsafe/tfsafe/internal/durable"
 	"github.com/tfsafe/tfsafe/internal/manifest"
@@ -52,25 +54,41 @@ func (f planFile) save(plan *Plan) error {
 	return manifest.Write(f.path, plan.manifest)
 }
 
-// privatePlanFile writes data where nobody else can read or swap it.
-func privatePlanFile(data []byte) (path string, cleanUp func(), err error) {
-	dir, cleanUp, err := scratch.Dir("plan")
+// A planDir holds plans where nobody else can read or swap them. Making one starts
+// a process, so a run's plans share it. The zero value is ready to use.
+type planDir struct {
+	mu     sync.Mutex
+	path   string
+	remove func()
+	files  int
+}
+
+// write puts data in a new file.
+func (d *planDir) write(data []byte) (path string, remove func(), err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.path == "" {
+		d.path, d.remove, err = scratch.Dir("plan")
+	}
 	if err != nil {
 		return "", nil, err
 	}
-	path = filepath.Join(dir, "saved.tfplan")
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		cleanUp()
-		return "", nil, err
-	}
-	return path, cleanUp, nil
+	d.files++
+	path = filepath.Join(d.path, fmt.Sprintf("%d.tfplan", d.files))
+	return path, func() { _ = os.Remove(path) }, os.WriteFile(path, data, 0o600) // close removes what stays
 }
 
-func withPlanFile[T any](data []byte, use func(file string) (T, error)) (T, error) {
-	file, cleanUp, err := privatePlanFile(data)
+func (d *planDir) close() {
+	if d.remove != nil {
+		d.remove()
+	}
+}
+
+func withPlanFile[T any](dir *planDir, data []byte, use func(file string) (T, error)) (T, error) {
+	file, remove, err := dir.write(data)
 	if err != nil {
 		return *new(T), err
 	}
-	defer cleanUp()
+	defer remove()
 	return use(file)
 }

@@ -87,7 +87,7 @@ func (rn *run) makeBoundPlan(ctx context.Context, opts *PlanOptions, path string
 
 func (rn *run) makePlan(ctx context.Context, opts *PlanOptions, toApply bool, diff *differ) (m manifest.Manifest, data []byte, err error) {
 	tf := rn.session.Terraform
-	file, cleanUp, err := privatePlanFile(nil)
+	file, cleanUp, err := rn.plans.write(nil)
 	if err != nil {
 		return m, nil, err
 	}

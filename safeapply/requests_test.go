@@ -53,7 +53,7 @@ func TestTheStoreRequestsOfASmallRun(t *testing.T) {
 		"Get id":       1,                    // which store this is
 		"Get deployed": 1, "Put deployed": 2, // the check, and the start and end of the apply
 		"Get queue": 1, "Put queue": 2, // joining and leaving
-		"Get holds": 3, "Get changes": 3, // before the queue, before the plan and before the apply
+		"Get holds": 2, "Get changes": 2, // before the plan and before the apply
 		"List open":       2, // other applies, before the plan and before the apply
 		"Put open":        4, // for the plan and the apply: the record, and then Terraform's process
 		"Delete open":     2,

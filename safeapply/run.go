@@ -22,6 +22,7 @@ type run struct {
 	*call
 	job     *attempt.Job
 	tracker *ledger.Tracker
+	plans   planDir
 }
 
 // maxPlans bounds how often [Runner.Run] plans when its plans keep going stale.
@@ -50,9 +51,8 @@ func (r *Runner) Run(ctx context.Context, opts *PlanOptions) (*Result, error) {
 }
 
 func (rn *run) queueAndApply(ctx context.Context, opts *PlanOptions) (*Result, error) {
-	if err := rn.checkAllowed(ctx, rn.job.Change, nil); err != nil {
-		return nil, err
-	}
+	// The plan checks the same, so only a run that has to wait gains by asking sooner.
+	rn.job.Waiter.BeforeWaiting(func(ctx context.Context) error { return rn.checkAllowed(ctx, rn.job.Change, nil) })
 	rn.out.enter(PhaseQueued)
 	leave, err := takeTurn(ctx, rn.job)
 	if err != nil {
@@ -212,7 +212,7 @@ func (c *call) admit(ctx context.Context, plan *Plan, change string) error {
 // apply waits for the lock and applies a private copy of an approved plan.
 func (rn *run) apply(ctx context.Context, plan *Plan) (*Result, error) {
 	rn.out.enter(PhaseWaiting)
-	file, cleanUp, err := privatePlanFile(plan.bytes())
+	file, cleanUp, err := rn.plans.write(plan.bytes())
 	if err != nil {
 		return nil, err
 	}

@@ -74,5 +74,7 @@ func show[T any](ctx context.Context, p *Plan, render func(*tfcli.CLI, context.C
 	if p.tf == nil {
 		return *new(T), errNoDirectory
 	}
-	return withPlanFile(p.bytes(), func(file string) (T, error) { return render(p.tf, ctx, file) })
+	var dir planDir
+	defer dir.close()
+	return withPlanFile(&dir, p.bytes(), func(file string) (T, error) { return render(p.tf, ctx, file) })
 }

@@ -63,6 +63,7 @@ func (r *Runner) track(ctx context.Context, change string, commands []string,
 		return nil, err
 	}
 	rn := &run{call: c, job: job, tracker: tracker}
+	defer rn.plans.close()
 
 	cancellable, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tfsafe/tfsafe/changelock"
@@ -69,7 +70,7 @@ type apply struct {
 	deployment *deployment
 	exit       tfcli.Exit
 	// after is the state once Terraform had ended, if it could be read.
-	after *tfstate.File
+	after *tfstate.Outline
 }
 
 func (p *apply) describe(rec *ledger.Attempt) {
@@ -163,7 +164,7 @@ func (p *apply) judge(ctx context.Context, a *attempt, seen observed) outcome.Wr
 	if write.Kind == outcome.NeverStarted || len(write.Holds) > 0 {
 		return write
 	}
-	if after, err := a.Session.ReadState(ctx); err == nil {
+	if after, err := a.Session.ReadOutline(ctx); err == nil {
 		p.after = &after
 	}
 	if write.Kind.Complete() && seen.lock.id == "" && losesLockSilently(a.Session.State.Backend) {
@@ -186,8 +187,8 @@ func (p *apply) requireSaved(write outcome.Write) outcome.Write {
 			lacking[tfstate.Address(change.Address).InConfiguration()]++
 		}
 	}
-	for _, entry := range cmp.Or(p.after, &tfstate.File{}).Entries {
-		lacking[tfstate.Address(entry.Address).InConfiguration()]--
+	for _, address := range cmp.Or(p.after, &tfstate.Outline{}).Addresses {
+		lacking[tfstate.Address(address).InConfiguration()]--
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Values(lacking)), func(n int) bool { return n > 0 }) {
 		p.after = nil
@@ -211,7 +212,9 @@ func (p *apply) settle(ctx context.Context, a *attempt, report Report) {
 
 func (p *apply) finish(ctx context.Context, a *attempt, report Report) {
 	s := a.Session
-	p.settle(ctx, a, report)
+	var settling sync.WaitGroup
+	defer settling.Wait()
+	settling.Go(func() { p.settle(ctx, a, report) })
 	s.Persist(ctx, "record how long the apply took", func(ctx context.Context) error {
 		return s.History.Record(ctx, s.State, locktimeout.Sample{Duration: report.LockHeld, LowerBound: !report.Kind.Complete()})
 	})

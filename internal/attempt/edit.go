@@ -109,8 +109,8 @@ func (e *edit) prepare(ctx context.Context, a *attempt, check func() error) (err
 }
 
 func (e *edit) summarize(ctx context.Context, a *attempt) *deployed.State {
-	if file, err := tfstate.Parse(e.before); e.before != nil && err == nil {
-		return new(deployed.StateOf(file))
+	if state, err := tfstate.ParseOutline(e.before); e.before != nil && err == nil {
+		return new(deployed.StateOf(state))
 	}
 	summary, _ := a.Session.Summary(ctx) // a state that cannot be read may be what the edit mends
 	return summary

@@ -20,7 +20,7 @@ type PlanReport struct {
 }
 
 // Plan waits for the lock, and plans. A plan that is to be applied at once also waits
-// for other writers, and is stopped by a hold. An error means that there is no outcome to judge.
+// for other writers, and is stopped by a hold or a change lock. An error means that there is no outcome to judge.
 func (j *Job) Plan(ctx context.Context, args tfcli.PlanArgs, toApply bool) (PlanReport, error) {
 	if args.NoLock {
 		return j.planWithoutLock(ctx, args)
@@ -28,14 +28,18 @@ func (j *Job) Plan(ctx context.Context, args tfcli.PlanArgs, toApply bool) (Plan
 	writers := wait.Writers{WaitFor: toApply}
 	return untilLocked(ctx, j, writers, writers, func(lockTimeout time.Duration) (PlanReport, *lostRace, error) {
 		args.LockTimeout = lockTimeout
-		return j.plan(ctx, args)
+		return j.plan(ctx, args, toApply)
 	})
 }
 
-func (j *Job) plan(ctx context.Context, args tfcli.PlanArgs) (report PlanReport, _ *lostRace, err error) {
+func (j *Job) plan(ctx context.Context, args tfcli.PlanArgs, toApply bool) (report PlanReport, _ *lostRace, err error) {
 	j.Session.LearnSecrets(ctx)
+	planned := j.Session.ChangeLocks.Planned
+	if toApply {
+		planned = j.Session.ChangeLocks.PlannedToApply
+	}
 	// A merge during the plan must outdate it, so the generation is read first.
-	report.Generation, err = j.Session.ChangeLocks.Planned(ctx, j.Change, j.Session.Target())
+	report.Generation, err = planned(ctx, j.Change, j.Session.Target())
 	if err != nil {
 		return report, nil, err
 	}

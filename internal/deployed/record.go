@@ -46,13 +46,9 @@ type State struct {
 	Resources int `json:"resources"`
 }
 
-// StateOf summarises a state file.
-func StateOf(file tfstate.File) State {
-	addresses := map[string]bool{} // a deposed object shares its address
-	for _, entry := range file.Entries {
-		addresses[entry.Address] = true
-	}
-	return State{Lineage: file.Lineage, Serial: file.Serial, Resources: len(addresses)}
+// StateOf summarises a state.
+func StateOf(state tfstate.Outline) State {
+	return State{Lineage: state.Lineage, Serial: state.Serial, Resources: len(state.Addresses)}
 }
 
 // An Apply is the run that deployed a source. Run is empty if there has been none.

@@ -82,7 +82,7 @@ func TestOnlyManagedResourcesCount(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, "the state", StateOf(file), State{"one", 7, 2})
+	wantEqual(t, "the state", StateOf(file.Outline()), State{"one", 7, 2})
 }
 
 func TestAStateIsLostUnlessItIsTheSameOrLater(t *testing.T) {

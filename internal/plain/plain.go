@@ -35,6 +35,9 @@ var colorCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 
 // Colored is [Text], but keeps colours.
 func Colored(s string) string {
+	if !strings.Contains(s, "\x1b") {
+		return Text(s)
+	}
 	var b strings.Builder
 	done := 0
 	for _, code := range colorCode.FindAllStringIndex(s, -1) {
@@ -59,18 +62,27 @@ func (w jsonWriter) Write(value []byte) (int, error) {
 
 // Strip removes colours and other control characters, except newlines and tabs.
 func Strip(s string) string {
+	if isPrintableASCII(s) {
+		return s
+	}
 	if strings.Contains(s, "\x1b") {
 		s = escapeSequence.ReplaceAllString(s, "")
 	}
 	return strings.Map(func(r rune) rune {
-		if r >= ' ' && r <= '~' || r == '\n' || r == '\t' {
-			return r
-		}
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
 			return -1
 		}
 		return r
 	}, s)
+}
+
+func isPrintableASCII(s string) bool {
+	for _, b := range []byte(s) {
+		if (b < ' ' || b > '~') && b != '\n' && b != '\t' {
+			return false
+		}
+	}
+	return true
 }
 
 // Line is [Text] on one line, so that a value cannot pose as a line of ours.

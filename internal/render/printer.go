@@ -176,11 +176,13 @@ const (
 	grey      = "\x1b[90m"
 )
 
+var uncolored = strings.NewReplacer(reset, "", bold, "", underline, "", red, "", green, "", yellow, "", grey, "")
+
 // style is Sprintf, less the format's colours if they are off.
 func (p *Printer) style(format string, args ...any) string {
 	text := format
 	if !p.options.Color {
-		text = plain.Text(format)
+		text = uncolored.Replace(format)
 	}
 	return fmt.Sprintf(text, args...)
 }

@@ -21,20 +21,31 @@ const readTimeout = time.Minute
 // ReadState returns the state as it is now, which is the zero File if there is none. It takes
 // no lock. The inspector reads it if it can, since that spares a command.
 func (s *Session) ReadState(ctx context.Context) (tfstate.File, error) {
+	return readState(ctx, s, tfstate.Parse)
+}
+
+// ReadOutline is [Session.ReadState] for a caller that needs no object's contents.
+func (s *Session) ReadOutline(ctx context.Context) (tfstate.Outline, error) {
+	return readState(ctx, s, tfstate.ParseOutline)
+}
+
+func readState[T any](ctx context.Context, s *Session, parse func([]byte) (T, error)) (state T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	err := fmt.Errorf("the %s backend's state cannot be read without a checkout", s.State.Backend)
-	if reader, ok := s.Inspector.(statelock.StateReader); ok {
-		var file tfstate.File
-		file, err = parse(reader.ReadState(ctx))
-		if err == nil {
-			return file, nil
+	parsed := func(data []byte, err error) (none T, _ error) {
+		if err != nil {
+			return none, err
 		}
+		return parse(data)
 	}
-	if s.puller == nil {
-		return tfstate.File{}, err
+	err = fmt.Errorf("the %s backend's state cannot be read without a checkout", s.State.Backend)
+	if reader, ok := s.Inspector.(statelock.StateReader); ok {
+		state, err = parsed(reader.ReadState(ctx))
 	}
-	return parse(s.puller.Pull(ctx, s.State)) // OpenTofu may have encrypted it
+	if err != nil && s.puller != nil {
+		return parsed(s.puller.Pull(ctx, s.State)) // OpenTofu may have encrypted it
+	}
+	return state, err
 }
 
 // HasNoState is true only if the inspector proves that there is no state.
@@ -49,20 +60,13 @@ func (s *Session) HasNoState(ctx context.Context) bool {
 	return err == nil && data == nil
 }
 
-func parse(data []byte, err error) (tfstate.File, error) {
-	if err != nil {
-		return tfstate.File{}, err
-	}
-	return tfstate.Parse(data)
-}
-
-// Summary is [Session.ReadState] for the record of what is deployed. It returns nil with an error.
+// Summary is [Session.ReadOutline] for the record of what is deployed. It returns nil with an error.
 func (s *Session) Summary(ctx context.Context) (*deployed.State, error) {
-	file, err := s.ReadState(ctx)
+	state, err := s.ReadOutline(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the state: %w", err)
 	}
-	return new(deployed.StateOf(file)), nil
+	return new(deployed.StateOf(state)), nil
 }
 
 // Deployed reads the record of what is deployed.

@@ -14,12 +14,14 @@ import (
 )
 
 var (
-	secretVariable = lazy.MustCompile(`(?i)(SECRET|TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_HTTP_AUTH|` +
-		`(ACCESS|API|PRIVATE|SECRET|ENCRYPTION|CUSTOMER)_KEY(_PEM)?)$|^TF_TOKEN_`)
+	secretEndings = []string{
+		"SECRET", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "_PWD", "_HTTP_AUTH",
+		"ACCESS_KEY", "API_KEY", "PRIVATE_KEY", "SECRET_KEY", "ENCRYPTION_KEY", "CUSTOMER_KEY",
+	}
 	// These hold either credentials or the name of a file that does.
-	credentialsVariable = lazy.MustCompile(`(?i)(^|_)(CREDENTIALS|KEYFILE_JSON)$`)
-	httpAddress         = lazy.MustCompile(`(?i)^(TF_HTTP_)?((un)?lock_)?address$`)
-	fileName            = lazy.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
+	credentialsEndings = []string{"_CREDENTIALS", "_KEYFILE_JSON"}
+	httpAddresses      = []string{"ADDRESS", "LOCK_ADDRESS", "UNLOCK_ADDRESS"}
+	fileName           = lazy.MustCompile(`^([/~.]|[A-Za-z]:\\)|\.json$`)
 )
 
 var secretSettings = []string{
@@ -87,21 +89,27 @@ func (c *CLI) namedSecrets(name, value string) []string {
 		return nil
 	}
 	secrets := redact.Embedded(value)
-	isCredentials := credentialsVariable().MatchString(name)
+	upper := strings.ToUpper(name)
+	isCredentials := hasEnding("_"+upper, credentialsEndings)
+	isSecret := hasEnding(strings.TrimSuffix(upper, "_PEM"), secretEndings) || strings.HasPrefix(upper, "TF_TOKEN_")
 	switch {
 	case isCredentials && fileName().MatchString(value):
 		return append(secrets, redact.Embedded(c.readFile(value))...)
-	case isCredentials, secretVariable().MatchString(name), slices.Contains(secretSettings, name):
-		if _, password, ok := strings.Cut(value, ":"); ok && strings.HasSuffix(strings.ToLower(name), "http_auth") {
+	case isCredentials, isSecret, slices.Contains(secretSettings, name):
+		if _, password, ok := strings.Cut(value, ":"); ok && strings.HasSuffix(upper, "HTTP_AUTH") {
 			secrets = append(secrets, password)
 		}
 		return append(secrets, value)
-	case httpAddress().MatchString(name):
+	case slices.Contains(httpAddresses, strings.TrimPrefix(upper, "TF_HTTP_")):
 		return append(secrets, redact.InPath(value)...)
 	case name == "conn_str", name == "PG_CONN_STR":
 		return append(secrets, redact.InConnection(value)...)
 	}
 	return secrets
+}
+
+func hasEnding(name string, endings []string) bool {
+	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
 // variableSecrets returns every value offered for a sensitive variable, even

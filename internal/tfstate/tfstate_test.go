@@ -59,6 +59,18 @@ func TestUnreadable(t *testing.T) {
 		if _, err := tfstate.Parse([]byte(text)); !errors.Is(err, tfstate.ErrUnreadable) {
 			t.Errorf("%s: got %v", text, err)
 		}
+		if _, err := tfstate.ParseOutline([]byte(text)); !errors.Is(err, tfstate.ErrUnreadable) {
+			t.Errorf("the outline of %s: got %v", text, err)
+		}
+	}
+}
+
+func TestAnOutlineIsTheSameWithoutTheWholeParse(t *testing.T) {
+	for text, instances := range map[string]int{sample: 4, strings.Replace(sample, `"index_key": 1`, `"index_key": 0, "deposed": "01"`, 1): 3, " ": 0} {
+		got, err := tfstate.ParseOutline([]byte(text))
+		if diff := cmp.Diff(parse(t, text).Outline(), got); err != nil || diff != "" || len(got.Addresses) != instances {
+			t.Errorf("got %+v, %v (-want +got):\n%s", got, err, diff)
+		}
 	}
 }
 

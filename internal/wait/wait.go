@@ -49,6 +49,8 @@ type Waiter struct {
 	// lastLock is from the last of those reads. lockIsOld is true if that will not do, though the next may not be due.
 	lastLock  *statelock.Lock
 	lockIsOld bool
+	// worthWaiting is nil once it has been asked.
+	worthWaiting func(context.Context) error
 }
 
 // New returns a waiter with all its time still to spend.
@@ -59,6 +61,9 @@ func New(config Config) *Waiter {
 	}
 	return w
 }
+
+// BeforeWaiting has check called when something is next in the way. An error from it ends that wait.
+func (w *Waiter) BeforeWaiting(check func(context.Context) error) { w.worthWaiting = check }
 
 // A Blocker is whatever a run is waiting for: a lock, another writer, or a run ahead of it in the queue.
 type Blocker struct {
@@ -100,6 +105,12 @@ func (w *Waiter) until(ctx context.Context, poll poll) error {
 		}
 		if b == nil || err != nil {
 			return err
+		}
+		if check := w.worthWaiting; check != nil {
+			w.worthWaiting = nil
+			if err := check(ctx); err != nil {
+				return err
+			}
 		}
 		w.budget.setBlocker(b.ID)
 		if w.budget.remaining() == 0 {

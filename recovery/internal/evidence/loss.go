@@ -16,7 +16,7 @@ func (l *loader) gatherLoss(ctx context.Context) error {
 		return nil
 	}
 	record, err := deployed.In(l.Store, l.State.Key()).Read(ctx)
-	l.Loss = record.Lost(deployed.StateOf(l.Current.File))
+	l.Loss = record.Lost(deployed.StateOf(l.Current.Outline()))
 	return err
 }
 
