@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -82,25 +81,10 @@ func TestCheckoutsShareAStore(t *testing.T) {
 	}
 }
 
-// refusingAddress returns the near end of a connection. Nothing listens there, and no other test's server can take the port.
-func refusingAddress(t *testing.T) string {
-	far, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { far.Close() })
-	conn, err := net.Dial("tcp", far.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close() })
-	return conn.LocalAddr().String()
-}
-
 func TestNothingIsAppliedWithoutTheStore(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, `resource "terraform_data" "a" {}`)
-	p.store = "postgres://tf:hunter22@" + refusingAddress(t) + "/records"
+	p.store = "postgres://tf:hunter22@" + testlab.RefusingAddress(t) + "/records"
 	p.tfsafe("run", "--auto-approve", "--json").exits(1).says(`"type":"error"`, "refused").omits("hunter22")
 	if p.backend.State() != nil {
 		t.Error("it applied")

@@ -110,7 +110,7 @@ func TestARefusedRoleIsNotBlamedOnTheBucket(t *testing.T) {
 	refused := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 		return aws.Credentials{}, &smithy.OperationError{ServiceID: "STS", Err: &smithy.GenericAPIError{Code: "AccessDenied"}}
 	})
-	client := s3.New(newClient("http://127.0.0.1:"+testlab.FreePort(t)).Options(), func(o *s3.Options) { o.Credentials = refused })
+	client := s3.New(newClient("http://"+testlab.RefusingAddress(t)).Options(), func(o *s3.Options) { o.Credentials = refused })
 	s, err := s3store.New(client, "bucket", "", nil)
 	if err != nil {
 		t.Fatal(err)

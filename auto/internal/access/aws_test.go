@@ -75,7 +75,7 @@ credential_process = echo '{"Version":1,"AccessKeyId":"printed","SecretAccessKey
 func TestAWSCredentialsAreTerraforms(t *testing.T) {
 	server := serve(t, issuer)
 	t.Setenv("AWS_PROFILE", "absent")
-	t.Setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:"+testlab.FreePort(t))
+	t.Setenv("AWS_ENDPOINT_URL", "http://"+testlab.RefusingAddress(t))
 	ssoCache := func(key string) string { return fmt.Sprintf(".aws/sso/cache/%x.json", sha1.Sum([]byte(key))) }
 	dir := home(t, map[string]string{
 		".aws/config": profiles, "token": "jwt", "other": "[default]\naws_access_key_id = other\naws_secret_access_key = s\n",

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestADirectoryBucketIsKnownToHaveNoVersions(t *testing.T) {
-	settings := map[string]string{"bucket": "states--use1-az4--x-s3", "key": "prod", "region": "us-east-1", "endpoint": "http://127.0.0.1:" + testlab.FreePort(t)}
+	settings := map[string]string{"bucket": "states--use1-az4--x-s3", "key": "prod", "region": "us-east-1", "endpoint": "http://" + testlab.RefusingAddress(t)}
 	b, err := statelock.NewBackend(statelock.S3, settings, nil, nil)
 	if err != nil {
 		t.Fatal(err)

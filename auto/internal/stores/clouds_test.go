@@ -42,7 +42,7 @@ func TestS3TakesItsURLsParametersAndTheGivenVariables(t *testing.T) {
 		fmt.Fprintln(&seen, scope[0], scope[2], r.URL.Path, r.Header.Get(sse), r.Header.Get(sse+"-Aws-Kms-Key-Id"), r.Header.Get("X-Amz-Acl"))
 	}))
 	defer server.Close()
-	closed := "http://127.0.0.1:" + testlab.FreePort(t)
+	closed := "http://" + testlab.RefusingAddress(t)
 	t.Setenv("AWS_ENDPOINT_URL", closed)
 	writeUnder(t, "s3://bucket/team/?region=eu-west-2&kms_key_id=arn:aws:kms:eu-west-2:1:key/k&acl=private", "s3://bucket/team",
 		"AWS_ENDPOINT_URL_S3="+server.URL, "AWS_ACCESS_KEY_ID=given", "AWS_SECRET_ACCESS_KEY=s", "AWS_REGION=us-east-1")

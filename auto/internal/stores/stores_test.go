@@ -115,7 +115,7 @@ func TestPostgres(t *testing.T) {
 
 func TestMistakesRevealNoSecret(t *testing.T) {
 	t.Chdir(t.TempDir())
-	closed := "127.0.0.1:" + testlab.FreePort(t)
+	closed := testlab.RefusingAddress(t)
 	for _, spec := range []string{
 		"postgres://tf:hunter2@SERVER/db",
 		"postgres://tf:hunter2@SERVER/db?sslmode=bogus",

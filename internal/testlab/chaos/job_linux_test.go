@@ -86,7 +86,7 @@ type job struct {
 	// plan names the objects that it makes.
 	plan string
 	cmd  *exec.Cmd
-	// cancelled is true once the operator has cancelled it.
+	// cancelled is true once the operator has stopped it.
 	cancelled bool
 	output    testlab.Buffer
 

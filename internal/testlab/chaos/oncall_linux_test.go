@@ -72,14 +72,22 @@ func (w *world) attendToLock() {
 	}
 }
 
-// heedWarnings cancels a job that has warned that its Terraform may be waiting for its own lock.
+// heedWarnings stops a job that has warned that its Terraform may be waiting for its own lock, in the way that it advises.
 func (w *world) heedWarnings(lock heldLock) {
 	for _, j := range w.jobs {
-		if !j.cancelled && strings.Contains(j.output.String(), lock.ID+") may be its own") {
-			j.cancelled = w.signal(j.name, syscall.SIGTERM, process.isTfsafe)
-			w.incident.byHand = append(w.incident.byHand, "cancel")
-			w.note("the operator cancels %s, as its warning advises", j.name)
+		_, rest, warned := strings.Cut(j.output.String(), lock.ID+") may be its own")
+		if !warned || j.cancelled {
+			continue
 		}
+		step := "cancel"
+		if advice, _, _ := strings.Cut(rest, "\n"); strings.Contains(advice, "kill Terraform") {
+			step = "kill Terraform"
+			j.cancelled = w.signal(j.name, syscall.SIGKILL, process.isTerraform)
+		} else {
+			j.cancelled = w.signal(j.name, syscall.SIGTERM, process.isTfsafe)
+		}
+		w.incident.byHand = append(w.incident.byHand, step)
+		w.note("as the warning of %s advises, the operator takes this step: %s", j.name, step)
 	}
 }
 
