@@ -20,7 +20,9 @@ func TestTheDiffIsOfThePlanAsItEnded(t *testing.T) {
 		t.Fatal(err)
 	}
 	var shown string
-	d := &differ{tf: tf, print: func(diff string) { shown += diff }, stop: func() {}}
+	var dir planDir
+	defer dir.close()
+	d := &differ{tf: tf, dir: &dir, print: func(diff string) { shown += diff }, stop: func() {}}
 	defer d.close()
 
 	d.startEarly(t.Context(), stack.Path("early"))

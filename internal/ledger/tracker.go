@@ -22,6 +22,8 @@ const (
 	queuedCancelPoll = 4500 * time.Millisecond
 	// flushInterval batches a run's changes, so that a short one is written only at its start and end.
 	flushInterval = 2 * time.Second
+	// prefetchDelay lets the requests that Terraform's start waits for go first.
+	prefetchDelay = 50 * time.Millisecond
 )
 
 // PhaseQueued is the [Run.Phase] of a run that waits behind others in the queue.
@@ -75,7 +77,11 @@ func (t *Tracker) Start(ctx context.Context, cancel func(by string)) {
 	lasting := context.WithoutCancel(ctx) // a cancelled write might land after the last
 	t.ledger.heartbeat.onEnding(func() { t.resumeBeating(lasting) })
 	t.loops.Go(func() { t.keepRecord(lasting) })
-	t.loops.Go(func() { _, _ = t.ledger.readIndex(lasting) }) // so that the run need not read it as it ends
+	t.loops.Go(func() {
+		if pause(t.stop, prefetchDelay, nil) {
+			_, _ = t.ledger.readIndex(lasting) // so that the run need not read it as it ends
+		}
+	})
 	t.loops.Go(func() {
 		by, stopping := t.awaitCancel(ctx)
 		if !stopping {

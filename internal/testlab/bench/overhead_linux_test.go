@@ -56,14 +56,15 @@ func BenchmarkOverhead(b *testing.B) {
 	b.Run("http", func(b *testing.B) {
 		backend := func(string) string { return testlab.HTTPBackend(b).Block() }
 		workload{backend: backend, config: resources(100), creates: 100, rounds: 31}.compare(b,
-			tfsafe("tfsafe", "--store", b.TempDir()), tfsafe("tfsafe-summary", "--store", b.TempDir(), "--summary"), terraformExec, terragrunt(b))
+			tfsafe("tfsafe", "--store", b.TempDir()), tfsafe("tfsafe-summary", "--store", b.TempDir(), "--summary"), bareWithShow, terraformExec, terragrunt(b))
 	})
 	b.Run("s3-instant", func(b *testing.B) {
 		workload{backend: s3Backend(awslab.Start(b)), config: resources(100), creates: 100, rounds: 7}.compare(b, byDefault, unsaved)
 	})
 	b.Run("s3-providers", func(b *testing.B) {
 		config := useProviders(b, "random", "time") + randomAndSleep
-		workload{backend: s3Backend(awslab.Start(b)), config: config, creates: 30, rounds: 7}.compare(b, byDefault, unsaved, terraformExec, terragrunt(b))
+		workload{backend: s3Backend(awslab.Start(b)), config: config, creates: 30, rounds: 15}.compare(b,
+			byDefault, unsaved, bareWithShow, terraformExec, terragrunt(b))
 	})
 	b.Run("s3-aws", func(b *testing.B) {
 		account := awslab.Start(b)
@@ -95,6 +96,13 @@ type way struct {
 var bare = way{"bare", func(_ *testing.B, stack *testlab.Stack) {
 	stack.Terraform("plan", "-out=saved.tfplan")
 	stack.Terraform("apply", "saved.tfplan")
+}}
+
+// bareWithShow is the least that it takes to have both a plan's messages and its diff before the apply.
+var bareWithShow = way{"bare-with-show", func(_ *testing.B, stack *testlab.Stack) {
+	stack.Terraform("plan", "-json", "-out=saved.tfplan")
+	stack.Terraform("show", "saved.tfplan")
+	stack.Terraform("apply", "-json", "saved.tfplan")
 }}
 
 var terraformExec = way{"tfexec", func(b *testing.B, stack *testlab.Stack) {
