@@ -16,11 +16,17 @@ const withdrawTimeout = 10 * time.Second
 // [Locks.Acquire], but are optional, since a check may come before the plan: with
 // [ScopeResource] and no addresses, only a lock on the whole state refuses it.
 func (l *Locks) Check(ctx context.Context, id string, t Target, addresses ...string) error {
+	_, err := l.check(ctx, id, t, addresses)
+	return err
+}
+
+// check is [Locks.Check], and also returns the generation that it read.
+func (l *Locks) check(ctx context.Context, id string, t Target, addresses []string) (Generation, error) {
 	tb, c, err := l.preview(ctx, id, t)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return l.checkRivals(ctx, &tb, c, t, l.reachOf(addresses))
+	return tb.Clock, l.checkRivals(ctx, &tb, c, t, l.reachOf(addresses))
 }
 
 // Acquire takes all of a change's locks, or none, just before its apply on t.

@@ -29,14 +29,11 @@ func (l *Locks) Planned(ctx context.Context, id string, t Target) (Generation, e
 // PlannedToApply is [Locks.Check] and then [Locks.Planned], for a plan that is to be applied
 // at once. It saves a request.
 func (l *Locks) PlannedToApply(ctx context.Context, id string, t Target) (Generation, error) {
-	tb, c, err := l.preview(ctx, id, t)
-	if err == nil {
-		err = l.checkRivals(ctx, &tb, c, t, l.reachOf(nil))
-	}
+	generation, err := l.check(ctx, id, t, nil)
 	if err == nil && id != "" {
 		err = l.Declare(ctx, id, t)
 	}
-	return tb.Clock, err
+	return generation, err
 }
 
 // Applied records a successful apply, which may release locks. With an empty id,
